@@ -1,0 +1,133 @@
+package wire
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"postern/internal/names"
+)
+
+// Beat is a node's whole report. The hub derives its work from the latest one.
+type Beat struct {
+	// Run is random for each start of the node. A reply repeats it.
+	Run  string `json:"run"`
+	Host Host   `json:"host"`
+	// Endpoint is where the node listens, or empty if it dials.
+	Endpoint string         `json:"endpoint,omitempty"`
+	Targets  []TargetReport `json:"targets,omitempty"`
+	// Hold lets the hub keep a dialled beat until it has something to say.
+	Hold bool `json:"hold,omitempty"`
+	// Busy says that news is on its way, so a polling hub asks again.
+	Busy bool `json:"busy,omitempty"`
+	// Partial says that the last reply had More set.
+	Partial bool `json:"partial,omitempty"`
+	// Retried is the id of the last Retry that the node took up.
+	Retried string `json:"retried,omitempty"`
+}
+
+// Host is what a node says of its machine.
+type Host struct {
+	Name     string `json:"name"`
+	Platform string `json:"platform"`
+	Version  string `json:"version"`
+}
+
+// TargetReport is one target: what it wants, and how the last offer ended.
+type TargetReport struct {
+	Name      string           `json:"name"`
+	Selectors []names.Selector `json:"selectors"`
+	Offered   Stamp            `json:"offered,omitzero"`
+	State     TargetState      `json:"state"`
+	Reason    string           `json:"reason,omitempty"`
+}
+
+// Equal reports whether two reports say the same.
+func (t TargetReport) Equal(other TargetReport) bool {
+	return t.Name == other.Name && t.Offered == other.Offered && t.State == other.State &&
+		t.Reason == other.Reason && slices.Equal(t.Selectors, other.Selectors)
+}
+
+// Stamp names a set of secret versions and reveals nothing of their content.
+// Two offers are the same if their hashes are.
+type Stamp struct {
+	Hash     Digest `json:"hash"`
+	Epoch    uint64 `json:"epoch"`
+	Revision uint64 `json:"revision"`
+}
+
+// TargetState is how a target's last offer ended.
+type TargetState string
+
+// The states that a node reports.
+const (
+	Waiting     TargetState = "waiting"      // it has no values yet
+	Applying    TargetState = "applying"     // it is being written, validated or reloaded
+	Current     TargetState = "current"      // the file holds the values
+	Failed      TargetState = "failed"       // it keeps its last good file, and will be retried
+	Blocked     TargetState = "blocked"      // the hub cannot supply it
+	Drifted     TargetState = "drifted"      // something else changed the file
+	WouldChange TargetState = "would-change" // it only observes, and the file differs
+)
+
+var targetStates = []TargetState{Waiting, Applying, Current, Failed, Blocked, Drifted, WouldChange}
+
+// ParseBeat decodes a beat, holds it to the limits and makes its text printable.
+func ParseBeat(body []byte) (*Beat, error) {
+	var b Beat
+	if err := json.Unmarshal(body, &b); err != nil {
+		return nil, fmt.Errorf("malformed beat: %s", Printable(err.Error()))
+	}
+	if err := b.check(); err != nil {
+		return nil, fmt.Errorf("malformed beat: %w", err)
+	}
+	for _, text := range []*string{&b.Run, &b.Retried, &b.Host.Name, &b.Host.Platform, &b.Host.Version} {
+		*text = Printable(*text)
+	}
+	for i := range b.Targets {
+		b.Targets[i].Reason = Printable(b.Targets[i].Reason)
+	}
+	return &b, nil
+}
+
+func (b *Beat) check() error {
+	if b.Endpoint != "" {
+		if _, err := ParseURL(b.Endpoint); err != nil {
+			return err
+		}
+	}
+	for _, t := range b.Targets {
+		if !slices.Contains(targetStates, t.State) {
+			return errors.New("a target has an unknown state")
+		}
+	}
+	return CheckTargets(b.Targets)
+}
+
+// CheckTargets holds the names and selectors of one node's targets to the limits.
+func CheckTargets(targets []TargetReport) error {
+	if len(targets) > MaxTargets {
+		return fmt.Errorf("%d targets, and a node can have at most %d", len(targets), MaxTargets)
+	}
+	seen := make(map[string]bool, len(targets))
+	selectors := 0
+	for _, t := range targets {
+		if err := names.CheckShort(t.Name); err != nil {
+			return fmt.Errorf("target name %w", err)
+		}
+		if seen[t.Name] {
+			return fmt.Errorf("two targets are named %q", t.Name)
+		}
+		seen[t.Name] = true
+		if selectors += len(t.Selectors); selectors > MaxSelectors {
+			return fmt.Errorf("a node's targets can list at most %d selectors together", MaxSelectors)
+		}
+		for _, s := range t.Selectors {
+			if err := s.Check(); err != nil {
+				return fmt.Errorf("target %q: %w", t.Name, err)
+			}
+		}
+	}
+	return nil
+}

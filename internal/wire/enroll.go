@@ -1,0 +1,141 @@
+package wire
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"strings"
+)
+
+const (
+	// EnrollPath is the hub's one route that a stranger may use.
+	EnrollPath = "/hub/v1/enroll"
+	// MaxEnrollment is the most bytes in an enrolment or its answer.
+	MaxEnrollment = 4 << 10
+
+	tokenPrefix    = "postern1_"
+	enrollDomain   = "postern-enroll-v1"
+	enrolledDomain = "postern-enrolled-v1"
+)
+
+// HubPins is how a node knows its hub.
+type HubPins struct {
+	URL         string    `json:"url"`
+	Certificate Digest    `json:"certificate"`
+	Transport   VerifyKey `json:"transport_key"`
+	Approval    VerifyKey `json:"approval_key"`
+}
+
+// Token is an invite. Its secret is a signing key that is never sent, so
+// someone who poses as the hub with a stolen TLS key cannot spend the invite
+// on keys of their own.
+type Token struct {
+	Hub HubPins
+	Key SigningKey
+}
+
+// InviteID is the hash under which the hub stores the invite with this key.
+func InviteID(key VerifyKey) Digest {
+	return sha256.Sum256(Frame([]byte("postern-invite-v1"), key[:]))
+}
+
+// Encode returns the token as one word.
+func (t Token) Encode() string {
+	body := Frame([]byte(t.Hub.URL), t.Hub.Certificate[:], t.Hub.Transport[:], t.Hub.Approval[:], t.Key.Seed())
+	return tokenPrefix + base64.RawURLEncoding.EncodeToString(append(body, checksum(body)...))
+}
+
+// checksum tells a token that was pasted badly from a hub that is not the right one.
+func checksum(body []byte) []byte {
+	return Integer(uint64(crc32.ChecksumIEEE(body)))[4:]
+}
+
+// ParseToken undoes Encode. It ignores white space, which terminals add.
+func ParseToken(text string) (Token, error) {
+	encoded, ok := strings.CutPrefix(strings.Join(strings.Fields(text), ""), tokenPrefix)
+	if !ok {
+		return Token{}, fmt.Errorf("this is not a token: one starts with %q and comes from `postern invite`", tokenPrefix)
+	}
+	damaged := errors.New("the token is damaged or cut short: copy all of it again")
+	raw, err := base64.RawURLEncoding.Strict().DecodeString(encoded)
+	end := len(raw) - crc32.Size
+	if err != nil || end < 0 || !bytes.Equal(raw[end:], checksum(raw[:end])) {
+		return Token{}, damaged
+	}
+	f, err := UnframeExactly(raw[:end], 5)
+	if err != nil || len(f[1]) != 32 || len(f[2]) != 32 || len(f[3]) != 32 {
+		return Token{}, damaged
+	}
+	url, urlErr := ParseURL(string(f[0]))
+	key, keyErr := SigningKeyFromSeed(f[4])
+	if urlErr != nil || keyErr != nil {
+		return Token{}, damaged
+	}
+	return Token{HubPins{url, Digest(f[1]), VerifyKey(f[2]), VerifyKey(f[3])}, key}, nil
+}
+
+// NodeKeys are the public halves of a node's identity.
+type NodeKeys struct {
+	Signing     VerifyKey `json:"signing_key"`
+	Sealing     SealKey   `json:"sealing_key"`
+	Certificate Digest    `json:"certificate"`
+}
+
+// Enrollment is a node's request to join.
+type Enrollment struct {
+	Invite   VerifyKey `json:"invite"`
+	Keys     NodeKeys  `json:"keys"`
+	Endpoint string    `json:"endpoint,omitempty"`
+}
+
+// Sign encodes e, signed by the invite and by the node's own key. The second
+// signature keeps an invitee from claiming another node's key, and so its id.
+func (e Enrollment) Sign(invite, node SigningKey) ([]byte, error) {
+	body, err := json.Marshal(e)
+	input := Frame([]byte(enrollDomain), body)
+	return Frame(body, invite.sign(input), node.sign(input)), err
+}
+
+// OpenEnrollment undoes Sign. Whether the invite is open is for the caller to check.
+func OpenEnrollment(request []byte) (Enrollment, error) {
+	var e Enrollment
+	f, err := UnframeExactly(request, 3)
+	if err != nil || json.Unmarshal(f[0], &e) != nil {
+		return e, errors.New("malformed enrolment")
+	}
+	input := Frame([]byte(enrollDomain), f[0])
+	if !e.Invite.verify(input, f[1]) || !e.Keys.Signing.verify(input, f[2]) {
+		return e, ErrSignature
+	}
+	if e.Endpoint != "" {
+		e.Endpoint, err = ParseURL(e.Endpoint)
+	}
+	return e, err
+}
+
+// Enrolled is the hub's answer to an Enrollment.
+type Enrolled struct {
+	Name    string  `json:"name"`
+	Sealing SealKey `json:"sealing_key"`
+}
+
+// Sign encodes e as the answer to exactly this request.
+func (e Enrolled) Sign(approval SigningKey, request []byte) ([]byte, error) {
+	body, err := json.Marshal(e)
+	return Frame(body, approval.sign(Frame([]byte(enrolledDomain), request, body))), err
+}
+
+// OpenEnrolled undoes Sign.
+func OpenEnrolled(answer []byte, approval VerifyKey, request []byte) (Enrolled, error) {
+	var e Enrolled
+	f, err := UnframeExactly(answer, 2)
+	if err != nil || !approval.verify(Frame([]byte(enrolledDomain), request, f[0]), f[1]) {
+		return e, errors.New("the answer is not signed by the hub that made the token")
+	}
+	err = json.Unmarshal(f[0], &e)
+	return e, err
+}

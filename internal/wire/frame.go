@@ -1,0 +1,55 @@
+// Package wire is everything that hub and node must agree on: framing,
+// signatures, replay marks, messages and limits. It does no networking.
+// docs/protocol.md is its specification; start reading at request.go.
+package wire
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"golang.org/x/crypto/cryptobyte"
+)
+
+// Frame puts a 4-byte length before each field, so that no two lists of fields
+// have the same bytes. It allocates once, and so strews no copies of a secret.
+func Frame(fields ...[]byte) []byte {
+	size := 0
+	for _, field := range fields {
+		size += 4 + len(field)
+	}
+	framed := make([]byte, 0, size)
+	for _, field := range fields {
+		framed = append(binary.BigEndian.AppendUint32(framed, uint32(len(field))), field...)
+	}
+	return framed
+}
+
+// Integer is the field for n.
+func Integer[N ~int64 | ~uint64](n N) []byte {
+	return binary.BigEndian.AppendUint64(nil, uint64(n))
+}
+
+var errFrame = errors.New("malformed frame")
+
+// Unframe undoes Frame. The fields point into framed.
+func Unframe(framed []byte) ([][]byte, error) {
+	var fields [][]byte
+	for rest := cryptobyte.String(framed); !rest.Empty(); {
+		var size uint32
+		var field []byte
+		if len(fields) == maxFields || !rest.ReadUint32(&size) || !rest.ReadBytes(&field, int(size)) {
+			return nil, errFrame
+		}
+		fields = append(fields, field[:size:size])
+	}
+	return fields, nil
+}
+
+// UnframeExactly is Unframe for a frame that must have count fields.
+func UnframeExactly(framed []byte, count int) ([][]byte, error) {
+	fields, err := Unframe(framed)
+	if err != nil || len(fields) != count {
+		return nil, errFrame
+	}
+	return fields, nil
+}

@@ -1,0 +1,74 @@
+package wire
+
+// ProbeKind is the protocol that a check speaks.
+type ProbeKind string
+
+// The kinds of check.
+const (
+	Postgres ProbeKind = "postgres"
+	MySQL    ProbeKind = "mysql"
+	Redis    ProbeKind = "redis"
+	HTTP     ProbeKind = "http"
+	TCP      ProbeKind = "tcp"
+)
+
+// TLSMode is whether a check uses TLS. TLS is always verified.
+type TLSMode string
+
+const (
+	// TLSAuto uses TLS when a credential would otherwise leave the host in the
+	// clear, or when the check names a CA or a server name.
+	TLSAuto TLSMode = ""
+	// TLSOn always uses TLS.
+	TLSOn TLSMode = "on"
+	// TLSOff never does, and lets a credential cross the network without it.
+	TLSOff TLSMode = "off"
+)
+
+// HTTPAuth is how an http check presents its credential.
+type HTTPAuth string
+
+// The ways to present a credential.
+const (
+	AuthBasic  HTTPAuth = "basic"
+	AuthBearer HTTPAuth = "bearer"
+	AuthHeader HTTPAuth = "header"
+)
+
+// Probe is the part of a check that is not secret: where to connect, and what to expect.
+type Probe struct {
+	Kind ProbeKind `json:"kind"`
+	// Address is host:port or a Unix socket's absolute path. For http it is
+	// optional, and overrides where the URL's host would connect.
+	Address    string  `json:"address,omitempty"`
+	TimeoutMS  int64   `json:"timeout_ms"`
+	TLS        TLSMode `json:"tls,omitempty"`
+	CA         string  `json:"ca,omitempty"` // PEM; the system's roots if empty
+	ServerName string  `json:"server_name,omitempty"`
+	Database   string  `json:"database,omitempty"`
+
+	URL          string   `json:"url,omitempty"`
+	Auth         HTTPAuth `json:"auth,omitempty"`
+	Header       string   `json:"header,omitempty"`        // the header's name, for AuthHeader
+	ExpectStatus []int    `json:"expect_status,omitempty"` // any 2xx if empty
+	ExpectBody   string   `json:"expect_body,omitempty"`   // text that the body must hold
+}
+
+// Verdict is one of a check's four results.
+type Verdict string
+
+// The four results.
+const (
+	Up         Verdict = "up"         // logged in, and the query answered
+	Down       Verdict = "down"       // the service did not answer, or is not serving
+	Rejected   Verdict = "rejected"   // the service refused the credential or the permission
+	Unmeasured Verdict = "unmeasured" // no verdict
+)
+
+// Outcome is what one attempt found. Reason never quotes the service.
+type Outcome struct {
+	Verdict    Verdict `json:"verdict"`
+	Reason     string  `json:"reason,omitempty"`
+	LatencyUS  int64   `json:"latency_us,omitempty"`
+	CertExpiry Millis  `json:"cert_expiry,omitempty"`
+}

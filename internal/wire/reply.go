@@ -1,0 +1,101 @@
+package wire
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+// Reply is the hub's answer to one beat.
+type Reply struct {
+	Run    string `json:"run"`
+	Pushes []Push `json:"pushes,omitempty"`
+	Notes  []Note `json:"notes,omitempty"`
+	Retry  Retry  `json:"retry,omitzero"`
+	// More says that pushes did not fit. The node applies none until it has all.
+	More bool `json:"more,omitempty"`
+}
+
+// Push is one target's values, sealed to the node.
+type Push struct {
+	ID       string `json:"id"`
+	Target   string `json:"target"`
+	Stamp    Stamp  `json:"stamp"`
+	Expiry   Millis `json:"expiry"`
+	Envelope []byte `json:"envelope"`
+}
+
+// Note tells a node why a target gets no push. The node reports the stamp as
+// offered, so a note is sent once.
+type Note struct {
+	Target string `json:"target"`
+	Stamp  Stamp  `json:"stamp"`
+	Reason string `json:"reason"`
+}
+
+// Retry asks for failed and drifted targets to be applied now: the named ones,
+// or all if none is named.
+type Retry struct {
+	ID      string   `json:"id"`
+	Targets []string `json:"targets,omitempty"`
+}
+
+// An answer is what the hub sends in either mode: a frame that starts with one
+// of these domains.
+const (
+	replyDomain  = "envv-reply-v1"
+	revokeDomain = "envv-revoke-v1"
+)
+
+func replyInput(node NodeID, beat Millis, reply []byte) []byte {
+	digest := sha256.Sum256(reply)
+	return Frame([]byte(replyDomain), []byte(node), Integer(beat), digest[:])
+}
+
+func revokeInput(node NodeID, key VerifyKey) []byte {
+	return Frame([]byte(revokeDomain), []byte(node), key[:])
+}
+
+// SignReply makes the answer that carries an encoded Reply.
+func SignReply(approval SigningKey, node NodeID, beat Millis, reply []byte) []byte {
+	return Frame([]byte(replyDomain), approval.sign(replyInput(node, beat, reply)), Integer(beat), reply)
+}
+
+// SignRevocation makes the answer on which a node deletes its identity.
+func SignRevocation(approval SigningKey, node NodeID, key VerifyKey) []byte {
+	return Frame([]byte(revokeDomain), approval.sign(revokeInput(node, key)))
+}
+
+// Answer is a verified revocation, or a verified reply to the beat sent at Beat.
+type Answer struct {
+	Revoked bool
+	Beat    Millis
+	Reply   Reply
+}
+
+// OpenAnswer verifies an answer for the node that has this id and key. Whether
+// the node sent that beat is for the caller to check.
+func OpenAnswer(body []byte, approval VerifyKey, node NodeID, key VerifyKey) (*Answer, error) {
+	f, err := Unframe(body)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(f) == 2 && string(f[0]) == revokeDomain:
+		if !approval.verify(revokeInput(node, key), f[1]) {
+			return nil, ErrSignature
+		}
+		return &Answer{Revoked: true}, nil
+	case len(f) == 4 && string(f[0]) == replyDomain && len(f[2]) == 8:
+		answer := &Answer{Beat: Millis(binary.BigEndian.Uint64(f[2]))}
+		if !approval.verify(replyInput(node, answer.Beat, f[3]), f[1]) {
+			return nil, ErrSignature
+		}
+		if err := json.Unmarshal(f[3], &answer.Reply); err != nil {
+			return nil, fmt.Errorf("malformed reply: %w", err)
+		}
+		return answer, nil
+	}
+	return nil, errors.New("the answer is neither a reply nor a revocation")
+}
