@@ -1,0 +1,115 @@
+package envfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"postern/internal/secret"
+)
+
+// common is the dialect of a file whose reader is not known.
+const common Dialect = ""
+
+// Parse reads an env file whose dialect is not known, and never expands a
+// variable. It reads back what [Encode] wrote for all but [Docker]. A backslash
+// or a quote on which the dialects disagree is an error; [ParseAs] settles it.
+func Parse(text []byte) (secret.Set, error) { return parse(common, text) }
+
+// ParseAs is [Parse] with the quotes, backslashes and comments of dialect d.
+func ParseAs(d Dialect, text []byte) (secret.Set, error) {
+	if err := d.check(); err != nil {
+		return nil, err
+	}
+	return parse(d, text)
+}
+
+// Keys are looser than those that Encode writes: Compose and Docker allow "." and "-".
+var assignment = regexp.MustCompile(`^(?:export[ \t]+)?([A-Za-z0-9_][A-Za-z0-9_.-]*)[ \t]*=`)
+
+var (
+	errNotAssignment = errors.New(`expected KEY=value, with a key of letters, digits and "_.-"; a value of several lines goes in quotes`)
+	errLoneCR        = errors.New("a carriage return stands alone; save the file with LF or CRLF line endings")
+
+	lf, crlf = []byte("\n"), []byte("\r\n")
+)
+
+// parser consumes a file from the front.
+type parser struct {
+	dialect Dialect
+	rest    []byte
+	crlf    bool // whether the latest line ended so
+}
+
+func parse(d Dialect, text []byte) (secret.Set, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
+		return nil, err
+	}
+	defer clear(text)
+	if nul := bytes.IndexByte(text, 0); nul >= 0 {
+		return nil, fmt.Errorf("line %d: a NUL byte; this is not UTF-8 text", 1+bytes.Count(text[:nul], lf))
+	}
+	p := parser{dialect: d, rest: text, crlf: bytes.Count(text, lf) == bytes.Count(text, crlf)}
+	values, lines := secret.Set{}, map[string]int{}
+	for line := 1; len(p.rest) > 0; {
+		before := p.rest
+		key, value, err := p.entry()
+		if first := lines[key]; first > 0 {
+			clear(value)
+			err = fmt.Errorf("the same key as on line %d; remove one of them", first)
+		}
+		if err != nil {
+			values.Clear()
+			return nil, fmt.Errorf("line %d: %w", line, err)
+		}
+		if key != "" {
+			values[key], lines[key] = secret.New(value), line
+		}
+		line += bytes.Count(before[:len(before)-len(p.rest)], lf)
+	}
+	return values, nil
+}
+
+// entry reads one assignment, or a comment or blank line, which has no key.
+func (p *parser) entry() (key string, value []byte, err error) {
+	p.rest = trimLeft(p.rest)
+	if len(p.rest) == 0 || bytes.ContainsAny(p.rest[:1], "#;\r\n") {
+		if bytes.ContainsRune(bytes.TrimRight(p.line(), "\r"), '\r') {
+			return "", nil, errLoneCR
+		}
+		return "", nil, nil
+	}
+	first, _, _ := bytes.Cut(p.rest, lf)
+	name, _, found := bytes.Cut(first, []byte("="))
+	if !found {
+		return "", nil, errNotAssignment
+	}
+	match := assignment.FindSubmatch(first[:len(name)+1])
+	if match == nil {
+		return "", nil, errNotAssignment
+	}
+	p.rest = p.rest[len(match[0]):]
+	if p.dialect == Docker {
+		return string(match[1]), bytes.Clone(p.line()), nil
+	}
+	value, err = p.value()
+	return string(match[1]), value, err
+}
+
+// line consumes the rest of the line and returns it without its ending.
+func (p *parser) line() []byte {
+	line, rest, ended := bytes.Cut(p.rest, lf)
+	line, cr := bytes.CutSuffix(line, []byte("\r"))
+	p.rest = rest
+	if ended {
+		p.crlf = cr
+	}
+	return line
+}
+
+func trimLeft(text []byte) []byte { return bytes.TrimLeft(text, " \t") }

@@ -1,0 +1,133 @@
+package envfile
+
+import (
+	"bytes"
+	"errors"
+	"strings"
+)
+
+const nameTheReader = "name the format that the file was written for (systemd, sh, compose or docker)"
+
+var (
+	errUnclosed   = errors.New("a quote is never closed")
+	errAfterQuote = errors.New("text follows the closing quote; escape the quote inside the value, or " + nameTheReader)
+	errBackslash  = errors.New("programs disagree about this backslash; put the value in single quotes, or " + nameTheReader)
+	errShellWord  = errors.New("a shell would not take this as plain text; put the value in single quotes")
+	errOctal      = errors.New("octal escapes are not read; write the character itself")
+)
+
+// piece is part of a value as it was written, without its quotes.
+type piece struct {
+	quote byte // 0 for none
+	text  []byte
+}
+
+// value reads from after the "=" to the end of the value's last line.
+func (p *parser) value() ([]byte, error) {
+	spaced := len(trimLeft(p.rest)) < len(p.rest)
+	p.rest = trimLeft(p.rest)
+	var pieces []piece
+	size := 0
+	for !p.ends(spaced || len(pieces) > 0) {
+		next, err := p.piece(len(pieces) == 0)
+		if err != nil {
+			return nil, err
+		}
+		pieces, size = append(pieces, next), size+len(next.text)
+	}
+	if bytes.ContainsRune(bytes.TrimRight(p.line(), "\r"), '\r') {
+		return nil, errLoneCR
+	}
+	// Only now is the line's ending known, and so what a CRLF inside quotes means.
+	value := make([]byte, 0, size)
+	for _, piece := range pieces {
+		var err error
+		if value, err = p.unescape(value, piece); err != nil {
+			clear(value)
+			return nil, err
+		}
+	}
+	return value, nil
+}
+
+// ends reports whether only blanks, or a comment where one may stand, are left on the line.
+func (p *parser) ends(mayComment bool) bool {
+	rest := trimLeft(p.rest)
+	if len(rest) == 0 || rest[0] == '\n' || rest[0] == '\r' {
+		return true
+	}
+	if rest[0] != '#' || !mayComment || p.dialect == Systemd {
+		return false
+	}
+	// To a shell, 'a'#b is one word.
+	return len(rest) < len(p.rest) || p.dialect != Shell
+}
+
+func (p *parser) piece(first bool) (piece, error) {
+	switch {
+	case first || p.dialect == Shell:
+	case p.dialect == Systemd:
+		p.rest = trimLeft(p.rest)
+	case p.dialect == common:
+		// The two ways in which a shell script puts ' between single quotes.
+		for _, splice := range []string{`\''`, `"'"'`} {
+			if bytes.HasPrefix(p.rest, []byte(splice)) {
+				p.rest = p.rest[len(splice)-1:]
+				next, err := p.quoted()
+				next.text = append([]byte{'\''}, next.text...)
+				return next, err
+			}
+		}
+		fallthrough
+	default:
+		return piece{}, errAfterQuote
+	}
+	if p.rest[0] == '"' || p.rest[0] == '\'' {
+		return p.quoted()
+	}
+	return p.bare()
+}
+
+func (p *parser) quoted() (piece, error) {
+	quote := p.rest[0]
+	for i := 1; i < len(p.rest); i++ {
+		switch c := p.rest[i]; {
+		case c == '\\' && (quote == '"' || p.dialect == Compose):
+			i++
+		case c == quote:
+			text := p.rest[1:i]
+			p.rest = p.rest[i+1:]
+			return piece{quote, text}, nil
+		}
+	}
+	return piece{}, errUnclosed
+}
+
+// bare reads unquoted text, less the blanks at its end.
+func (p *parser) bare() (piece, error) {
+	end := 0
+scan:
+	for i := 0; i < len(p.rest); i++ {
+		switch c := p.rest[i]; {
+		case c == '\n' || c == '\r':
+			break scan
+		case c == '#' && i > end && p.dialect != Systemd:
+			break scan
+		case c == ' ' || c == '\t':
+			continue
+		case p.dialect == Shell && (i > end || strings.IndexByte(";&|<>()", c) >= 0 || bytes.HasPrefix(p.rest[i:], []byte("$'"))):
+			return piece{}, errShellWord
+		case p.dialect == Shell && (c == '"' || c == '\''):
+			break scan
+		case c == '\\' && (p.dialect == Shell || p.dialect == Systemd):
+			if bytes.HasPrefix(p.rest[i+1:], crlf) {
+				i++
+			}
+			i = min(i+1, len(p.rest)-1)
+		}
+		end = i + 1
+	}
+	text := p.rest[:end]
+	p.rest = p.rest[end:]
+	return piece{0, text}, nil
+}

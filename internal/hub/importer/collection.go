@@ -1,0 +1,62 @@
+package importer
+
+import (
+	"errors"
+
+	"postern/internal/names"
+	"postern/internal/secret"
+	"postern/internal/wire"
+)
+
+const (
+	maxInput   = 64 << 20 // bytes read, and bytes in all values
+	maxEntries = 1 << 20  // keys, items and files visited
+)
+
+var (
+	errInputTooLarge = errors.New("an import is at most 64 MiB; split it")
+	errTooMany       = errors.New("an import has at most 1,048,576 entries; split it")
+	errValueTooLarge = errors.New("a value is at most 1 MiB")
+)
+
+// collection gathers an import within its limits. These count what comes out as
+// well as what goes in, because YAML's aliases and symbolic links multiply it.
+type collection struct {
+	values         secret.Set
+	bytes, entries int
+}
+
+// add takes ownership of value.
+func (c *collection) add(name string, value []byte) error {
+	c.bytes += len(value)
+	err := names.CheckSecret(name)
+	switch _, taken := c.values[name]; {
+	case err != nil:
+	case taken:
+		err = errors.New("an earlier entry has the same name; remove one of them")
+	case len(value) > wire.MaxValue:
+		err = errValueTooLarge
+	case c.bytes > maxInput:
+		err = errInputTooLarge
+	default:
+		c.values[name] = secret.New(value)
+		return nil
+	}
+	clear(value)
+	return err
+}
+
+func (c *collection) visit() error {
+	if c.entries++; c.entries > maxEntries {
+		return errTooMany
+	}
+	return nil
+}
+
+// join does not clean the name, so that ".." and empty keys are refused later.
+func join(folder, key string) string {
+	if folder == "" {
+		return key
+	}
+	return folder + "/" + key
+}

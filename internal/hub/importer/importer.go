@@ -1,0 +1,165 @@
+// Package importer reads secrets from the files that people and other tools
+// keep them in. Start at [Read]. In a malformed file a value can stand where a
+// key should, so errors about a file's text give a line and quote nothing.
+package importer
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"postern/internal/envfile"
+	"postern/internal/names"
+	"postern/internal/secret"
+)
+
+// Formats are those that [Read] can be told to use.
+var Formats = []string{"env", "docker", "systemd", "sh", "compose", "json", "yaml", "directory"}
+
+// Read returns the secrets at path, or on stdin if path is "-", by relative
+// name: nested objects, lists and subdirectories become a/b. An empty format is
+// chosen by the extension, or else by the first line that is not a comment.
+// Values may be empty; the set may not.
+func Read(path, format string, stdin io.Reader) (secret.Set, error) {
+	if format != "" && !slices.Contains(Formats, format) {
+		if nearest, ok := names.Nearest(format, Formats); ok {
+			return nil, fmt.Errorf("unknown format %q; did you mean %q?", format, nearest)
+		}
+		return nil, fmt.Errorf("unknown format %q; the formats are %s", format, strings.Join(Formats, ", "))
+	}
+	c := &collection{values: secret.Set{}}
+	var err error
+	if path == "-" {
+		path, err = "standard input", c.readText(stdin, format)
+	} else {
+		err = c.readPath(path, format)
+	}
+	if err == nil && len(c.values) == 0 {
+		err = errors.New("there are no secrets in it")
+	}
+	if err != nil {
+		c.values.Clear()
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return c.values, nil
+}
+
+var extensions = map[string]string{".env": "env", ".json": "json", ".yaml": "yaml", ".yml": "yaml"}
+
+// readPath takes a pipe, unlike a directory's entries, for the sake of <(sops -d FILE).
+func (c *collection) readPath(path, format string) error {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return withoutPath(err)
+	case info.IsDir() && (format == "" || format == "directory"):
+		return c.readDirectory(path, "", []fs.FileInfo{info})
+	case info.IsDir():
+		return fmt.Errorf("this is a directory, not a file in the %s format", format)
+	case info.Mode()&fs.ModeDevice != 0:
+		return errors.New(`this is a device, not a file; "-" reads standard input`)
+	case info.Size() > maxInput:
+		return errInputTooLarge
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return withoutPath(err)
+	}
+	defer func() { _ = file.Close() }()
+	if format == "" {
+		format = extensions[strings.ToLower(filepath.Ext(path))]
+	}
+	return c.readText(file, format)
+}
+
+func (c *collection) readText(r io.Reader, format string) error {
+	if format == "directory" {
+		return errors.New("this is not a directory")
+	}
+	raw, err := io.ReadAll(io.LimitReader(r, maxInput+1))
+	defer clear(raw)
+	if err != nil {
+		return withoutPath(err)
+	}
+	if len(raw) > maxInput {
+		return errInputTooLarge
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	if err != nil {
+		return err
+	}
+	defer clear(text)
+	if format == "" {
+		format = guess(text)
+	}
+	switch format {
+	case "json":
+		return c.readTree(text, parseJSON)
+	case "yaml":
+		return c.readTree(text, parseYAML)
+	default:
+		return c.readEnv(text, format)
+	}
+}
+
+var yamlStart = regexp.MustCompile(`^(---|%YAML|- |[^=]*:(\s|$))`)
+
+func guess(text []byte) string {
+	for line := range bytes.Lines(text) {
+		switch line = bytes.TrimSpace(line); {
+		case len(line) == 0 || line[0] == '#' || line[0] == ';':
+		case line[0] == '{' || line[0] == '[':
+			return "json"
+		case yamlStart.Match(line):
+			return "yaml"
+		default:
+			return "env"
+		}
+	}
+	return "env"
+}
+
+func (c *collection) readEnv(text []byte, format string) error {
+	if at := bytes.Index(text, []byte("\nsops_mac=ENC[")); at >= 0 {
+		return atLine(lineOf(text, at+1), errEncrypted)
+	}
+	var values secret.Set
+	var err error
+	if format == "env" {
+		values, err = envfile.Parse(text)
+	} else {
+		values, err = envfile.ParseAs(envfile.Dialect(format), text)
+	}
+	if err != nil {
+		return err
+	}
+	for key, value := range values {
+		if err := c.add(key, value.Expose()); err != nil {
+			values.Clear()
+			return fmt.Errorf("%.70s: %w", key, err)
+		}
+	}
+	return nil
+}
+
+func atLine(line int, err error) error { return fmt.Errorf("line %d: %w", line, err) }
+
+func lineOf(text []byte, offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
+
+// withoutPath is for errors that will be given a path anyway.
+func withoutPath(err error) error {
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		return inner.Err
+	}
+	return err
+}

@@ -1,0 +1,95 @@
+package importer
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// parseJSON builds the tree that YAML has, so that one walk serves both. The
+// YAML parser itself would not do: it refuses some JSON, such as surrogate pairs.
+func parseJSON(text []byte) (*yaml.Node, error) {
+	var raw json.RawMessage
+	err := json.Unmarshal(text, &raw)
+	clear(raw)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, atLine(lineOf(text, max(int(syntax.Offset)-1, 0)), explain("JSON", syntax, jsonCauses))
+	}
+	p := jsonParser{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
+	p.decoder.UseNumber()
+	return p.node()
+}
+
+var jsonCauses = []cause{
+	{"unexpected end", "it ends too soon"},
+	{"after top-level value", "more follows the end of the document"},
+	{"in string", "a string holds a line break, a control character or a bad escape"},
+	{"beginning of object key", "expected a key in double quotes; comments and a final comma are not allowed"},
+	{"beginning of value", "expected a value; text goes in double quotes, and comments and a final comma are not allowed"},
+	{"after object key:value", "expected a comma or }"},
+	{"after object key", "expected a colon"},
+	{"after array element", "expected a comma or ]"},
+}
+
+type jsonParser struct {
+	decoder      *json.Decoder
+	text         []byte
+	offset, line int
+	nodes        int
+}
+
+// token returns the next token, and the text read for it.
+func (p *jsonParser) token() (json.Token, []byte, error) {
+	token, err := p.decoder.Token()
+	if err != nil {
+		return nil, nil, atLine(p.line, errors.New("this is not valid JSON"))
+	}
+	source := p.text[p.offset:p.decoder.InputOffset()]
+	p.offset += len(source)
+	p.line += bytes.Count(source, []byte("\n"))
+	return token, source, nil
+}
+
+var replacement = regexp.MustCompile(`\x{FFFD}|(?i)\\ufffd`)
+
+func (p *jsonParser) node() (*yaml.Node, error) {
+	if p.nodes++; p.nodes > 2*maxEntries {
+		return nil, errTooMany
+	}
+	token, source, err := p.token()
+	if err != nil {
+		return nil, err
+	}
+	node := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Line: p.line}
+	switch token := token.(type) {
+	case nil:
+		node.Tag = "!!null"
+	case string:
+		// The decoder silently puts U+FFFD for half of a surrogate pair.
+		if n := strings.Count(token, "\uFFFD"); n > 0 && n > len(replacement.FindAllIndex(source, n)) {
+			return nil, atLine(p.line, errors.New(`a \u escape is only half of a character`))
+		}
+		node.Value = token
+	case json.Delim:
+		node.Kind = yaml.MappingNode
+		if token == '[' {
+			node.Kind = yaml.SequenceNode
+		}
+		for p.decoder.More() {
+			child, err := p.node()
+			if err != nil {
+				return nil, err
+			}
+			node.Content = append(node.Content, child)
+		}
+		_, _, err = p.token()
+	default:
+		node.Value = fmt.Sprint(token)
+	}
+	return node, err
+}

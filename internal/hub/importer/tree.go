@@ -1,0 +1,147 @@
+package importer
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+
+	"postern/internal/names"
+)
+
+// readTree reads JSON or YAML.
+func (c *collection) readTree(text []byte, parse func([]byte) (*yaml.Node, error)) error {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil
+	}
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return atLine(number, errors.New("this is not UTF-8 text; save the file as UTF-8"))
+		}
+	}
+	root, err := parse(text)
+	if err != nil || root == nil {
+		return err
+	}
+	if root, err = unwrap(root); err != nil {
+		return err
+	}
+	return c.flatten("", root)
+}
+
+// flatten adds node under name. The limit on a name's length ends a cycle of aliases.
+func (c *collection) flatten(name string, node *yaml.Node) error {
+	line := node.Line
+	node = resolve(node)
+	if node.Kind == yaml.ScalarNode {
+		value, err := scalar(node)
+		if err == nil {
+			err = c.add(name, value)
+		}
+		if err != nil {
+			return atLine(line, err)
+		}
+		return nil
+	}
+	members, err := c.members(node, 0)
+	if err != nil {
+		return err
+	}
+	for _, m := range members {
+		if err := names.CheckSecret(join(name, m.key)); err != nil {
+			return atLine(m.line, fmt.Errorf("this key cannot be part of a name: %w", err))
+		}
+		if err := c.flatten(join(name, m.key), m.value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// scalar returns a value as it was written: 0123 and 1.10 are not numbers here.
+func scalar(node *yaml.Node) ([]byte, error) {
+	switch node.ShortTag() {
+	case "!!null":
+		return nil, errors.New(`the value is null or missing; remove the key, or write "" for an empty value`)
+	case "!!binary":
+		value, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(node.Value), ""))
+		if err != nil {
+			return nil, errors.New("a !!binary value must be base64")
+		}
+		return value, nil
+	case "!!str", "!!int", "!!float", "!!bool", "!!timestamp", "!!merge":
+		return []byte(node.Value), nil
+	default:
+		return nil, errors.New(`"!" starts a tag that only another program can read; quote a value that starts with it`)
+	}
+}
+
+type member struct {
+	key   string
+	line  int
+	value *yaml.Node
+}
+
+// members lists a list's items by index, or a mapping's entries followed by
+// those that it merges in with "<<" and does not override.
+func (c *collection) members(node *yaml.Node, merges int) ([]member, error) {
+	var members []member
+	if node.Kind == yaml.SequenceNode {
+		for i, item := range node.Content {
+			if err := c.visit(); err != nil {
+				return nil, err
+			}
+			members = append(members, member{strconv.Itoa(i), item.Line, item})
+		}
+		return members, nil
+	}
+	var sources []*yaml.Node
+	lines := map[string]int{}
+	for i := 0; i < len(node.Content); i += 2 {
+		if err := c.visit(); err != nil {
+			return nil, err
+		}
+		key, value, line := resolve(node.Content[i]), node.Content[i+1], node.Content[i].Line
+		switch merge := key.ShortTag() == "!!merge"; {
+		case merge && value.Kind == yaml.SequenceNode:
+			sources = append(sources, value.Content...)
+		case merge:
+			sources = append(sources, value)
+		case lines[key.Value] > 0:
+			return nil, atLine(line, fmt.Errorf("the same key as on line %d; remove one of them", lines[key.Value]))
+		default:
+			members, lines[key.Value] = append(members, member{key.Value, line, value}), line
+		}
+	}
+	for _, source := range sources {
+		if resolve(source).Kind != yaml.MappingNode || merges > 32 {
+			return nil, atLine(source.Line, errors.New(`"<<" must merge in a mapping other than its own`))
+		}
+		merged, err := c.members(resolve(source), merges+1)
+		if err = cmp.Or(err, c.visit()); err != nil {
+			return nil, err
+		}
+		for _, m := range merged {
+			if lines[m.key] == 0 {
+				members, lines[m.key] = append(members, m), m.line
+			}
+		}
+	}
+	return members, nil
+}
+
+func resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }

@@ -1,0 +1,105 @@
+// Package tomlfile reads a configuration file strictly. Start at [Load].
+//
+// BurntSushi/toml does the parsing, but its decoder ignores the case of keys,
+// knows only the line of a key's last use and quotes values in its errors, so
+// the assignment to fields, the lines and the wording are done here.
+package tomlfile
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// File knows where each key of a loaded file was written.
+type File struct {
+	path  string
+	lines lineIndex
+}
+
+// Load decodes the file at path into the struct that into points to, whose
+// fields with a toml tag are the only keys allowed. Fields that the file does
+// not mention keep their values. Errors start with PATH:LINE and quote no value,
+// unless a field's own UnmarshalText or UnmarshalTOML does.
+func Load(path string, into any) (*File, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return parse(path, data, into)
+}
+
+func parse(path string, data []byte, into any) (*File, error) {
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	// Otherwise a multi-line string would depend on the editor that saved it.
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+
+	var table map[string]any
+	if _, err := toml.Decode(text, &table); err != nil {
+		syntax, _ := errors.AsType[toml.ParseError](err)
+		return nil, fmt.Errorf("%s:%d: %s", path, max(syntax.Position.Line, 1), explain(syntax.Message))
+	}
+	f := &File{path, indexLines(text)}
+	root := reflect.ValueOf(into).Elem()
+	if err := (decoder{f, root.Type()}).assign(root, table, nil); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// At puts PATH:LINE before err. The path holds keys and indexes from zero, as
+// in At(err, "target", 2, "format"). A key that was not written gets the line of
+// what encloses it, or no line at the top. A nil err stays nil.
+func (f *File) At(err error, path ...any) error {
+	if err == nil {
+		return nil
+	}
+	if line := f.lines.find(path); line > 0 {
+		return fmt.Errorf("%s:%d: %w", f.path, line, err)
+	}
+	return fmt.Errorf("%s: %w", f.path, err)
+}
+
+// causes rewords the parser's messages, most of which quote what they met.
+var causes = []struct{ sign, cause string }{
+	{"Key '", "this key or table is already defined; repeated tables take double brackets, as in [[name]]"},
+	{"files cannot contain NULL", "the file is not UTF-8 text; save it as UTF-8"},
+	{"invalid UTF-8", "the file is not UTF-8 text; save it as UTF-8"},
+	{"TOML files cannot contain control", "a control character is not allowed here"},
+	{"cannot have leading zeroes", `a number cannot start with 0; put it in quotes`},
+	{"strings cannot contain newlines", `a string lacks its closing quote; one of several lines goes between '''`},
+	{"unexpected EOF; expected value", "a value is missing after ="},
+	{`expected value but found '\n'`, "a value is missing after ="},
+	{"expected '.' or '='", "expected key = value"},
+	{"expected key separator", "expected key = value"},
+	{"unexpected EOF", "the file ends inside a string, list or table"},
+	{"invalid escape", "a backslash starts an escape in double quotes; double it, or use single quotes"},
+	{"hexadecimal digits after", "a backslash starts an escape in double quotes; double it, or use single quotes"},
+	{"array terminator", "a list lacks a comma or its closing ]"},
+	{"inline table terminator", "a table lacks a comma or its closing }"},
+	{"unexpected comma", "there is a comma too many"},
+	{"table name", "expected a table's name, as in [name] or [[name]]"},
+	{"table array name", "expected a table's name, as in [name] or [[name]]"},
+	{"top-level item to end", "unexpected text after the value; text and durations go in straight quotes, and comments start with #"},
+	{"out of range", "the number is too large"},
+	{"expected value", "expected a value; text goes in straight quotes, and true and false are lower-case"},
+	{"Invalid float", "this is not a number; text and addresses go in quotes"},
+}
+
+func explain(message string) string {
+	for _, c := range causes {
+		if strings.Contains(message, c.sign) {
+			return c.cause
+		}
+	}
+	return "this is not valid TOML; expected key = value, with text in quotes"
+}
