@@ -1,0 +1,99 @@
+// Package probe makes one attempt at one check: it connects, logs in, asks
+// one question and hangs up. Start at Run.
+//
+// The package dials, and hands a driver the open connection, so that the
+// allowlist, the time limit and the bound on what is read hold whatever the
+// driver does. No error's text becomes a reason, because a server may echo the
+// password in it.
+package probe
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"postern/internal/secret"
+	"postern/internal/wire"
+)
+
+// Credential is what a check logs in with. Either part may be empty.
+type Credential struct{ User, Password secret.Value }
+
+func (c Credential) empty() bool { return c.User.Len() == 0 && c.Password.Len() == 0 }
+
+// Run makes one attempt on a new connection, within p's time limit. It is safe
+// for concurrent use and logs nothing. The caller clears c.
+func Run(ctx context.Context, p wire.Probe, c Credential, allow Allowlist) wire.Outcome {
+	return run(ctx, p, c, allow, hostNetwork{})
+}
+
+// attempt is the state of one Run.
+type attempt struct {
+	wire.Probe
+	credential Credential
+	endpoint   endpoint
+	deadline   time.Time
+
+	conn       *boundedConn
+	tls        tlsUse
+	certExpiry atomic.Int64 // a wire.Millis; pgconn may shake hands on another goroutine
+	remark     string       // the reason that goes with Up
+}
+
+func run(ctx context.Context, p wire.Probe, c Credential, allow Allowlist, via network) wire.Outcome {
+	if err := p.Check(); err != nil {
+		return wire.Outcome{Verdict: wire.Unmeasured, Reason: "invalid rule: " + err.Error()}
+	}
+	if p.Kind == wire.TCP {
+		c = Credential{} // it would not be sent, so it must not call for TLS
+	}
+	start := time.Now()
+	a := &attempt{Probe: p, credential: c, deadline: start.Add(time.Duration(p.TimeoutMS) * time.Millisecond)}
+	err := a.try(ctx, allow, via)
+
+	result := finding{wire.Up, a.remark}
+	if err != nil {
+		result = a.explain(ctx, err)
+	}
+	outcome := wire.Outcome{Verdict: result.verdict, Reason: result.reason, CertExpiry: wire.Millis(a.certExpiry.Load())}
+	if result.verdict != wire.Unmeasured {
+		outcome.LatencyUS = max(1, time.Since(start).Microseconds())
+	}
+	return outcome
+}
+
+func (a *attempt) try(ctx context.Context, allow Allowlist, via network) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := a.checkCredential(); err != nil {
+		return err
+	}
+	if err := a.connect(ctx, allow, via); err != nil {
+		return err
+	}
+	hangUp := func() { _ = a.conn.Close() }
+	defer hangUp()
+	defer context.AfterFunc(ctx, hangUp)()
+	defer func() {
+		// A driver that trips over a malformed answer must not take the node with it.
+		if recover() != nil {
+			err = errors.New("the driver panicked")
+		}
+	}()
+
+	switch a.Kind {
+	case wire.Postgres:
+		return a.postgres()
+	case wire.MySQL:
+		return a.mysql()
+	case wire.Redis:
+		return a.redis()
+	case wire.HTTP:
+		return a.http()
+	default:
+		_, err := a.stream()
+		return err
+	}
+}
