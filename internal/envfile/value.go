@@ -6,13 +6,14 @@ import (
 	"strings"
 )
 
-const nameTheReader = "name the format that the file was written for (systemd, sh, compose or docker)"
+const nameTheReader = "name the format that the file was written for (systemd, sh, compose, docker or sops)"
 
 var (
 	errUnclosed   = errors.New("a quote is never closed")
 	errAfterQuote = errors.New("text follows the closing quote; escape the quote inside the value, or " + nameTheReader)
 	errBackslash  = errors.New("programs disagree about this backslash; put the value in single quotes, or " + nameTheReader)
 	errShellWord  = errors.New("a shell would not take this as plain text; put the value in single quotes")
+	errNoBreak    = errors.New("the value starts or ends with a no-break space; remove it, or put it inside quotes")
 	errOctal      = errors.New("octal escapes are not read; write the character itself")
 )
 
@@ -128,6 +129,9 @@ scan:
 		end = i + 1
 	}
 	text := p.rest[:end]
+	if nbsp := []byte("\u00a0"); p.dialect == common && (bytes.HasPrefix(text, nbsp) || bytes.HasSuffix(text, nbsp)) {
+		return piece{}, errNoBreak
+	}
 	p.rest = p.rest[end:]
 	return piece{0, text}, nil
 }

@@ -169,7 +169,11 @@ func (r *Renderer) choose(values secret.Set) (byName, byKey secret.Set, err erro
 		}
 	}
 	if len(byName) == 0 {
-		return nil, nil, fmt.Errorf("no secret matches %s", r.selectors)
+		var tried []string
+		for _, s := range r.selectors {
+			tried = append(tried, string(s))
+		}
+		return nil, nil, fmt.Errorf("no secret matches %s", strings.Join(tried, " or "))
 	}
 	return byName, byKey, nil
 }

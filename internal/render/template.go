@@ -96,9 +96,11 @@ func (o *output) Write(text []byte) (int, error) {
 	return len(text), nil
 }
 
-var position = regexp.MustCompile(`^template: line:(\d+):\d+: `)
+// position matches all that comes before text/template's message.
+var position = regexp.MustCompile(`(?s)^template: line:(\d+):\d+: executing .*? at <.*?>: `)
 
-// causes rewords text/template's messages, which may quote a value.
+// causes rewords text/template's messages by how they start. Further on they may
+// quote a value, which must not even choose the wording.
 var causes = []struct{ sign, cause string }{
 	{"range can't iterate", `range needs a folder, as in range secrets "app/*"`},
 	{"nil data", `there are no fields such as .Name; write secret "app/NAME"`},
@@ -107,20 +109,20 @@ var causes = []struct{ sign, cause string }{
 	{"wrong number of args", "a function has too many or too few arguments"},
 	{"wrong type for value", "a function has an argument of the wrong type"},
 	{"exceeded maximum template depth", "templates call each other without end"},
-	{"not defined", "no template of that name is defined"},
+	{`template "`, "no template of that name is defined"},
 }
 
 // censor keeps only the line of err, and adds words of our own.
 func censor(err error) error {
-	where := "template"
+	where, message := "template", ""
 	if match := position.FindStringSubmatch(err.Error()); match != nil {
-		where += " line " + match[1]
+		where, message = "template line "+match[1], err.Error()[len(match[0]):]
 	}
 	if f, ok := errors.AsType[fault](err); ok {
 		return fmt.Errorf("%s: %w", where, f)
 	}
 	for _, c := range causes {
-		if strings.Contains(err.Error(), c.sign) {
+		if strings.HasPrefix(message, c.sign) {
 			return fmt.Errorf("%s: %s", where, c.cause)
 		}
 	}

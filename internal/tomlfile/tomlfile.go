@@ -74,6 +74,8 @@ var causes = []struct{ sign, cause string }{
 	{"Key '", "this key or table is already defined; repeated tables take double brackets, as in [[name]]"},
 	{"files cannot contain NULL", "the file is not UTF-8 text; save it as UTF-8"},
 	{"invalid UTF-8", "the file is not UTF-8 text; save it as UTF-8"},
+	{"control characters: '0x0d'", "a carriage return stands alone; save the file with LF or CRLF line endings"},
+	{`\u00a0`, "there is a no-break space, as pasted from a web page; type a plain one"},
 	{"TOML files cannot contain control", "a control character is not allowed here"},
 	{"cannot have leading zeroes", `a number cannot start with 0; put it in quotes`},
 	{"strings cannot contain newlines", `a string lacks its closing quote; one of several lines goes between '''`},

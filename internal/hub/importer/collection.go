@@ -53,7 +53,7 @@ func (c *collection) visit() error {
 	return nil
 }
 
-// join does not clean the name, so that ".." and empty keys are refused later.
+// join does not clean: ".." must be refused in a name, and left to the kernel in a path.
 func join(folder, key string) string {
 	if folder == "" {
 		return key

@@ -6,7 +6,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"syscall"
@@ -21,7 +20,7 @@ var errNotRegular = errors.New("this is a pipe, socket or device, not a file")
 
 // readDirectory reads root/folder, which with those above it is in ancestors.
 func (c *collection) readDirectory(root, folder string, ancestors []fs.FileInfo) error {
-	entries, err := os.ReadDir(filepath.Join(root, folder))
+	entries, err := os.ReadDir(join(root, folder))
 	if err != nil {
 		return err
 	}
@@ -33,11 +32,11 @@ func (c *collection) readDirectory(root, folder string, ancestors []fs.FileInfo)
 			return err
 		}
 		name := join(folder, entry.Name())
-		info, err := follow(filepath.Join(root, name))
+		info, err := follow(join(root, name))
 		switch {
 		case err != nil:
 		case info.Mode().IsRegular():
-			err = c.readFile(filepath.Join(root, name), name, info)
+			err = c.readFile(join(root, name), name, info)
 		case !info.IsDir():
 			err = errNotRegular
 		case slices.ContainsFunc(ancestors, func(a fs.FileInfo) bool { return os.SameFile(a, info) }):

@@ -24,7 +24,7 @@ import (
 )
 
 // Formats are those that [Read] can be told to use.
-var Formats = []string{"env", "docker", "systemd", "sh", "compose", "json", "yaml", "directory"}
+var Formats = []string{"env", "docker", "systemd", "sh", "compose", "sops", "json", "yaml", "directory"}
 
 // Read returns the secrets at path, or on stdin if path is "-", by relative
 // name: nested objects, lists and subdirectories become a/b. An empty format is
@@ -135,9 +135,12 @@ func (c *collection) readEnv(text []byte, format string) error {
 	}
 	var values secret.Set
 	var err error
-	if format == "env" {
+	switch format {
+	case "env":
 		values, err = envfile.Parse(text)
-	} else {
+	case "sops":
+		values, err = parseSopsEnv(text)
+	default:
 		values, err = envfile.ParseAs(envfile.Dialect(format), text)
 	}
 	if err != nil {

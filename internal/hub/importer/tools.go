@@ -1,12 +1,27 @@
 package importer
 
 import (
+	"bytes"
 	"errors"
 
 	"go.yaml.in/yaml/v3"
+
+	"postern/internal/envfile"
+	"postern/internal/secret"
 )
 
 var errEncrypted = errors.New("this file is still encrypted by sops; import what `sops -d` prints")
+
+// parseSopsEnv reads an env file as `sops exec-env` would: like Docker, quotes
+// and all, except that \n is a line break.
+func parseSopsEnv(text []byte) (secret.Set, error) {
+	values, err := envfile.ParseAs(envfile.Docker, text)
+	for key, value := range values {
+		values[key] = secret.New(bytes.ReplaceAll(value.Expose(), []byte(`\n`), []byte("\n")))
+		value.Clear()
+	}
+	return values, err
+}
 
 // unwrap returns the mapping of secrets in a document, without whatever the
 // tool that printed it has put round them.

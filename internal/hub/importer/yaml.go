@@ -64,7 +64,11 @@ func yamlError(text []byte, err error) error {
 	if match := yamlLine.FindStringSubmatch(err.Error()); match != nil {
 		line = match[1]
 	}
-	return fmt.Errorf("line %s or below: %w", line, explain("YAML", err, yamlCauses))
+	err = explain("YAML", err, yamlCauses)
+	if at := bytes.Index(text, []byte(":\u00a0")); at >= 0 {
+		err = fmt.Errorf("%w (line %d has a no-break space after a colon)", err, lineOf(text, at))
+	}
+	return fmt.Errorf("line %s or below: %w", line, err)
 }
 
 // cause rewords a parser's message that holds sign, since it may quote the input.
