@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -147,72 +146,4 @@ func isPort(text string) bool {
 
 func isConnectionString(text string) bool {
 	return strings.Contains(text, "://") || strings.Contains(text, "=")
-}
-
-func (p Probe) checkHTTP() error {
-	if err := p.checkURL(); err != nil {
-		return err
-	}
-	switch {
-	case !slices.Contains([]HTTPAuth{"", AuthBasic, AuthBearer, AuthHeader}, p.Auth):
-		return errors.New("auth must be basic, bearer or header, or left out")
-	case p.Auth != AuthHeader && p.Header != "":
-		return errors.New(`header needs auth = "header"`)
-	case p.Auth == AuthHeader && !isWord(p.Header, "!#$%&'*+-.^_`|~"):
-		return errors.New(`header must be a header's name alone, such as "X-Api-Key": its value comes from "secret"`)
-	case slices.Contains([]string{"host", "connection", "content-length", "transfer-encoding", "trailer"}, strings.ToLower(p.Header)):
-		return errors.New("header names one that HTTP itself needs: choose another")
-	case slices.ContainsFunc(p.ExpectStatus, func(status int) bool { return status < 200 || status > 599 }):
-		return errors.New("expect_status must hold statuses from 200 to 599")
-	case len(p.ExpectBody) > MaxText:
-		return fmt.Errorf("expect_body must be at most %d bytes: choose a part of it", MaxText)
-	}
-	return nil
-}
-
-func (p Probe) checkURL() error {
-	const maxURL = 2048
-	u, err := url.Parse(p.URL)
-	switch {
-	// A password with one of /?# in it ends the authority early, so the URL
-	// fails to parse or the @ lands in the fragment.
-	case err != nil && strings.Contains(p.URL, "@"), err == nil && (u.User != nil || strings.Contains(u.Fragment, "@")):
-		return errors.New("url must hold no user or password: " + useSecret)
-	case err != nil, u.Scheme != "http" && u.Scheme != "https", !IsHost(u.Hostname()), strings.Contains(u.RawQuery, " "):
-		return errors.New("url must be http://host/path or https://host/path, with an ASCII host and spaces escaped")
-	case len(p.URL) > maxURL:
-		return fmt.Errorf("url must be at most %d bytes", maxURL)
-	case u.Port() != "" && !isPort(u.Port()):
-		return errors.New("url: the port must be a number from 1 to 65535")
-	case namesCredential(u.RawQuery):
-		return errors.New("url has a query parameter named like a credential: " + useSecret)
-	case u.Scheme == "https" && p.TLS == TLSOff:
-		return errors.New(`tls = "off" contradicts an https url: remove it`)
-	case u.Scheme == "http" && p.AsksForTLS():
-		return errors.New(`url must be https to use tls = "on", ca_file or server_name`)
-	}
-	return nil
-}
-
-// namesCredential splits the query itself, since url.ParseQuery drops the pairs that it dislikes.
-func namesCredential(query string) bool {
-	for pair := range strings.FieldsFuncSeq(query, func(r rune) bool { return r == '&' || r == ';' }) {
-		name, _, _ := strings.Cut(pair, "=")
-		if unescaped, err := url.QueryUnescape(name); err == nil {
-			name = unescaped
-		}
-		name = strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(name))
-		if slices.Contains([]string{"key", "pass", "pw", "pwd", "auth", "jwt", "sig"}, name) {
-			return true
-		}
-		for _, suffix := range []string{
-			"password", "passwd", "passphrase", "secret", "token", "apikey", "accesskey", "secretkey",
-			"authkey", "authorization", "credential", "credentials", "signature",
-		} {
-			if strings.HasSuffix(name, suffix) {
-				return true
-			}
-		}
-	}
-	return false
 }
