@@ -35,8 +35,7 @@ type Note struct {
 	Reason string `json:"reason"`
 }
 
-// Retry asks for failed and drifted targets to be applied now: the named ones,
-// or all if none is named.
+// Retry asks for these failed or drifted targets to be applied now.
 type Retry struct {
 	ID      string   `json:"id"`
 	Targets []string `json:"targets,omitempty"`

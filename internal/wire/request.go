@@ -79,7 +79,7 @@ var ErrSignature = errors.New("the signature does not verify")
 type SkewError time.Duration
 
 func (e SkewError) Error() string {
-	return "the sender's clock is " + DescribeSkew(time.Duration(e))
+	return "its clock is " + DescribeSkew(time.Duration(e))
 }
 
 // DescribeSkew words a clock's offset, such as "2m0s ahead".

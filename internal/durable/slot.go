@@ -1,0 +1,114 @@
+package durable
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+)
+
+// A slot file is two equal halves. Each is magic, CRC-32 of the rest,
+// generation, length and record, then padding.
+const (
+	slotMagic  = "postern-slot-v1\n"
+	slotHeader = len(slotMagic) + 4 + 8 + 4
+	slotBlock  = 4096
+)
+
+// Slot stores one record. It overwrites the older half of a preallocated file,
+// which costs one data sync and works on a full disk. A torn write fails its
+// checksum and leaves the previous record. The caller locks.
+type Slot struct {
+	dir        *Dir
+	name       string
+	file       *os.File // nil after a failed resize
+	half       int
+	generation uint64
+}
+
+// CreateSlot makes a slot file that holds record.
+func (d *Dir) CreateSlot(name string, record []byte) (*Slot, error) {
+	s := &Slot{dir: d, name: name}
+	return s, s.Write(record)
+}
+
+// OpenSlot opens a slot file and returns its record.
+func (d *Dir) OpenSlot(name string) (*Slot, []byte, error) {
+	data, err := d.ReadFile(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	s := &Slot{dir: d, name: name, half: len(data) / 2}
+	var record []byte
+	for position := range 2 {
+		generation, candidate := decodeHalf(data[position*s.half:][:s.half])
+		if generation > s.generation && generation%2 == uint64(position) {
+			s.generation, record = generation, candidate
+		}
+	}
+	if s.generation == 0 || len(data)%(2*slotBlock) != 0 {
+		return nil, nil, fmt.Errorf("%s is %w", d.Path(name), ErrDamaged)
+	}
+	s.file, err = d.Open(name, os.O_WRONLY)
+	return s, record, err
+}
+
+// Write replaces the record, durably.
+func (s *Slot) Write(record []byte) error {
+	next := s.generation + 1
+	encoded := encodeHalf(next, record)
+	var err error
+	if s.file == nil || len(encoded) > s.half || s.half > 64*max(len(encoded), slotBlock) {
+		err = s.resize(next, encoded)
+	} else if err = s.dir.disk.WriteAt(s.file, encoded, int64(next%2)*int64(s.half)); err == nil {
+		err = s.dir.disk.Sync(s.file, true)
+	}
+	if err == nil {
+		s.generation = next
+	}
+	return err
+}
+
+func (s *Slot) resize(generation uint64, encoded []byte) (err error) {
+	_ = s.Close()
+	s.file, s.half = nil, (len(encoded)/slotBlock+1)*slotBlock
+	data := make([]byte, 2*s.half)
+	copy(data[int(generation%2)*s.half:], encoded)
+	if err := s.dir.WriteFile(s.name, data); err != nil {
+		return err
+	}
+	s.file, err = s.dir.Open(s.name, os.O_WRONLY)
+	return err
+}
+
+// Close releases the file.
+func (s *Slot) Close() error {
+	if err := s.file.Close(); !errors.Is(err, fs.ErrInvalid) {
+		return err
+	}
+	return nil
+}
+
+func encodeHalf(generation uint64, record []byte) []byte {
+	half := append(make([]byte, 0, slotHeader+len(record)), slotMagic+"0000"...)
+	half = binary.BigEndian.AppendUint64(half, generation)
+	half = append(binary.BigEndian.AppendUint32(half, uint32(len(record))), record...)
+	binary.BigEndian.PutUint32(half[len(slotMagic):], crc32.ChecksumIEEE(half[len(slotMagic)+4:]))
+	return half
+}
+
+// decodeHalf returns generation 0 for a half that is torn or was never written.
+func decodeHalf(half []byte) (generation uint64, record []byte) {
+	if len(half) < slotHeader {
+		return 0, nil
+	}
+	generation = binary.BigEndian.Uint64(half[slotHeader-12:])
+	end := int64(slotHeader) + int64(binary.BigEndian.Uint32(half[slotHeader-4:]))
+	if end > int64(len(half)) || !bytes.Equal(encodeHalf(generation, half[slotHeader:end]), half[:end]) {
+		return 0, nil
+	}
+	return generation, half[slotHeader:end]
+}

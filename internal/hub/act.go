@@ -1,0 +1,42 @@
+package hub
+
+import (
+	"postern/internal/hub/audit"
+	"postern/internal/hub/store"
+	"postern/internal/localapi"
+	"postern/internal/names"
+	"postern/internal/wire"
+)
+
+// Caller is the operator behind an admin call.
+type Caller = localapi.Caller
+
+type none = localapi.None
+
+// act is one command of an operator's: the audit row that it will leave.
+type act struct{ audit.Row }
+
+// record writes the act's row, in the transaction that does the act.
+func (a act) record(tx store.Tx) error { return audit.Append(tx, a.Row) }
+
+// perform runs a command that concerns the given secrets. If the command
+// fails, the refusal is audited.
+func (h *Hub) perform(caller Caller, action string, secrets []string, command func(act) error) error {
+	a := act{audit.Row{Actor: caller.Name, Action: action}}
+	for _, name := range secrets {
+		// A malformed name may be a mistyped value, so it leaves no row.
+		if err := names.CheckSecret(name); err != nil {
+			return err
+		}
+		a.Secrets = append(a.Secrets, audit.Secret{Name: name})
+	}
+	err := command(a)
+	if err == nil {
+		return nil
+	}
+	a.Refused = wire.Printable(err.Error())
+	if failed := h.db.Update(a.record); failed != nil {
+		h.log.Error("cannot audit a refusal", "action", action, "error", failed)
+	}
+	return err
+}

@@ -1,0 +1,139 @@
+// Package api is the hub's admin API: its calls and their JSON. The listings
+// of `postern --json` are these types.
+package api
+
+import (
+	"encoding/json"
+	"time"
+
+	"postern/internal/hub/audit"
+	"postern/internal/hub/vault"
+	"postern/internal/localapi"
+	"postern/internal/secret"
+	"postern/internal/wire"
+)
+
+type none = localapi.None
+
+// The calls on the vault and its audit log.
+const (
+	Init     localapi.Call[Plain, Plain]            = "init"
+	Unlock   localapi.Call[Plain, none]             = "unlock"
+	Lock     localapi.Call[none, none]              = "lock"
+	State    localapi.Call[none, vault.State]       = "state"
+	Reload   localapi.Call[none, none]              = "reload"
+	Set      localapi.Call[SetRequest, Edited]      = "set"
+	Get      localapi.Call[Ref, Plain]              = "get"
+	List     localapi.Call[string, []vault.Version] = "ls"
+	History  localapi.Call[string, []vault.Version] = "history"
+	Remove   localapi.Call[RemoveRequest, Edited]   = "rm"
+	Rollback localapi.Call[Ref, Edited]             = "rollback"
+	Wait     localapi.Stream[WaitRequest, []Use]    = "wait"
+	Who      localapi.Call[string, Whereabouts]     = "who"
+
+	Audit       localapi.Stream[AuditRequest, []audit.Entry] = "audit"
+	VerifyAudit localapi.Call[wire.Digest, audit.Head]       = "audit/verify"
+)
+
+// Plain is a secret on the admin socket, the one place where it is marshalled.
+// In JSON it is base64.
+type Plain struct{ secret.Value }
+
+// MarshalJSON exposes the value.
+func (p Plain) MarshalJSON() ([]byte, error) { return json.Marshal(p.Expose()) }
+
+// UnmarshalJSON undoes MarshalJSON.
+func (p *Plain) UnmarshalJSON(data []byte) error {
+	var value []byte
+	err := json.Unmarshal(data, &value)
+	p.Value = secret.New(value)
+	return err
+}
+
+// Values is secrets by name.
+type Values map[string]Plain
+
+// Clear clears every value.
+func (v Values) Clear() {
+	for _, value := range v {
+		value.Clear()
+	}
+}
+
+// SetRequest stores values as one revision.
+type SetRequest struct {
+	Values     `json:"values"`
+	AllowEmpty bool `json:"allow_empty,omitempty"`
+	// DryRun only says what would change.
+	DryRun bool `json:"dry_run,omitempty"`
+}
+
+// Ref is a secret's version. Version 0 is the current one for Get, and the
+// one before it for Rollback.
+type Ref struct {
+	Name    string `json:"name"`
+	Version uint64 `json:"version,omitempty"`
+}
+
+// RemoveRequest removes names as one revision.
+type RemoveRequest struct {
+	Names []string `json:"names"`
+	// Force removes a name that is in use.
+	Force bool `json:"force,omitempty"`
+}
+
+// Effect is what an edit does to one name.
+type Effect string
+
+// The effects.
+const (
+	Created   Effect = "created"
+	Changed   Effect = "changed"
+	Unchanged Effect = "unchanged"
+	Removed   Effect = "removed"
+)
+
+// Edited is the result of an edit.
+type Edited struct {
+	Revision uint64       `json:"revision"`
+	Secrets  []EditedName `json:"secrets"`
+	// Targets is what a dry run would rewrite.
+	Targets []Use `json:"targets,omitempty"`
+}
+
+// EditedName is one name in an edit.
+type EditedName struct {
+	Name    string `json:"name"`
+	Version uint64 `json:"version"`
+	Effect  Effect `json:"effect"`
+}
+
+// WaitRequest follows the targets that use Names until each has dealt with Revision.
+type WaitRequest struct {
+	Names    []string      `json:"names"`
+	Revision uint64        `json:"revision"`
+	Timeout  time.Duration `json:"timeout_ns"`
+}
+
+// Use is a target that uses a secret.
+type Use struct {
+	Node string `json:"node"`
+	Target
+	// Version is the version of the secret that the node was last offered, in Who.
+	Version uint64 `json:"version,omitempty"`
+}
+
+// Whereabouts is where a secret is.
+type Whereabouts struct {
+	Name    string `json:"name"`
+	Version uint64 `json:"version"`
+	Targets []Use  `json:"targets"`
+}
+
+// AuditRequest picks the newest Limit rows that match, or all if Limit is 0.
+type AuditRequest struct {
+	Limit  int       `json:"limit,omitempty"`
+	Prefix string    `json:"prefix,omitempty"`
+	Node   string    `json:"node,omitempty"`
+	Since  time.Time `json:"since,omitzero"`
+}

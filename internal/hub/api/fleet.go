@@ -1,0 +1,111 @@
+package api
+
+import (
+	"time"
+
+	"postern/internal/hub/vault"
+	"postern/internal/localapi"
+	"postern/internal/names"
+	"postern/internal/wire"
+)
+
+// The calls on the fleet.
+const (
+	GetStatus localapi.Call[none, Status]           = "status"
+	Invite    localapi.Call[InviteRequest, Invited] = "invite"
+	ListNodes localapi.Call[none, []Node]           = "node/ls"
+	ShowNode  localapi.Call[string, NodeDetail]     = "node/show"
+	Grant     localapi.Call[Amendment, Node]        = "node/grant"
+	Label     localapi.Call[Amendment, Node]        = "node/label"
+	Endpoint  localapi.Call[EndpointRequest, Node]  = "node/endpoint"
+	ResetMark localapi.Call[string, Node]           = "node/reset-mark"
+	Revoke    localapi.Call[string, NodeDetail]     = "node/revoke"
+	Retry     localapi.Call[[]string, []Use]        = "retry"
+)
+
+// Status is the whole fleet.
+type Status struct {
+	Vault    vault.State `json:"vault"`
+	Revision uint64      `json:"revision"`
+	Nodes    []Node      `json:"nodes"`
+}
+
+// Link is whether the hub hears from a node.
+type Link string
+
+// The states of a link.
+const (
+	Online  Link = "online"
+	Offline Link = "offline"
+	Revoked Link = "revoked"
+)
+
+// Node is a node's record and its last report.
+type Node struct {
+	Name       string            `json:"name"`
+	ID         wire.NodeID       `json:"id"`
+	Mode       string            `json:"mode"`
+	Endpoint   string            `json:"endpoint,omitempty"`
+	Labels     map[string]string `json:"labels"`
+	Grants     []string          `json:"grants"`
+	State      Link              `json:"state"`
+	Reason     string            `json:"reason,omitempty"`
+	Enrolled   time.Time         `json:"enrolled"`
+	LastSeen   time.Time         `json:"last_seen,omitzero"`
+	LastPolled time.Time         `json:"last_polled,omitzero"`
+	Host       wire.Host         `json:"host,omitzero"`
+	Targets    []Target          `json:"targets"`
+}
+
+// Behind is a target whose node has not taken the latest values. Only the hub
+// can know this state.
+const Behind wire.TargetState = "behind"
+
+// Target is one target as the hub sees it.
+type Target struct {
+	Name      string           `json:"target"`
+	Selectors []names.Selector `json:"secrets"`
+	State     wire.TargetState `json:"state"`
+	Reason    string           `json:"reason,omitempty"`
+	// Revision is the vault's revision when the node was last offered values.
+	Revision uint64 `json:"revision"`
+}
+
+// Good reports whether the target needs nobody's attention.
+func (t Target) Good() bool { return t.State == wire.Current || t.State == wire.WouldChange }
+
+// NodeDetail adds every secret that the node was ever sent.
+type NodeDetail struct {
+	Node
+	Received []string `json:"received"`
+}
+
+// InviteRequest fixes a new node's name, labels and grants.
+type InviteRequest struct {
+	Name    string        `json:"name"`
+	Labels  []string      `json:"labels,omitempty"`
+	Grants  []string      `json:"grants,omitempty"`
+	Life    time.Duration `json:"life_ns"`
+	Replace bool          `json:"replace,omitempty"`
+}
+
+// Invited is an invite's token, shown once.
+type Invited struct {
+	Token   string    `json:"token"`
+	URL     string    `json:"url"`
+	Grants  []string  `json:"grants"`
+	Expires time.Time `json:"expires"`
+}
+
+// Amendment adds grants or labels to a node, or removes them.
+type Amendment struct {
+	Node   string   `json:"node"`
+	Words  []string `json:"words"`
+	Remove bool     `json:"remove,omitempty"`
+}
+
+// EndpointRequest says where to poll a node. An empty URL means that it dials.
+type EndpointRequest struct {
+	Node string `json:"node"`
+	URL  string `json:"url"`
+}

@@ -1,0 +1,81 @@
+package hub
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"postern/internal/hub/api"
+	"postern/internal/hub/audit"
+	"postern/internal/hub/store"
+	"postern/internal/names"
+	"postern/internal/wire"
+)
+
+// auditPage is how many rows one read transaction looks at. A long one would
+// keep the database from growing.
+const auditPage = 1000
+
+// Audit emits matching rows, oldest first.
+func (h *Hub) Audit(ctx context.Context, _ Caller, request api.AuditRequest, emit func([]audit.Entry) error) error {
+	prefix := strings.TrimSuffix(request.Prefix, "/")
+	matches := func(e audit.Entry) bool {
+		return (request.Node == "" || e.Node == request.Node) && !e.Time.Before(request.Since) &&
+			(prefix == "" || slices.ContainsFunc(e.Secrets, func(s audit.Secret) bool { return names.Under(s.Name, prefix) }))
+	}
+	var last uint64
+	if err := h.db.View(func(tx store.Tx) error { last = audit.Last(tx); return nil }); err != nil {
+		return err
+	}
+	if request.Limit <= 0 {
+		for first := uint64(1); first <= last && ctx.Err() == nil; first += auditPage {
+			page, err := h.auditRows(first, min(first+auditPage-1, last), matches)
+			if err == nil {
+				err = emit(page)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return ctx.Err()
+	}
+	var newest []audit.Entry
+	for size := uint64(min(request.Limit, auditPage)); last > 0 && len(newest) < request.Limit && ctx.Err() == nil; size = auditPage {
+		first := last - min(size, last) + 1
+		page, err := h.auditRows(first, last, matches)
+		if err != nil {
+			return err
+		}
+		slices.Reverse(page)
+		newest, last = append(newest, page...), first-1
+	}
+	newest = newest[:min(len(newest), request.Limit)]
+	slices.Reverse(newest)
+	return emit(append([]audit.Entry{}, newest...))
+}
+
+func (h *Hub) auditRows(first, last uint64, matches func(audit.Entry) bool) ([]audit.Entry, error) {
+	rows := []audit.Entry{}
+	err := h.db.View(func(tx store.Tx) error {
+		for seq := first; seq <= last; seq++ {
+			entry, err := audit.Get(tx, seq)
+			if err != nil {
+				return err
+			}
+			if matches(entry) {
+				rows = append(rows, entry)
+			}
+		}
+		return nil
+	})
+	return rows, err
+}
+
+// VerifyAudit checks the whole chain, and that it holds earlier unless that is zero.
+func (h *Hub) VerifyAudit(_ Caller, earlier wire.Digest) (head audit.Head, err error) {
+	err = h.db.View(func(tx store.Tx) error {
+		head, err = audit.Verify(tx, earlier)
+		return err
+	})
+	return head, err
+}

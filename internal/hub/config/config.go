@@ -1,0 +1,74 @@
+// Package config reads hub.toml.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"path/filepath"
+
+	"postern/internal/link"
+	"postern/internal/tomlfile"
+	"postern/internal/wire"
+)
+
+// Where the hub looks unless told otherwise.
+const (
+	DefaultPath   = "/etc/postern/hub.toml"
+	DefaultSocket = "/run/postern/admin.sock"
+)
+
+// Hub is hub.toml. docs/configuration.md describes each key.
+type Hub struct {
+	URL         string     `toml:"url"`
+	Listen      string     `toml:"listen"`
+	StateDir    string     `toml:"state_dir"`
+	AdminSocket string     `toml:"admin_socket"`
+	LogLevel    slog.Level `toml:"log_level"`
+
+	// Path is the file that this was read from.
+	Path string `toml:"-"`
+}
+
+// Load reads and checks a config. Only the default file may be absent.
+func Load(path string) (*Hub, error) {
+	c := &Hub{Path: path, Listen: ":7640", StateDir: "/var/lib/postern", AdminSocket: DefaultSocket}
+	file, err := tomlfile.Load(path, c)
+	if errors.Is(err, fs.ErrNotExist) && path == DefaultPath {
+		return c, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	var urlErr error
+	if c.URL != "" {
+		c.URL, urlErr = wire.ParseURL(c.URL)
+	}
+	_, listenErr := link.ParseListen(c.Listen)
+	return c, errors.Join(
+		file.At(urlErr, "url"),
+		file.At(listenErr, "listen"),
+		file.At(c.resolve(&c.StateDir), "state_dir"),
+		file.At(c.resolve(&c.AdminSocket), "admin_socket"),
+	)
+}
+
+// resolve makes a path absolute. A relative one starts at the config's folder.
+func (c *Hub) resolve(path *string) (err error) {
+	if *path == "" {
+		return errors.New("the path is empty")
+	}
+	if !filepath.IsAbs(*path) {
+		*path, err = filepath.Abs(filepath.Join(filepath.Dir(c.Path), *path))
+	}
+	return err
+}
+
+// CanReplace says why c needs a restart to take the place of running.
+func (c *Hub) CanReplace(running *Hub) error {
+	if c.Listen != running.Listen || c.StateDir != running.StateDir || c.AdminSocket != running.AdminSocket {
+		return fmt.Errorf("%s: a change of listen, state_dir or admin_socket needs a restart", c.Path)
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+// Package daemon is `postern serve`: it joins a Hub to its state directory,
+// its sockets and its config file.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"postern/internal/durable"
+	"postern/internal/hub"
+	"postern/internal/hub/config"
+	"postern/internal/hub/poller"
+	"postern/internal/hub/port"
+	"postern/internal/link"
+	"postern/internal/localapi"
+	"postern/internal/service"
+)
+
+type daemon struct {
+	hub   *hub.Hub
+	log   *slog.Logger
+	level slog.LevelVar
+
+	reloading sync.Mutex
+	config    *config.Hub
+}
+
+// Run serves until ctx ends or a signal says to stop.
+func Run(ctx context.Context, cfg *config.Hub) (err error) {
+	d := &daemon{config: cfg}
+	d.level.Set(cfg.LogLevel)
+	d.log = service.NewLogger(&d.level)
+
+	dir, err := durable.OpenState(durable.OS{}, cfg.StateDir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := dir.Lock(); err != nil {
+		return err
+	}
+	certificate, err := link.EnsureCertificate(dir)
+	if err != nil {
+		return err
+	}
+	if d.hub, err = hub.Open(dir, cfg, link.Pin(certificate), d.log); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, d.hub.Close()) }()
+
+	sockets, err := service.InheritSockets()
+	if err != nil {
+		return err
+	}
+	nodes, err := sockets.TCP(ctx, cfg.Listen)
+	if err != nil {
+		return err
+	}
+	defer nodes.Close()
+	admin := sockets["unix"]
+	if admin == nil {
+		if admin, err = localapi.Listen(ctx, cfg.AdminSocket); err != nil {
+			return err
+		}
+	}
+
+	d.log.Info("serving", "listen", nodes.Addr().String(), "admin_socket", cfg.AdminSocket, "state", d.hub.Summary())
+	return service.Daemon{
+		Log: d.log, Reload: d.reload, Status: d.hub.Summary, Changed: d.hub.Changed,
+		Tasks: []func(context.Context) error{
+			d.hub.Run,
+			func(ctx context.Context) error { return port.Serve(ctx, nodes, certificate, d.hub, d.log) },
+			func(ctx context.Context) error { return poller.Run(ctx, d.hub, d.log) },
+			func(ctx context.Context) error { return localapi.Serve(ctx, admin, d.routes()) },
+		},
+	}.Run(ctx)
+}
+
+func (d *daemon) reload() error {
+	d.reloading.Lock()
+	defer d.reloading.Unlock()
+	cfg, err := config.Load(d.config.Path)
+	if err != nil {
+		return err
+	}
+	if err := cfg.CanReplace(d.config); err != nil {
+		return err
+	}
+	if err := d.hub.Configure(cfg); err != nil {
+		return err
+	}
+	d.config = cfg
+	d.level.Set(cfg.LogLevel)
+	d.log.Info("reloaded the config")
+	return nil
+}

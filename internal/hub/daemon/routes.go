@@ -1,0 +1,44 @@
+package daemon
+
+import (
+	"net/http"
+
+	"postern/internal/hub/api"
+	"postern/internal/localapi"
+)
+
+// routes is the whole admin API.
+func (d *daemon) routes() http.Handler {
+	mux, h := http.NewServeMux(), d.hub
+
+	localapi.Handle(mux, api.Init, h.Init)
+	localapi.Handle(mux, api.Unlock, h.Unlock)
+	localapi.Handle(mux, api.Lock, h.Lock)
+	localapi.Handle(mux, api.State, h.State)
+	localapi.Handle(mux, api.Reload, func(localapi.Caller, localapi.None) (localapi.None, error) {
+		return localapi.None{}, d.reload()
+	})
+
+	localapi.Handle(mux, api.Set, h.Set)
+	localapi.Handle(mux, api.Get, h.Get)
+	localapi.Handle(mux, api.List, h.List)
+	localapi.Handle(mux, api.History, h.History)
+	localapi.Handle(mux, api.Remove, h.Remove)
+	localapi.Handle(mux, api.Rollback, h.Rollback)
+	localapi.Handle(mux, api.Who, h.Who)
+	localapi.HandleStream(mux, api.Wait, h.Wait)
+	localapi.HandleStream(mux, api.Audit, h.Audit)
+	localapi.Handle(mux, api.VerifyAudit, h.VerifyAudit)
+
+	localapi.Handle(mux, api.GetStatus, h.Status)
+	localapi.Handle(mux, api.Invite, h.Invite)
+	localapi.Handle(mux, api.ListNodes, h.ListNodes)
+	localapi.Handle(mux, api.ShowNode, h.ShowNode)
+	localapi.Handle(mux, api.Grant, h.Grant)
+	localapi.Handle(mux, api.Label, h.Label)
+	localapi.Handle(mux, api.Endpoint, h.Endpoint)
+	localapi.Handle(mux, api.ResetMark, h.ResetMark)
+	localapi.Handle(mux, api.Revoke, h.Revoke)
+	localapi.Handle(mux, api.Retry, h.Retry)
+	return mux
+}

@@ -1,0 +1,151 @@
+package hub
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"postern/internal/hub/api"
+	"postern/internal/hub/audit"
+	"postern/internal/hub/registry"
+	"postern/internal/hub/vault"
+	"postern/internal/names"
+	"postern/internal/wire"
+)
+
+// Invite makes a token for one new node. It voids an earlier one for that name.
+func (h *Hub) Invite(caller Caller, request api.InviteRequest) (invited api.Invited, err error) {
+	err = h.perform(caller, "invite", nil, func(a act) error {
+		cfg := h.config.Load()
+		if cfg.URL == "" {
+			return fmt.Errorf(`nodes need the hub's address: put url = "https://HOST:PORT" in %s and run `+"`postern reload`", cfg.Path)
+		}
+		return h.vault.With(func(keys *vault.Keys) error {
+			token := wire.Token{
+				Hub: wire.HubPins{URL: cfg.URL, Certificate: h.certificate, Transport: h.registry.Transport.Public(), Approval: keys.Approval.Public()},
+				Key: wire.NewSigningKey(),
+			}
+			_, err := h.registry.Apply(func() (registry.Change, error) {
+				invite, err := h.newInvite(keys, request)
+				if err != nil {
+					return registry.Change{}, err
+				}
+				invite.ID = wire.InviteID(token.Key.Public())
+				invite.Authenticate(keys)
+				invited = api.Invited{Token: token.Encode(), URL: cfg.URL, Grants: append([]string{}, invite.Grants...), Expires: invite.Expires}
+				a.Node, a.Detail = invite.Name, describeRole(invite.Role)
+				return registry.Change{Invite: invite, Spent: h.registry.InviteFor(invite.Name), Record: a.record}, nil
+			})
+			return err
+		})
+	})
+	return invited, err
+}
+
+func (h *Hub) newInvite(keys *vault.Keys, request api.InviteRequest) (*registry.Invite, error) {
+	if err := names.CheckShort(request.Name); err != nil {
+		return nil, fmt.Errorf("node name %w", err)
+	}
+	if request.Life <= 0 {
+		return nil, errors.New("an invite's life must be longer than zero")
+	}
+	invite := &registry.Invite{Role: registry.Role{Name: request.Name}, Expires: now().Add(request.Life)}
+	switch old := h.registry.Named(request.Name); {
+	case request.Replace && old == nil:
+		return nil, fmt.Errorf("there is no node %q to replace", request.Name)
+	case request.Replace:
+		// A record that was tampered with passes nothing on.
+		if invite.Replaces = old.ID; old.Verify(keys) == nil {
+			invite.Role = old.Role
+		}
+	case old != nil && old.Active():
+		return nil, fmt.Errorf("the name %q is taken: pass --replace to give it to a new machine", request.Name)
+	}
+	return invite, errors.Join(amendGrants(&invite.Role, request.Grants, false), amendLabels(&invite.Role, request.Labels, false))
+}
+
+func describeRole(role registry.Role) string {
+	return fmt.Sprintf("grants [%s], labels [%s]", strings.Join(role.Grants, " "), strings.Join(role.LabelList(), " "))
+}
+
+// DeclinedError is why an enrolment failed, in words for whoever sent it.
+type DeclinedError string
+
+func (e DeclinedError) Error() string { return string(e) }
+
+const (
+	errNoInvite = DeclinedError("the token was already used, or a newer one replaced it: make a new one with `postern invite`")
+	errExpired  = DeclinedError("the token has expired: make a new one with `postern invite`")
+)
+
+// Enroll spends an invite on a node's keys, and returns the signed answer.
+// The same keys may ask again, since an answer can be lost.
+func (h *Hub) Enroll(request []byte) (answer []byte, err error) {
+	enrollment, err := wire.OpenEnrollment(request)
+	if err != nil {
+		return nil, IgnoredError{err}
+	}
+	inviteID := wire.InviteID(enrollment.Invite)
+	// A stranger learns nothing, not even whether the hub is locked, and writes no row.
+	again := h.registry.Node(wire.IDOf(enrollment.Keys.Signing))
+	if h.registry.Invite(inviteID) == nil && (again == nil || again.Invite != inviteID) {
+		return nil, errNoInvite
+	}
+	err = h.vault.With(func(keys *vault.Keys) error {
+		var node *registry.Node
+		change, err := h.registry.Apply(func() (change registry.Change, err error) {
+			node, change, err = h.decideEnrollment(keys, inviteID, enrollment)
+			return change, err
+		})
+		if err != nil {
+			return err
+		}
+		if node == nil {
+			return errExpired
+		}
+		h.nodesChanged(change.Nodes)
+		h.log.Info("enrolled", "node", node.Name)
+		answer, err = wire.Enrolled{Name: node.Name, Sealing: keys.Sealing.Recipient()}.Sign(keys.Approval, request)
+		return err
+	})
+	if errors.Is(err, vault.ErrLocked) {
+		return nil, DeclinedError("the hub is locked: run `postern unlock` there, and enrol again with the same token")
+	}
+	return answer, err
+}
+
+// decideEnrollment returns no node for an invite that has expired, which it drops.
+func (h *Hub) decideEnrollment(keys *vault.Keys, inviteID wire.Digest, e wire.Enrollment) (*registry.Node, registry.Change, error) {
+	node := &registry.Node{ID: wire.IDOf(e.Keys.Signing), Keys: e.Keys, Invite: inviteID, Enrolled: now(), Endpoint: e.Endpoint}
+	if known := h.registry.Node(node.ID); known != nil {
+		if known.Invite != inviteID || known.Keys != e.Keys || !known.Active() {
+			return nil, registry.Change{}, errNoInvite
+		}
+		return known, registry.Change{}, nil
+	}
+	invite := h.registry.Invite(inviteID)
+	if invite == nil || !invite.Authentic(keys) {
+		return nil, registry.Change{}, errNoInvite
+	}
+	node.Role = invite.Role
+	node.Authenticate(keys)
+	a := act{audit.Row{Actor: nodeActor(node), Action: "enroll", Node: node.Name, Detail: fmt.Sprintf("id %s, %s", node.ID, describeRole(node.Role))}}
+	change := registry.Change{Spent: invite}
+	if time.Now().After(invite.Expires) {
+		a.Refused = "the token has expired"
+		change.Record = a.record
+		return nil, change, nil
+	}
+	if old := h.registry.Named(node.Name); old != nil && old.Active() {
+		if old.ID != invite.Replaces {
+			return nil, registry.Change{}, DeclinedError(fmt.Sprintf("the name %q has been taken since the token was made", node.Name))
+		}
+		revoked := *old
+		revoked.Revoked = now()
+		change.Nodes, a.Detail = []*registry.Node{&revoked}, a.Detail+", revokes "+string(old.ID)
+	}
+	change.Nodes, change.Record = slices.Concat(change.Nodes, []*registry.Node{node}), a.record
+	return node, change, nil
+}

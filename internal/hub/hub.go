@@ -1,0 +1,101 @@
+// Package hub decides what each node gets. Start at Process, which turns a
+// beat into a reply for both transports, and at edit, which turns an
+// operator's change into wake signals for the nodes that it concerns.
+//
+// Locks are taken in this order: a session's receiving, the vault's keys, the
+// registry's changes, the database's writer, Hub.mu. So nothing waits for the
+// database while it holds Hub.mu.
+package hub
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"postern/internal/backoff"
+	"postern/internal/durable"
+	"postern/internal/hub/config"
+	"postern/internal/hub/registry"
+	"postern/internal/hub/store"
+	"postern/internal/hub/vault"
+	"postern/internal/names"
+	"postern/internal/wire"
+)
+
+// Hub is safe for concurrent use.
+type Hub struct {
+	// Changed is raised when the vault is locked or unlocked.
+	Changed backoff.Signal
+
+	log         *slog.Logger
+	db          *store.DB
+	vault       *vault.Vault
+	registry    *registry.Registry
+	certificate wire.Digest
+	config      atomic.Pointer[config.Hub]
+
+	mu        sync.Mutex
+	revision  uint64 // of the vault, as the watches have it
+	sessions  map[wire.NodeID]*session
+	watches   map[names.Selector]*watch
+	followers map[*follower]struct{}
+	attend    func(*Listener)
+}
+
+// Open loads the hub's state, locked. The caller holds the directory's lock.
+// certificate is the pin of the port that nodes dial.
+func Open(dir *durable.Dir, cfg *config.Hub, certificate wire.Digest, log *slog.Logger) (*Hub, error) {
+	db, err := store.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	h := &Hub{
+		Changed: backoff.NewSignal(), log: log, db: db, certificate: certificate,
+		sessions:  map[wire.NodeID]*session{},
+		watches:   map[names.Selector]*watch{},
+		followers: map[*follower]struct{}{},
+	}
+	h.vault, err = vault.Open(db)
+	if err == nil {
+		h.registry, err = registry.Open(dir, db, log)
+	}
+	if err == nil {
+		err = db.View(h.loadSessions)
+	}
+	if err == nil {
+		err = h.Configure(cfg)
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return h, nil
+}
+
+// Configure puts a config in force. The vault stays as it is.
+func (h *Hub) Configure(cfg *config.Hub) error {
+	h.config.Store(cfg)
+	return nil
+}
+
+// Run does the hub's own periodic work until ctx ends.
+func (h *Hub) Run(ctx context.Context) error {
+	for backoff.Sleep(ctx, wire.MaxSkew, nil) {
+		if err := h.saveMarks(); err != nil {
+			h.log.Error("cannot save the replay marks", "error", err)
+		}
+	}
+	return nil
+}
+
+// Close saves what was kept lazily, and forgets the keys.
+func (h *Hub) Close() error {
+	h.vault.Lock()
+	h.registry.Flush()
+	return errors.Join(h.saveMarks(), h.db.Close())
+}
+
+// now is the time as records and listings carry it.
+func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }

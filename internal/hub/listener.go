@@ -1,0 +1,89 @@
+package hub
+
+import (
+	"errors"
+	"time"
+
+	"postern/internal/backoff"
+	"postern/internal/hub/audit"
+	"postern/internal/hub/registry"
+	"postern/internal/hub/vault"
+	"postern/internal/wire"
+)
+
+// Listener is one poller's hold on one listening node.
+type Listener struct {
+	// Wake is the signal that would release the node's beat, if it dialled.
+	Wake backoff.Signal
+
+	hub      *Hub
+	session  *session
+	sequence wire.Sequence
+}
+
+// Attend calls start, which must not block, for each node that needs a poller, now and later.
+func (h *Hub) Attend(start func(*Listener)) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.attend = start
+	for _, s := range h.sessions {
+		h.startPolling(s)
+	}
+}
+
+func needsPoller(node *registry.Node) bool { return node.Endpoint != "" && !node.Notified }
+
+// startPolling needs h.mu.
+func (h *Hub) startPolling(s *session) {
+	if h.attend != nil && s.poll == nil && needsPoller(h.registry.Node(s.id)) {
+		s.poll = backoff.NewSignal()
+		h.attend(&Listener{Wake: s.poll, hub: h, session: s})
+	}
+}
+
+// Node returns the node's present record, or nil when the poller must stop.
+func (l *Listener) Node() *registry.Node {
+	l.hub.mu.Lock()
+	defer l.hub.mu.Unlock()
+	node := l.hub.registry.Node(l.session.id)
+	if !needsPoller(node) {
+		l.session.poll = nil
+		return nil
+	}
+	return node
+}
+
+// Sign claims a request to the node with the transport key.
+func (l *Listener) Sign(route wire.Route, body []byte) wire.Claim {
+	return wire.Sign(l.hub.registry.Transport, route, l.session.id, l.sequence.Next(time.Now()), body)
+}
+
+// Polled records how a round went. A node that does not answer is not failed, only unheard.
+func (l *Listener) Polled(failure error) (everSeen bool) {
+	l.hub.mu.Lock()
+	defer l.hub.mu.Unlock()
+	s := l.session
+	if s.lastPolled = time.Now(); failure != nil {
+		s.fault = wire.Printable("cannot poll it: " + failure.Error())
+		l.hub.announce(s)
+	}
+	return !s.lastSeen.IsZero()
+}
+
+// Notice returns a revoked node's signed notice, or nil while the hub is locked.
+func (l *Listener) Notice(node *registry.Node) ([]byte, error) {
+	answer, err := l.hub.revocation(node)
+	if errors.Is(err, vault.ErrLocked) {
+		return nil, nil
+	}
+	return answer.Body, err
+}
+
+// Notified records that the node has taken its notice.
+func (l *Listener) Notified() error {
+	_, err := l.hub.amend(act{audit.Row{Actor: "hub", Action: "notify"}}, l.session.id, func(node *registry.Node) (string, error) {
+		node.Notified = true
+		return "the node has deleted its identity", nil
+	})
+	return err
+}

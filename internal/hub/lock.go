@@ -1,0 +1,58 @@
+package hub
+
+import (
+	"fmt"
+	"unicode/utf8"
+
+	"postern/internal/hub/api"
+	"postern/internal/hub/vault"
+)
+
+const minPassphrase = 8
+
+// Init makes the vault and returns its recovery key.
+func (h *Hub) Init(caller Caller, passphrase api.Plain) (recovery api.Plain, err error) {
+	err = h.perform(caller, "init", nil, func(a act) error {
+		if utf8.RuneCount(passphrase.Expose()) < minPassphrase {
+			return fmt.Errorf("a passphrase needs at least %d characters", minPassphrase)
+		}
+		recovery.Value, err = h.vault.Init(passphrase.Value, a.record)
+		return err
+	})
+	h.lockChanged(err)
+	return recovery, err
+}
+
+// Unlock takes the passphrase or the recovery key, and delivers what is owed.
+func (h *Hub) Unlock(caller Caller, phrase api.Plain) (none, error) {
+	err := h.perform(caller, "unlock", nil, func(a act) error { return h.vault.Unlock(phrase.Value, a.record) })
+	h.lockChanged(err)
+	return none{}, err
+}
+
+// Lock forgets the master key, even if that cannot be audited.
+func (h *Hub) Lock(caller Caller, _ none) (none, error) {
+	return none{}, h.perform(caller, "lock", nil, func(a act) error {
+		h.vault.Lock()
+		h.lockChanged(nil)
+		if err := h.db.Update(a.record); err != nil {
+			return fmt.Errorf("the hub is locked, but the audit log lacks that: %w", err)
+		}
+		return nil
+	})
+}
+
+// State says whether the vault can be used.
+func (h *Hub) State(Caller, none) (vault.State, error) { return h.vault.State(), nil }
+
+func (h *Hub) lockChanged(failure error) {
+	if failure != nil {
+		return
+	}
+	state := h.vault.State()
+	h.log.Info("the vault is " + string(state))
+	h.Changed.Raise()
+	if state == vault.Unlocked {
+		h.wakeAll()
+	}
+}

@@ -1,0 +1,260 @@
+package hub
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"postern/internal/hub/api"
+	"postern/internal/hub/audit"
+	"postern/internal/hub/registry"
+	"postern/internal/hub/store"
+	"postern/internal/hub/vault"
+	"postern/internal/names"
+	"postern/internal/wire"
+)
+
+// named finds a node for an operator. It may be a revoked one.
+func (h *Hub) named(name string) (*registry.Node, error) {
+	if node := h.registry.Named(name); node != nil {
+		return node, nil
+	}
+	var known []string
+	for _, node := range h.registry.Nodes() {
+		known = append(known, node.Name)
+	}
+	return nil, suggest(fmt.Errorf("there is no node %q", name), name, known)
+}
+
+// amend commits a changed copy of a node's record.
+func (h *Hub) amend(a act, id wire.NodeID, change func(*registry.Node) (detail string, err error)) (*registry.Node, error) {
+	var node registry.Node
+	applied, err := h.registry.Apply(func() (_ registry.Change, err error) {
+		node = *h.registry.Node(id)
+		a.Node = node.Name
+		a.Detail, err = change(&node)
+		return registry.Change{Nodes: []*registry.Node{&node}, Record: a.record}, err
+	})
+	if err == nil {
+		h.nodesChanged(applied.Nodes)
+	}
+	return &node, err
+}
+
+// nodesChanged has the sessions follow their nodes' new records.
+func (h *Hub) nodesChanged(nodes []*registry.Node) {
+	for _, node := range nodes {
+		h.mu.Lock()
+		s := h.session(node.ID)
+		h.startPolling(s)
+		s.wake()
+		h.announce(s)
+		h.mu.Unlock()
+		if !node.Active() {
+			go h.forgetTargets(s)
+		}
+	}
+}
+
+// forgetTargets frees a revoked node's watches, once no beat of its is being recorded.
+func (h *Hub) forgetTargets(s *session) {
+	s.receiving.Lock()
+	defer s.receiving.Unlock()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.setTargets(s, nil)
+}
+
+// onNode runs an operator's command on the active node of that name.
+func (h *Hub) onNode(caller Caller, action, name string, command func(act, *registry.Node) (*registry.Node, error)) (view api.Node, err error) {
+	err = h.perform(caller, action, nil, func(a act) error {
+		node, err := h.named(name)
+		if err != nil {
+			return err
+		}
+		if a.Node = node.Name; !node.Active() {
+			return fmt.Errorf("node %q is revoked", name)
+		}
+		if node, err = command(a, node); err == nil {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			view = h.viewNode(node)
+		}
+		return err
+	})
+	return view, err
+}
+
+// Grant adds or removes grants.
+func (h *Hub) Grant(caller Caller, request api.Amendment) (api.Node, error) {
+	return h.amendRole(caller, "grant", request, amendGrants)
+}
+
+// Label adds or removes labels.
+func (h *Hub) Label(caller Caller, request api.Amendment) (api.Node, error) {
+	return h.amendRole(caller, "label", request, amendLabels)
+}
+
+func (h *Hub) amendRole(caller Caller, action string, request api.Amendment, change func(*registry.Role, []string, bool) error) (api.Node, error) {
+	return h.onNode(caller, action, request.Node, func(a act, node *registry.Node) (_ *registry.Node, err error) {
+		err = h.vault.With(func(keys *vault.Keys) error {
+			node, err = h.amend(a, node.ID, func(node *registry.Node) (string, error) {
+				err := errors.Join(node.Verify(keys), change(&node.Role, request.Words, request.Remove))
+				node.Authenticate(keys)
+				return describeRole(node.Role), err
+			})
+			return err
+		})
+		return node, err
+	})
+}
+
+func amendGrants(role *registry.Role, words []string, remove bool) error {
+	grants := slices.Clone(role.Grants)
+	for _, word := range words {
+		grant, err := names.ParsePrefix(word)
+		if err != nil {
+			return fmt.Errorf("grant %q: %w", word, err)
+		}
+		i := slices.Index(grants, grant)
+		switch {
+		case remove && i < 0:
+			return fmt.Errorf("%s has no grant %q; it has [%s]", role.Name, grant, strings.Join(grants, " "))
+		case remove:
+			grants = slices.Delete(grants, i, i+1)
+		case i < 0:
+			grants = append(grants, grant)
+		}
+	}
+	slices.Sort(grants)
+	role.Grants = grants
+	return nil
+}
+
+func amendLabels(role *registry.Role, words []string, remove bool) error {
+	labels := map[string]string{}
+	maps.Copy(labels, role.Labels)
+	for _, word := range words {
+		if remove {
+			key, _, _ := strings.Cut(word, "=")
+			if labels[key] == "" {
+				return fmt.Errorf("%s has no label %q", role.Name, key)
+			}
+			delete(labels, key)
+			continue
+		}
+		key, value, err := names.ParseLabel(word)
+		if err != nil {
+			return err
+		}
+		labels[key] = value
+	}
+	role.Labels = labels
+	return nil
+}
+
+// Endpoint says where a node listens, or that it dials.
+func (h *Hub) Endpoint(caller Caller, request api.EndpointRequest) (api.Node, error) {
+	return h.onNode(caller, "endpoint", request.Node, func(a act, node *registry.Node) (_ *registry.Node, err error) {
+		if request.URL != "" {
+			if request.URL, err = wire.ParseURL(request.URL); err != nil {
+				return nil, err
+			}
+		}
+		return h.moveNode(a.Actor, node, request.URL)
+	})
+}
+
+func (h *Hub) moveNode(actor string, node *registry.Node, endpoint string) (*registry.Node, error) {
+	return h.amend(act{audit.Row{Actor: actor, Action: "endpoint"}}, node.ID, func(node *registry.Node) (string, error) {
+		if node.Endpoint = endpoint; endpoint == "" {
+			return "dials", nil
+		}
+		return "listens at " + endpoint, nil
+	})
+}
+
+// Revoke cuts a node off at once, locked or not, and lists what it was ever sent.
+func (h *Hub) Revoke(caller Caller, name string) (api.NodeDetail, error) {
+	view, err := h.onNode(caller, "revoke", name, func(a act, node *registry.Node) (*registry.Node, error) {
+		return h.amend(a, node.ID, func(node *registry.Node) (string, error) {
+			node.Revoked = now()
+			return "id " + string(node.ID), nil
+		})
+	})
+	if err != nil {
+		return api.NodeDetail{}, err
+	}
+	received, err := h.received(view.ID)
+	return api.NodeDetail{Node: view, Received: received}, err
+}
+
+// ResetMark brings back to the present a mark that a clock step left in the future.
+func (h *Hub) ResetMark(caller Caller, name string) (api.Node, error) {
+	return h.onNode(caller, "reset-mark", name, func(a act, node *registry.Node) (*registry.Node, error) {
+		h.mu.Lock()
+		s := h.session(node.ID)
+		s.mark = min(s.mark, wire.Mark(wire.MillisOf(now())))
+		s.wake()
+		h.mu.Unlock()
+		return node, h.db.Update(func(tx store.Tx) error { return errors.Join(a.record(tx), h.saveMark(tx, s)) })
+	})
+}
+
+// Retry has failed and drifted targets applied now. Each word is NODE or
+// NODE/TARGET, and none means the whole fleet. A listening node is polled at once.
+func (h *Hub) Retry(caller Caller, words []string) ([]api.Use, error) {
+	retried := []api.Use{}
+	err := h.perform(caller, "retry", nil, func(a act) error {
+		chosen := map[*registry.Node][]string{}
+		for _, word := range words {
+			name, target, _ := strings.Cut(word, "/")
+			node, err := h.named(name)
+			if err != nil {
+				return err
+			}
+			chosen[node] = append(chosen[node], target)
+		}
+		if len(words) == 0 {
+			for _, node := range h.registry.Nodes() {
+				chosen[node] = []string{""}
+			}
+		}
+		a.Detail = wire.Printable(strings.Join(words, " "))
+		if err := h.vault.With(func(*vault.Keys) error { return h.db.Update(a.record) }); err != nil {
+			return err
+		}
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		for node, targets := range chosen {
+			uses, err := h.retry(node, targets)
+			if retried = append(retried, uses...); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	sortUses(retried)
+	return retried, err
+}
+
+// retry takes "" for all of a node's targets. It needs h.mu.
+func (h *Hub) retry(node *registry.Node, targets []string) (retried []api.Use, err error) {
+	s := h.session(node.ID)
+	for _, name := range targets {
+		if name != "" && s.target(name) == nil {
+			return nil, fmt.Errorf("node %q has no target %q", node.Name, name)
+		}
+	}
+	for _, t := range s.targets {
+		if (t.State == wire.Failed || t.State == wire.Drifted) && (slices.Contains(targets, "") || slices.Contains(targets, t.Name)) {
+			s.retry = wire.Retry{ID: rand.Text(), Targets: slices.Compact(slices.Sorted(slices.Values(append(s.retry.Targets, t.Name))))}
+			retried = append(retried, api.Use{Node: node.Name, Target: h.viewTarget(node, s, t)})
+		}
+	}
+	s.wake()
+	return retried, nil
+}

@@ -1,0 +1,195 @@
+// Package poller is the hub's side of listen mode: a goroutine for each
+// listening node, so that a dead one delays no other.
+package poller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"postern/internal/backoff"
+	"postern/internal/hub"
+	"postern/internal/hub/registry"
+	"postern/internal/link"
+	"postern/internal/wire"
+)
+
+const (
+	// requestTime is for one request and its answer, bodies aside.
+	requestTime = 5 * time.Second
+	// roundTime is how long a connection is used for new requests. The node closes it at 10 s.
+	roundTime = 3 * time.Second
+	// setupTime is how long after enrolling a node is expected to start at any moment.
+	setupTime = 30 * time.Minute
+)
+
+var (
+	afterFailure = backoff.Policy{First: 100 * time.Millisecond, Most: wire.PollEvery}
+	duringSetup  = backoff.Policy{First: 100 * time.Millisecond, Most: time.Second}
+	forNotice    = backoff.Policy{First: 250 * time.Millisecond, Most: time.Hour}
+)
+
+// Run polls every listening node until ctx ends.
+func Run(ctx context.Context, h *hub.Hub, log *slog.Logger) error {
+	var pollers sync.WaitGroup
+	h.Attend(func(l *hub.Listener) {
+		pollers.Go(func() { (&poller{l, h, log}).run(ctx) })
+	})
+	<-ctx.Done()
+	h.Attend(nil)
+	pollers.Wait()
+	return nil
+}
+
+type poller struct {
+	*hub.Listener
+	hub *hub.Hub
+	log *slog.Logger
+}
+
+func (p *poller) run(ctx context.Context) {
+	for failures := 0; ; {
+		p.Wake.Lower()
+		node := p.Node()
+		if node == nil {
+			return
+		}
+		again, err := p.visit(ctx, node)
+		if ctx.Err() != nil {
+			return
+		}
+		everSeen := p.Polled(err)
+		delay := wire.PollEvery
+		if err == nil {
+			if failures > 0 {
+				p.log.Info("the node answers again", "node", node.Name)
+			}
+			if failures = 0; again {
+				continue
+			}
+		} else {
+			if failures++; failures == 1 {
+				p.log.Warn("cannot poll, and will keep trying", "node", node.Name, "endpoint", node.Endpoint, "error", wire.Printable(err.Error()))
+			}
+			delay = retryPolicy(node, everSeen).After(failures)
+		}
+		if !backoff.Sleep(ctx, delay, p.Wake) {
+			return
+		}
+	}
+}
+
+func retryPolicy(node *registry.Node, everSeen bool) backoff.Policy {
+	switch {
+	case !node.Active():
+		return forNotice
+	case !everSeen && time.Since(node.Enrolled) < setupTime:
+		return duringSetup
+	}
+	return afterFailure
+}
+
+// visit is one connection. again says that there is more to do at once.
+func (p *poller) visit(ctx context.Context, node *registry.Node) (again bool, err error) {
+	var notice []byte
+	if !node.Active() {
+		if notice, err = p.Notice(node); notice == nil {
+			return false, err
+		}
+	}
+	conn, err := link.Dial(ctx, node.Endpoint, node.Keys.Certificate, link.HTTP1)
+	if err != nil {
+		return false, err
+	}
+	defer conn.Close()
+	if notice == nil {
+		return p.round(ctx, conn, node)
+	}
+	if err := p.act(ctx, conn, notice); err != nil {
+		return false, err
+	}
+	return true, p.Notified()
+}
+
+// round polls and acts until the node is idle.
+func (p *poller) round(ctx context.Context, conn *link.Conn, node *registry.Node) (again bool, err error) {
+	for started, held := time.Now(), false; time.Since(started) < roundTime; held = true {
+		answer, err := p.poll(ctx, conn, node, held)
+		switch {
+		case errors.Is(err, errWoken), answer.Revoked:
+			return true, nil
+		case err != nil:
+			return false, err
+		case answer.Body != nil:
+			if err := p.act(ctx, conn, answer.Body); err != nil {
+				return false, err
+			}
+		case !answer.Busy:
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+var errWoken = errors.New("there is new work for the node")
+
+// poll asks for a beat. A busy node holds every poll but a connection's first,
+// so such a poll is given up for a new connection when work comes.
+func (p *poller) poll(ctx context.Context, conn *link.Conn, node *registry.Node, held bool) (hub.Answer, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	deadline := time.AfterFunc(requestTime, func() { cancel(errors.New("it did not answer in time")) })
+	defer deadline.Stop()
+	answered := make(chan struct{})
+	var watcher sync.WaitGroup
+	if held {
+		watcher.Go(func() {
+			select {
+			case <-p.Wake:
+				cancel(errWoken)
+			case <-answered:
+			}
+		})
+	}
+	claim := p.Sign(wire.PollRoute, nil)
+	response, err := conn.Post(ctx, wire.PollRoute.Path, &claim, nil)
+	close(answered)
+	watcher.Wait()
+	if err == nil {
+		defer response.Body.Close()
+	}
+	if cause := context.Cause(ctx); cause != nil {
+		return hub.Answer{}, cause
+	}
+	if err != nil {
+		return hub.Answer{}, err
+	}
+	if response.StatusCode != http.StatusOK {
+		return hub.Answer{}, link.Refusal(response, time.Now())
+	}
+	if claim, err = wire.ParseClaim(response.Header); err != nil {
+		return hub.Answer{}, err
+	}
+	deadline.Reset(requestTime + wire.TransferTime(min(response.ContentLength, wire.MaxBeat)))
+	p.Wake.Lower() // Process sees all that has happened so far
+	return p.hub.Process(ctx, hub.Arrival{Claim: claim, Body: response.Body, Length: response.ContentLength, Polled: node.ID})
+}
+
+func (p *poller) act(ctx context.Context, conn *link.Conn, answer []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTime+wire.TransferTime(int64(len(answer))))
+	defer cancel()
+	claim := p.Sign(wire.ActRoute, answer)
+	response, err := conn.Post(ctx, wire.ActRoute.Path, &claim, answer)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusNoContent {
+		return fmt.Errorf("it did not take the reply: %w", link.Refusal(response, time.Now()))
+	}
+	return nil
+}

@@ -1,0 +1,106 @@
+// Package port is the hub's side of dial mode: the one port that nodes reach.
+package port
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"postern/internal/hub"
+	"postern/internal/link"
+	"postern/internal/service"
+	"postern/internal/wire"
+)
+
+// maxStrangers is how many connections may be unauthenticated at once.
+const maxStrangers = 1024
+
+// Serve runs until ctx ends.
+func Serve(ctx context.Context, listener net.Listener, certificate tls.Certificate, h *hub.Hub, log *slog.Logger) error {
+	guard, err := link.NewGuard(listener, maxStrangers, func(netip.Addr) bool { return true })
+	if err != nil {
+		return err
+	}
+	p := &port{h, &service.Sparse{Log: log}}
+	return link.Server{
+		Certificate: certificate, Protocol: link.HTTP2, Handler: p,
+		Refused: func(err error) { p.log.Warn("dropped a connection", "reason", err) },
+	}.Serve(ctx, guard)
+}
+
+type port struct {
+	hub *hub.Hub
+	log *service.Sparse
+}
+
+func (p *port) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var err error
+	switch {
+	case wire.BeatRoute.Matches(r):
+		err = p.beat(w, r)
+	case r.Method == http.MethodPost && r.RequestURI == wire.EnrollPath:
+		err = p.enroll(w, r)
+	default:
+		err = hub.IgnoredError{Cause: errors.New("no such route")}
+	}
+	if err == nil {
+		return
+	}
+	p.log.Warn("refused a request", "from", r.RemoteAddr, "reason", err)
+	if declined, ok := errors.AsType[hub.DeclinedError](err); ok {
+		link.Respond(w, http.StatusForbidden, []byte(declined))
+	} else if _, ok := errors.AsType[hub.IgnoredError](err); ok {
+		link.Refuse(w, r)
+	} else {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+}
+
+func (p *port) beat(w http.ResponseWriter, r *http.Request) error {
+	claim, err := wire.ParseClaim(r.Header)
+	if err != nil {
+		return hub.IgnoredError{Cause: err}
+	}
+	answer, err := p.hub.Process(r.Context(), hub.Arrival{
+		Claim: claim, Body: r.Body, Length: r.ContentLength,
+		Verified: func() io.Closer {
+			link.AllowBody(w, r)
+			if peer := link.PeerOf(r); peer.Trust() {
+				return peer
+			}
+			return nil
+		},
+	})
+	if err != nil {
+		return err
+	}
+	if answer.Body == nil {
+		w.WriteHeader(http.StatusNoContent)
+		return nil
+	}
+	status := http.StatusOK
+	if answer.Revoked {
+		status = http.StatusGone
+	}
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(10*time.Second + wire.TransferTime(int64(len(answer.Body)))))
+	link.Respond(w, status, answer.Body)
+	return nil
+}
+
+func (p *port) enroll(w http.ResponseWriter, r *http.Request) error {
+	request, err := wire.ReadBounded(r.Body, r.ContentLength, wire.MaxEnrollment)
+	if err != nil {
+		return hub.IgnoredError{Cause: err}
+	}
+	answer, err := p.hub.Enroll(request)
+	if err == nil {
+		link.Respond(w, http.StatusOK, answer)
+	}
+	return err
+}

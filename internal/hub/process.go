@@ -1,0 +1,232 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"postern/internal/backoff"
+	"postern/internal/hub/registry"
+	"postern/internal/hub/store"
+	"postern/internal/wire"
+)
+
+// Arrival is a beat as a transport got it: unverified, and its body unread.
+type Arrival struct {
+	Claim  wire.Claim
+	Body   io.Reader
+	Length int64
+	// Polled is the node that the hub asked, or empty for a dialled beat.
+	Polled wire.NodeID
+	// Verified, if set, is called once the claim is, before the body is read.
+	// It may return a connection that replaces the node's earlier one.
+	Verified func() io.Closer
+}
+
+// Answer is what Process made of a beat.
+type Answer struct {
+	// Body is a signed reply or revocation notice, or nil for nothing to say.
+	Body    []byte
+	Revoked bool
+	// Busy is whether the node will soon have news.
+	Busy bool
+}
+
+// IgnoredError is a beat that the hub does not believe or will not take.
+// Any other error from Process is the hub's own trouble.
+type IgnoredError struct{ Cause error }
+
+func (e IgnoredError) Error() string { return e.Cause.Error() }
+func (e IgnoredError) Unwrap() error { return e.Cause }
+
+// Process verifies and records a beat, and derives the reply. If there is none
+// and the beat was dialled, it waits for one for up to wire.BeatHold.
+func (h *Hub) Process(ctx context.Context, in Arrival) (Answer, error) {
+	node, err := h.authenticate(in)
+	if err != nil {
+		return Answer{}, IgnoredError{err}
+	}
+	if !node.Active() {
+		return h.revocation(node)
+	}
+	r, err := h.receive(node, in)
+	if err != nil {
+		return Answer{}, err
+	}
+	if in.Polled == "" && r.beat.Endpoint != "" {
+		h.nodesChanged([]*registry.Node{node}) // a listening node dials only to say where it is
+		return Answer{}, nil
+	}
+	deadline := r.received
+	if r.beat.Hold && in.Polled == "" {
+		deadline = deadline.Add(wire.BeatHold)
+	}
+	for {
+		if node = h.registry.Node(node.ID); !node.Active() {
+			return h.revocation(node)
+		}
+		body, superseded, err := h.reply(node, r)
+		if body != nil || superseded || err != nil || !time.Now().Before(deadline) {
+			return Answer{Body: body, Busy: r.beat.Busy}, err
+		}
+		if !backoff.Sleep(ctx, time.Until(deadline), r.wake) {
+			h.hungUp(r)
+			return Answer{}, nil
+		}
+	}
+}
+
+func (h *Hub) authenticate(in Arrival) (*registry.Node, error) {
+	id := in.Polled
+	if id == "" {
+		id = in.Claim.Node
+	}
+	node := h.registry.Node(id)
+	if node == nil {
+		return nil, errors.New("no node has that id")
+	}
+	err := in.Claim.Verify(node.Keys.Signing, wire.BeatRoute, id, time.Now())
+	if _, skewed := errors.AsType[wire.SkewError](err); skewed {
+		h.mu.Lock()
+		// A replayed old beat must not make a node that is heard look broken.
+		if s := h.session(id); !s.online() {
+			s.fault = err.Error()
+		}
+		h.mu.Unlock()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("node %s: %w", node.Name, err)
+	}
+	return node, nil
+}
+
+// round is one accepted beat, waiting for its reply.
+type round struct {
+	session  *session
+	beat     *wire.Beat
+	sent     wire.Millis // by the node's clock
+	received time.Time
+	wake     backoff.Signal
+}
+
+// expiry is when an envelope made now runs out, by the node's own clock,
+// if it travels in a reply of this size.
+func (r *round) expiry(size int64) wire.Millis {
+	return wire.MillisOf(r.sent.Time().Add(time.Since(r.received) + wire.EnvelopeLife + wire.TransferTime(size)))
+}
+
+// receive reads an authenticated beat and makes it the node's latest.
+func (h *Hub) receive(node *registry.Node, in Arrival) (*round, error) {
+	h.mu.Lock()
+	r := &round{session: h.session(node.ID), sent: in.Claim.Time, received: time.Now(), wake: backoff.NewSignal()}
+	h.mu.Unlock()
+	s := r.session
+	if err := h.admit(node, s, in); err != nil {
+		return nil, IgnoredError{err}
+	}
+	s.receiving.Lock()
+	defer s.receiving.Unlock()
+	body, err := in.Claim.ReadBody(wire.BeatRoute, in.Body, in.Length)
+	if err == nil {
+		r.beat, err = wire.ParseBeat(body)
+	}
+	if err == nil {
+		err = h.advance(r)
+	}
+	if err != nil {
+		return nil, IgnoredError{fmt.Errorf("node %s: %w", node.Name, err)}
+	}
+	if err := h.observe(s, r.beat); err != nil {
+		return nil, err
+	}
+	if in.Polled == "" && r.beat.Endpoint != node.Endpoint {
+		if _, err := h.moveNode(nodeActor(node), node, r.beat.Endpoint); err != nil {
+			return nil, err
+		}
+	}
+	h.log.Debug("beat", "node", node.Name, "targets", len(r.beat.Targets))
+	return r, nil
+}
+
+// admit turns a replay away unread. A node keeps one dialled connection, so
+// that it can neither hoard them nor be held up by a dead one.
+func (h *Hub) admit(node *registry.Node, s *session, in Arrival) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	err := s.mark.Admit(in.Claim.Time, time.Now())
+	if errors.Is(err, wire.ErrFutureMark) {
+		err = fmt.Errorf("%w: run `postern node reset-mark %s`", err, node.Name)
+		s.fault = err.Error()
+	}
+	if err != nil {
+		return fmt.Errorf("node %s: %w", node.Name, err)
+	}
+	if in.Verified == nil {
+		return nil
+	}
+	if connection := in.Verified(); connection != nil {
+		if s.connection != nil {
+			go s.connection.Close()
+		}
+		s.connection = connection
+	}
+	return nil
+}
+
+// advance moves the mark past r, and ends the beat before it.
+func (h *Hub) advance(r *round) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := r.session
+	if err := s.mark.Admit(r.sent, r.received); err != nil {
+		return err
+	}
+	s.mark, s.lastSeen, s.fault = wire.Mark(r.sent), r.received, ""
+	if r.beat.Retried == s.retry.ID {
+		s.retry = wire.Retry{}
+	}
+	s.latest.Raise()
+	s.latest = r.wake
+	h.announce(s)
+	return nil
+}
+
+// observe commits a beat's report with its mark, unless it says nothing new.
+func (h *Hub) observe(s *session, beat *wire.Beat) error {
+	h.mu.Lock()
+	if s.host == beat.Host && slices.EqualFunc(s.targets, beat.Targets, (*target).Equal) {
+		h.mu.Unlock()
+		return nil
+	}
+	unresolved := h.subscribe(s, beat.Targets)
+	h.mu.Unlock()
+
+	err := h.db.Update(func(tx store.Tx) error {
+		resolved, err := resolve(tx, unresolved)
+		h.onCommit(tx, func() {
+			h.install(resolved)
+			s.host = beat.Host
+			h.setTargets(s, beat.Targets)
+		})
+		return errors.Join(err, h.saveMark(tx, s), tx.PutJSON(store.Observations, string(s.id), observation{beat.Host, beat.Targets}))
+	})
+	if err != nil {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.unsubscribe(s, beat.Targets, s.reports())
+		s.fault = "the hub cannot record its report: " + err.Error()
+	}
+	return err
+}
+
+// hungUp notes that the connection of a held beat has gone.
+func (h *Hub) hungUp(r *round) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if s := r.session; s.latest == r.wake {
+		s.fault, s.connection = "its connection closed", nil
+	}
+}

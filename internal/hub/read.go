@@ -1,0 +1,88 @@
+package hub
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"postern/internal/hub/api"
+	"postern/internal/hub/audit"
+	"postern/internal/hub/store"
+	"postern/internal/hub/vault"
+	"postern/internal/names"
+)
+
+// Get returns a value, once the read is in the audit log.
+func (h *Hub) Get(caller Caller, ref api.Ref) (value api.Plain, err error) {
+	err = h.perform(caller, "get", []string{ref.Name}, func(a act) error {
+		return h.vault.With(func(keys *vault.Keys) error {
+			err := h.db.View(func(tx store.Tx) error {
+				version, err := find(tx, ref)
+				if err == nil {
+					a.Secrets = []audit.Secret{{Name: version.Name, Version: version.Number}}
+					value.Value, err = keys.Read(tx, version)
+				}
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			return h.db.Update(a.record)
+		})
+	})
+	if err != nil {
+		value.Clear()
+	}
+	return value, h.suggestSecret(err)
+}
+
+func find(tx store.Tx, ref api.Ref) (vault.Version, error) {
+	if ref.Version == 0 {
+		return vault.Head(tx, ref.Name)
+	}
+	return vault.Find(tx, ref.Name, ref.Version)
+}
+
+// List returns the secrets at and below prefix. A locked hub can answer.
+func (h *Hub) List(_ Caller, prefix string) ([]vault.Version, error) {
+	listing := []vault.Version{}
+	err := h.db.View(func(tx store.Tx) error {
+		found, err := vault.List(tx, strings.TrimSuffix(prefix, "/"))
+		listing = append(listing, found...)
+		return err
+	})
+	return listing, err
+}
+
+// History returns every version of a secret. A locked hub can answer.
+func (h *Hub) History(_ Caller, name string) (history []vault.Version, err error) {
+	if err := names.CheckSecret(name); err != nil {
+		return nil, err
+	}
+	err = h.db.View(func(tx store.Tx) error {
+		history, err = vault.History(tx, name)
+		return err
+	})
+	return history, h.suggestSecret(err)
+}
+
+// suggestSecret adds the nearest name to a vault.NotFoundError.
+func (h *Hub) suggestSecret(err error) error {
+	missing, ok := errors.AsType[vault.NotFoundError](err)
+	if !ok {
+		return err
+	}
+	listing, _ := h.List(Caller{}, "") // without it, there is only no hint
+	known := make([]string, len(listing))
+	for i, version := range listing {
+		known[i] = version.Name
+	}
+	return suggest(err, string(missing), known)
+}
+
+func suggest(err error, word string, known []string) error {
+	if nearest, ok := names.Nearest(word, known); ok {
+		return fmt.Errorf("%w; did you mean %s?", err, nearest)
+	}
+	return err
+}

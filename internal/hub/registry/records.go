@@ -1,0 +1,99 @@
+package registry
+
+import (
+	"crypto/subtle"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"postern/internal/hub/vault"
+	"postern/internal/names"
+	"postern/internal/wire"
+)
+
+// Role is what an operator decides about a node.
+type Role struct {
+	Name   string            `json:"name"`
+	Labels map[string]string `json:"labels,omitempty"`
+	Grants names.Grants      `json:"grants,omitempty"`
+}
+
+// LabelList returns the labels as sorted key=value words.
+func (r Role) LabelList() []string {
+	var list []string
+	for _, key := range slices.Sorted(maps.Keys(r.Labels)) {
+		list = append(list, key+"="+r.Labels[key])
+	}
+	return list
+}
+
+func (r Role) frame() []byte {
+	list := func(words []string) []byte {
+		fields := make([][]byte, len(words))
+		for i, word := range words {
+			fields[i] = []byte(word)
+		}
+		return wire.Frame(fields...)
+	}
+	return wire.Frame([]byte(r.Name), list(r.LabelList()), list(r.Grants))
+}
+
+// Node is one enrolment. Once stored it is never changed, only replaced.
+type Node struct {
+	ID wire.NodeID `json:"id"`
+	Role
+	Keys     wire.NodeKeys `json:"keys"`
+	Invite   wire.Digest   `json:"invite"`
+	Enrolled time.Time     `json:"enrolled"`
+	// Tag authenticates the id, role and keys. The fields below it change
+	// while the hub is locked, and grant nothing.
+	Tag wire.Digest `json:"tag"`
+
+	// Endpoint is where the hub polls, or empty for a node that dials.
+	Endpoint string    `json:"endpoint,omitempty"`
+	Revoked  time.Time `json:"revoked,omitzero"`
+	// Notified is whether a listening node has taken its revocation notice.
+	Notified bool `json:"notified,omitempty"`
+}
+
+// Active reports whether n has not been revoked.
+func (n *Node) Active() bool { return n.Revoked.IsZero() }
+
+func (n *Node) tag(keys *vault.Keys) wire.Digest {
+	return keys.Authenticate(wire.Frame([]byte("node"), []byte(n.ID), n.frame(),
+		n.Keys.Signing[:], n.Keys.Sealing[:], n.Keys.Certificate[:]))
+}
+
+// Authenticate sets the tag. Call it only on a new node, or a copy of one that Verify passed.
+func (n *Node) Authenticate(keys *vault.Keys) { n.Tag = n.tag(keys) }
+
+// Verify says whether an unlocked hub wrote n's id, role and keys.
+func (n *Node) Verify(keys *vault.Keys) error {
+	if !equal(n.Tag, n.tag(keys)) {
+		return fmt.Errorf("the record of %q was changed outside the hub: revoke the node and invite it again", n.Name)
+	}
+	return nil
+}
+
+// Invite is an open invitation. Its token is not stored.
+type Invite struct {
+	ID wire.Digest `json:"id"`
+	Role
+	// Replaces is the node that is revoked when the invite is spent.
+	Replaces wire.NodeID `json:"replaces,omitempty"`
+	Expires  time.Time   `json:"expires"`
+	Tag      wire.Digest `json:"tag"`
+}
+
+func (i *Invite) tag(keys *vault.Keys) wire.Digest {
+	return keys.Authenticate(wire.Frame([]byte("invite"), i.ID[:], i.frame(), []byte(i.Replaces), wire.Integer(wire.MillisOf(i.Expires))))
+}
+
+// Authenticate sets the tag.
+func (i *Invite) Authenticate(keys *vault.Keys) { i.Tag = i.tag(keys) }
+
+// Authentic reports whether an unlocked hub wrote i.
+func (i *Invite) Authentic(keys *vault.Keys) bool { return equal(i.Tag, i.tag(keys)) }
+
+func equal(a, b wire.Digest) bool { return subtle.ConstantTimeCompare(a[:], b[:]) == 1 }

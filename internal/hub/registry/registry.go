@@ -1,0 +1,155 @@
+// Package registry knows the fleet: nodes, open invites and the transport key.
+//
+// A change is committed to hub.db with its audit row, and nodes.json is then
+// rewritten. Where the two differ hub.db decides, so neither a crash between
+// them nor an edit of the file can undo a revocation or add a grant.
+package registry
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"postern/internal/durable"
+	"postern/internal/hub/store"
+	"postern/internal/wire"
+)
+
+// Registry is safe for concurrent use.
+type Registry struct {
+	// Transport signs polls. It makes no node act, so a locked hub has it too.
+	Transport wire.SigningKey
+
+	dir *durable.Dir
+	db  *store.DB
+	log *slog.Logger
+
+	// changing lets one change at a time decide, commit and write the file.
+	changing sync.Mutex
+	written  uint64 // the generation in nodes.json
+	later    *time.Timer
+
+	mu         sync.RWMutex
+	generation uint64
+	nodes      map[wire.NodeID]*Node
+	named      map[string]*Node // the active one, or else the last revoked
+	invites    map[wire.Digest]*Invite
+	invited    map[string]*Invite // by name
+}
+
+// Open loads the registry, or starts an empty one.
+func Open(dir *durable.Dir, db *store.DB, log *slog.Logger) (*Registry, error) {
+	r := &Registry{
+		dir: dir, db: db, log: log,
+		nodes: map[wire.NodeID]*Node{}, named: map[string]*Node{},
+		invites: map[wire.Digest]*Invite{}, invited: map[string]*Invite{},
+	}
+	err := db.View(func(tx store.Tx) error {
+		r.generation = tx.In(store.Nodes).Sequence()
+		return errors.Join(
+			store.EachJSON(tx, store.Nodes, func(_ string, n *Node) { r.putNode(n) }),
+			store.EachJSON(tx, store.Invites, func(_ string, i *Invite) { r.putInvite(i) }))
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r, r.loadFile()
+}
+
+func (r *Registry) putNode(n *Node) {
+	r.nodes[n.ID] = n
+	if held := r.named[n.Name]; held == nil || held.ID == n.ID || n.Active() || !held.Active() && n.Revoked.After(held.Revoked) {
+		r.named[n.Name] = n
+	}
+}
+
+func (r *Registry) putInvite(i *Invite) { r.invites[i.ID], r.invited[i.Name] = i, i }
+
+// Node returns the node with this id, or nil.
+func (r *Registry) Node(id wire.NodeID) *Node { return lookup(r, r.nodes, id) }
+
+// Named returns the active node of this name, or else the last revoked one, or nil.
+func (r *Registry) Named(name string) *Node { return lookup(r, r.named, name) }
+
+// Invite returns the open invite with this id, or nil.
+func (r *Registry) Invite(id wire.Digest) *Invite { return lookup(r, r.invites, id) }
+
+// InviteFor returns the open invite for this name, or nil.
+func (r *Registry) InviteFor(name string) *Invite { return lookup(r, r.invited, name) }
+
+func lookup[Key comparable, Record any](r *Registry, records map[Key]*Record, key Key) *Record {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return records[key]
+}
+
+// Nodes returns every node, revoked ones too, by name.
+func (r *Registry) Nodes() []*Node {
+	r.mu.RLock()
+	nodes := slices.Collect(maps.Values(r.nodes))
+	r.mu.RUnlock()
+	slices.SortFunc(nodes, func(a, b *Node) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), a.Enrolled.Compare(b.Enrolled), cmp.Compare(a.ID, b.ID))
+	})
+	return nodes
+}
+
+// Change is records to store and drop together.
+type Change struct {
+	Nodes  []*Node
+	Invite *Invite
+	// Spent is an invite that is no longer open. It may be nil.
+	Spent *Invite
+	// Record writes the audit row.
+	Record func(store.Tx) error
+}
+
+// Apply commits the change that decide returns. No other change comes between
+// the two. A change with no Record is no change.
+func (r *Registry) Apply(decide func() (Change, error)) (Change, error) {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	change, err := decide()
+	if err != nil || change.Record == nil {
+		return change, err
+	}
+	if err := r.db.Update(func(tx store.Tx) error { return r.store(tx, change) }); err != nil {
+		return Change{}, err
+	}
+	r.scheduleFile()
+	return change, nil
+}
+
+func (r *Registry) store(tx store.Tx, change Change) error {
+	generation, err := tx.In(store.Nodes).NextSequence()
+	err = errors.Join(err, change.Record(tx))
+	if change.Spent != nil {
+		err = errors.Join(err, tx.In(store.Invites).Delete([]byte(change.Spent.ID.String())))
+	}
+	if change.Invite != nil {
+		err = errors.Join(err, tx.PutJSON(store.Invites, change.Invite.ID.String(), change.Invite))
+	}
+	for _, n := range change.Nodes {
+		err = errors.Join(err, tx.PutJSON(store.Nodes, string(n.ID), n))
+	}
+	tx.OnCommit(func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.generation = generation
+		if change.Spent != nil {
+			delete(r.invites, change.Spent.ID)
+			delete(r.invited, change.Spent.Name)
+		}
+		if change.Invite != nil {
+			r.putInvite(change.Invite)
+		}
+		for _, n := range change.Nodes {
+			r.putNode(n)
+		}
+	})
+	return err
+}

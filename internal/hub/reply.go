@@ -1,0 +1,151 @@
+package hub
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"postern/internal/hub/registry"
+	"postern/internal/hub/store"
+	"postern/internal/hub/vault"
+	"postern/internal/seal"
+	"postern/internal/secret"
+	"postern/internal/wire"
+)
+
+// pushBudget is how much of a reply pushes may fill. The largest target fits.
+const pushBudget = wire.MaxBody - 1<<20
+
+// plan is a reply before anything is read or sealed.
+type plan struct {
+	wire.Reply
+	versions [][]vault.Version // of each push
+	// deliveries are the audit rows that must be committed first.
+	deliveries []delivery
+}
+
+// reply returns the signed reply to r, or nil if there is nothing to say.
+func (h *Hub) reply(node *registry.Node, r *round) (body []byte, superseded bool, err error) {
+	p, superseded := h.plan(node, r)
+	if p == nil {
+		return nil, superseded, nil
+	}
+	err = h.vault.With(func(keys *vault.Keys) error {
+		if err := node.Verify(keys); err != nil {
+			h.setFault(node, err.Error())
+			return IgnoredError{err}
+		}
+		if err := h.logDeliveries(r.session, p.deliveries); err != nil {
+			return err
+		}
+		if err := h.db.View(func(tx store.Tx) error { return p.seal(tx, keys, node) }); err != nil {
+			return err
+		}
+		encoded, err := json.Marshal(p.Reply)
+		body = wire.SignReply(keys.Approval, node.ID, r.sent, encoded)
+		return err
+	})
+	if errors.Is(err, vault.ErrLocked) {
+		return nil, false, nil
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	// A revocation or a change of grants that came meanwhile holds for this reply too.
+	if latest := h.registry.Node(node.ID); !latest.Active() || latest.Tag != node.Tag {
+		return nil, false, nil
+	}
+	h.log.Debug("reply", "node", node.Name, "pushes", len(p.Pushes), "notes", len(p.Notes))
+	return body, false, nil
+}
+
+// plan derives a node's work from its latest beat. It returns nil for none.
+func (h *Hub) plan(node *registry.Node, r *round) (p *plan, superseded bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := r.session
+	if s.latest != r.wake {
+		return nil, true
+	}
+	if h.vault.State() != vault.Unlocked {
+		return nil, false
+	}
+	p = &plan{Reply: wire.Reply{Run: r.beat.Run, Retry: s.retry}}
+	room := pushBudget
+	for _, t := range s.targets {
+		o := h.offerFor(node, t, nil)
+		if o.hash == t.Offered.Hash {
+			continue
+		}
+		stamp := wire.Stamp{Hash: o.hash, Epoch: h.vault.Epoch(), Revision: h.revision}
+		if o.blocked != "" {
+			p.Notes = append(p.Notes, wire.Note{Target: t.Name, Stamp: stamp, Reason: o.blocked})
+			p.deliveries = append(p.deliveries, refusedDelivery(node, t, o.blocked))
+			continue
+		}
+		versions := o.versions()
+		if room -= encodedSize(versions); room < 0 {
+			p.More = true
+			continue
+		}
+		p.Pushes = append(p.Pushes, wire.Push{ID: rand.Text(), Target: t.Name, Stamp: stamp, Expiry: r.expiry(pushBudget)})
+		p.versions = append(p.versions, versions)
+		if !t.prepaid || slices.ContainsFunc(versions, t.unlogged) {
+			p.deliveries = append(p.deliveries, newDelivery(node, t, versions, h.revision))
+		}
+		t.prepaid = false
+	}
+	if p.Pushes == nil && p.Notes == nil && p.Retry.ID == "" && !r.beat.Partial {
+		return nil, false
+	}
+	return p, false
+}
+
+// encodedSize is at least the bytes that a push of these versions takes in a reply.
+func encodedSize(versions []vault.Version) int {
+	size := 512
+	for _, v := range versions {
+		size += 8 + len(v.Name) + v.Size
+	}
+	return size * 4 / 3
+}
+
+// seal makes the envelopes. It is the only place where a file's values are read.
+func (p *plan) seal(tx store.Tx, keys *vault.Keys, node *registry.Node) error {
+	for i, versions := range p.versions {
+		values, err := readAll(tx, keys, versions)
+		if err == nil {
+			err = seal.Push(&p.Pushes[i], node.Keys.Sealing, values)
+		}
+		values.Clear()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readAll decrypts versions. The caller clears the result, even after an error.
+func readAll(tx store.Tx, keys *vault.Keys, versions []vault.Version) (values secret.Set, err error) {
+	values = make(secret.Set, len(versions))
+	for _, v := range versions {
+		if values[v.Name], err = keys.Read(tx, v); err != nil {
+			break
+		}
+	}
+	return values, err
+}
+
+// revocation is the notice for a revoked node, which a locked hub cannot sign.
+func (h *Hub) revocation(node *registry.Node) (Answer, error) {
+	answer := Answer{Revoked: true}
+	err := h.vault.With(func(keys *vault.Keys) error {
+		answer.Body = wire.SignRevocation(keys.Approval, node.ID, node.Keys.Signing)
+		return node.Verify(keys)
+	})
+	if err != nil {
+		return Answer{}, IgnoredError{errors.Join(errors.New("node "+node.Name+" is revoked"), err)}
+	}
+	return answer, nil
+}

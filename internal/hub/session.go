@@ -1,0 +1,160 @@
+package hub
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"postern/internal/backoff"
+	"postern/internal/hub/registry"
+	"postern/internal/hub/store"
+	"postern/internal/wire"
+)
+
+// session is what the hub knows of one node besides its record. All but
+// receiving is guarded by Hub.mu.
+type session struct {
+	id wire.NodeID
+	// receiving lets one beat at a time be read and recorded.
+	receiving sync.Mutex
+
+	mark, savedMark wire.Mark
+	host            wire.Host
+	targets         []*target
+	lastSeen        time.Time
+	lastPolled      time.Time
+	// fault is why the node is not heard. An accepted beat clears it.
+	fault string
+	retry wire.Retry
+
+	// latest wakes the newest beat, if it is held. Older beats end on seeing
+	// that it is no longer theirs.
+	latest backoff.Signal
+	// poll wakes the node's poller, if it has one.
+	poll backoff.Signal
+	// connection is the one that the node last dialled.
+	connection io.Closer
+}
+
+// target is a node's report of one target, and what the audit log has on it.
+type target struct {
+	wire.TargetReport
+	// logged is the revision up to which deliveries are in the audit log, and
+	// prepaid whether the last of those rows is for a push that is yet to go.
+	logged  uint64
+	prepaid bool
+}
+
+// observation is the part of a beat that outlives a restart.
+type observation struct {
+	Host    wire.Host           `json:"host"`
+	Targets []wire.TargetReport `json:"targets"`
+}
+
+// silence is how long a node may go unheard: two polls, with some slack.
+const silence = 2*wire.PollEvery + 5*time.Second
+
+func (s *session) online() bool { return s.fault == "" && time.Since(s.lastSeen) < silence }
+
+func (s *session) wake() {
+	s.latest.Raise()
+	s.poll.Raise()
+}
+
+func (s *session) target(name string) *target {
+	if i := slices.IndexFunc(s.targets, func(t *target) bool { return t.Name == name }); i >= 0 {
+		return s.targets[i]
+	}
+	return nil
+}
+
+// session returns the session of a registered node. It needs h.mu.
+func (h *Hub) session(id wire.NodeID) *session {
+	s := h.sessions[id]
+	if s == nil {
+		s = &session{id: id, fault: "it has never reported: is postern-node running?"}
+		h.sessions[id] = s
+	}
+	return s
+}
+
+// loadSessions runs before anything else can, so it takes no lock.
+func (h *Hub) loadSessions(tx store.Tx) error {
+	for _, node := range h.registry.Nodes() {
+		s := h.session(node.ID)
+		var seen observation
+		found, err := tx.GetJSON(store.Observations, string(node.ID), &seen)
+		if err != nil {
+			return err
+		}
+		if s.mark = wire.Mark(store.Number(tx.In(store.Marks).Get([]byte(node.ID)))); s.mark != 0 {
+			s.savedMark, s.lastSeen = s.mark, wire.Millis(s.mark).Time()
+		}
+		if found && node.Active() {
+			s.fault, s.host = "it has not reported since the hub started", seen.Host
+			h.subscribe(s, seen.Targets)
+			h.setTargets(s, seen.Targets)
+		}
+	}
+	all, err := resolve(tx, h.selectors())
+	h.install(all)
+	return err
+}
+
+// saveMarks commits the marks of beats that changed nothing.
+func (h *Hub) saveMarks() error {
+	h.mu.Lock()
+	var unsaved []*session
+	for _, s := range h.sessions {
+		if s.mark != s.savedMark {
+			unsaved = append(unsaved, s)
+		}
+	}
+	h.mu.Unlock()
+	if unsaved == nil {
+		return nil
+	}
+	return h.db.Update(func(tx store.Tx) (err error) {
+		for _, s := range unsaved {
+			err = errors.Join(err, h.saveMark(tx, s))
+		}
+		return err
+	})
+}
+
+func (h *Hub) saveMark(tx store.Tx, s *session) error {
+	h.mu.Lock()
+	mark := s.mark
+	h.mu.Unlock()
+	h.onCommit(tx, func() { s.savedMark = mark })
+	return tx.In(store.Marks).Put([]byte(s.id), wire.Integer(mark))
+}
+
+// onCommit runs effect under h.mu once tx is durable.
+func (h *Hub) onCommit(tx store.Tx, effect func()) {
+	tx.OnCommit(func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		effect()
+	})
+}
+
+// setFault records why a node is not heard.
+func (h *Hub) setFault(node *registry.Node, fault string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := h.session(node.ID)
+	s.fault = fault
+	h.announce(s)
+}
+
+// wakeAll has every node's work derived again.
+func (h *Hub) wakeAll() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, s := range h.sessions {
+		s.wake()
+	}
+}

@@ -1,0 +1,226 @@
+// Package store is hub.db: a bbolt file whose writers share commits. Every
+// Update is durable when it returns, and those that arrive while the disk is
+// busy share the next sync.
+package store
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	bolt "go.etcd.io/bbolt"
+
+	"postern/internal/durable"
+)
+
+// File is the database's name in the state directory.
+const File = "hub.db"
+
+// format is the version of everything in the file.
+const format = 1
+
+// Bucket names a table.
+type Bucket string
+
+// The tables, each written by the package that it is named for.
+const (
+	Meta         Bucket = "meta"
+	Audit        Bucket = "audit"
+	Heads        Bucket = "vault-heads"
+	Versions     Bucket = "vault-versions"
+	Nodes        Bucket = "registry-nodes"
+	Invites      Bucket = "registry-invites"
+	Observations Bucket = "observations"
+	Marks        Bucket = "marks"
+	Received     Bucket = "received"
+)
+
+var buckets = []Bucket{Meta, Audit, Heads, Versions, Nodes, Invites, Observations, Marks, Received}
+
+// Tx is a transaction. What it returns is valid only until it ends.
+type Tx struct{ *bolt.Tx }
+
+// In returns a table.
+func (tx Tx) In(bucket Bucket) *bolt.Bucket { return tx.Bucket([]byte(bucket)) }
+
+// PutJSON stores value.
+func (tx Tx) PutJSON(bucket Bucket, key string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return tx.In(bucket).Put([]byte(key), data)
+}
+
+// GetJSON undoes PutJSON.
+func (tx Tx) GetJSON(bucket Bucket, key string, into any) (found bool, err error) {
+	data := tx.In(bucket).Get([]byte(key))
+	if data == nil {
+		return false, nil
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return false, Damaged(bucket, err)
+	}
+	return true, nil
+}
+
+// EachJSON decodes every row of a table, in the order of their keys.
+func EachJSON[Row any](tx Tx, bucket Bucket, each func(key string, row *Row)) error {
+	return tx.In(bucket).ForEach(func(key, data []byte) error {
+		row := new(Row)
+		if err := json.Unmarshal(data, row); err != nil {
+			return Damaged(bucket, err)
+		}
+		each(string(key), row)
+		return nil
+	})
+}
+
+// Damaged is the error for a row that does not parse.
+func Damaged(bucket Bucket, cause error) error {
+	return fmt.Errorf("%s is %w in its %s table (%w): restore it from a backup", File, durable.ErrDamaged, bucket, cause)
+}
+
+// Number decodes an 8-byte key or value. Anything else is 0.
+func Number(data []byte) uint64 {
+	if len(data) != 8 {
+		return 0
+	}
+	return binary.BigEndian.Uint64(data)
+}
+
+// DB is the open database.
+type DB struct {
+	bolt *bolt.DB
+
+	mu      sync.Mutex
+	queue   []*update
+	writing bool
+}
+
+type update struct {
+	change func(Tx) error
+	done   chan error
+}
+
+// Open opens the database, and makes it if there is none. The caller holds
+// the directory's lock.
+func Open(dir *durable.Dir) (db *DB, err error) {
+	defer func() {
+		if fault := recover(); fault != nil { // how bbolt reports a bad page
+			db, err = nil, fmt.Errorf("%s is %w (%v): restore it from a backup", dir.Path(File), durable.ErrDamaged, fault)
+		}
+	}()
+	file, err := bolt.Open(dir.Path(File), 0o600, &bolt.Options{
+		OpenFile:     func(_ string, flags int, _ os.FileMode) (*os.File, error) { return dir.OpenPrivate(File, flags) },
+		FreelistType: bolt.FreelistMapType,
+		NoStatistics: true,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", dir.Path(File), err)
+	}
+	db = &DB{bolt: file}
+	if err := errors.Join(db.Update(prepare), dir.Sync()); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+func prepare(tx Tx) error {
+	for _, bucket := range buckets {
+		if _, err := tx.CreateBucketIfNotExists([]byte(bucket)); err != nil {
+			return err
+		}
+	}
+	stored := format
+	if _, err := tx.GetJSON(Meta, "format", &stored); err != nil {
+		return err
+	}
+	if stored > format {
+		return fmt.Errorf("%s has format %d, and this program reads format %d: upgrade it", File, stored, format)
+	}
+	return tx.PutJSON(Meta, "format", format)
+}
+
+// Close waits for open transactions.
+func (db *DB) Close() error { return db.bolt.Close() }
+
+// View reads a snapshot. It must not wait for an Update, nor for a lock that
+// one takes.
+func (db *DB) View(read func(Tx) error) error {
+	return db.bolt.View(func(tx *bolt.Tx) error { return read(Tx{tx}) })
+}
+
+// Update commits change, or nothing if it fails. It may run change twice, so
+// effects outside the database belong in tx.OnCommit. Those run in the order
+// of the changes, before any later transaction begins.
+func (db *DB) Update(change func(Tx) error) error {
+	u := &update{change, make(chan error, 1)}
+	db.mu.Lock()
+	db.queue = append(db.queue, u)
+	idle := !db.writing
+	db.writing = true
+	db.mu.Unlock()
+	if idle {
+		db.write()
+	}
+	return <-u.done
+}
+
+// write commits what is queued. An idle database is written by the caller
+// itself, which saves a trip through the scheduler.
+func (db *DB) write() {
+	db.mu.Lock()
+	batch := db.queue
+	db.queue = nil
+	db.mu.Unlock()
+
+	db.commit(batch)
+
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.writing = len(db.queue) > 0; db.writing {
+		go db.write()
+	}
+}
+
+func (db *DB) commit(batch []*update) {
+	for len(batch) > 0 {
+		failed := -1
+		err := db.bolt.Update(func(tx *bolt.Tx) error {
+			for i, u := range batch {
+				if err := u.run(Tx{tx}); err != nil {
+					failed = i
+					return err
+				}
+			}
+			return nil
+		})
+		if failed < 0 {
+			if err != nil {
+				err = fmt.Errorf("write %s: %w", File, err)
+			}
+			for _, u := range batch {
+				u.done <- err
+			}
+			return
+		}
+		db.commit(batch[:failed])
+		batch[failed].done <- err
+		batch = batch[failed+1:]
+	}
+}
+
+// run turns a panic into an error. net/http would swallow it, and leave every
+// other writer waiting.
+func (u *update) run(tx Tx) (err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("%s may be damaged: %v", File, fault)
+		}
+	}()
+	return u.change(tx)
+}

@@ -1,0 +1,167 @@
+package vault
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"postern/internal/hub/store"
+	"postern/internal/names"
+	"postern/internal/wire"
+)
+
+// Version is all that is known of one value without the master key.
+type Version struct {
+	Name   string `json:"name"`
+	Number uint64 `json:"version"`
+	// ID is random, so a hash of ids says nothing about content.
+	ID       [16]byte  `json:"-"`
+	Size     int       `json:"size"`
+	Revision uint64    `json:"revision"`
+	Time     time.Time `json:"time"`
+	Actor    string    `json:"actor"`
+	// Removed marks the version that `rm` makes. It has no value.
+	Removed bool `json:"removed,omitempty"`
+}
+
+func (v Version) encode() []byte {
+	var removed []byte
+	if v.Removed {
+		removed = []byte{1}
+	}
+	return wire.Frame([]byte(v.Name), wire.Integer(v.Number), v.ID[:], wire.Integer(uint64(v.Size)),
+		wire.Integer(v.Revision), wire.Integer(wire.MillisOf(v.Time)), []byte(v.Actor), removed)
+}
+
+func decodeVersion(data []byte) (Version, error) {
+	f, err := wire.UnframeExactly(data, 8)
+	if err != nil || len(f[2]) != 16 {
+		return Version{}, store.Damaged(store.Versions, errors.New("malformed version"))
+	}
+	return Version{
+		Name: string(f[0]), Number: store.Number(f[1]), ID: [16]byte(f[2]), Size: int(store.Number(f[3])),
+		Revision: store.Number(f[4]), Time: wire.Millis(store.Number(f[5])).Time().UTC(), Actor: string(f[6]), Removed: len(f[7]) > 0,
+	}, nil
+}
+
+// headKey puts the secrets of one folder side by side, apart from its subfolders.
+func headKey(name string) []byte {
+	key := names.Key(name)
+	return []byte(strings.TrimSuffix(name, key) + "\x00" + key)
+}
+
+// Each version is a bucket of its own. bbolt inlines the small ones, and does
+// not rewrite a large one when its neighbours change.
+func versionKey(name string, number uint64) []byte {
+	return append([]byte(name+"\x00"), wire.Integer(number)...)
+}
+
+var (
+	aboutField = []byte("about")
+	valueField = []byte("value")
+)
+
+// Revision counts the vault's changes.
+func Revision(tx store.Tx) uint64 { return tx.In(store.Heads).Sequence() }
+
+// NotFoundError is a name that is not set.
+type NotFoundError string
+
+func (e NotFoundError) Error() string { return string(e) + " is not set" }
+
+// Head returns the current version of name.
+func Head(tx store.Tx, name string) (Version, error) {
+	data := tx.In(store.Heads).Get(headKey(name))
+	if data == nil {
+		return Version{}, NotFoundError(name)
+	}
+	return decodeVersion(data)
+}
+
+// Find returns an earlier version of name.
+func Find(tx store.Tx, name string, number uint64) (Version, error) {
+	stored := tx.In(store.Versions).Bucket(versionKey(name, number))
+	if stored == nil {
+		return Version{}, fmt.Errorf("%s has no version %d: see `postern history %[1]s`", name, number)
+	}
+	return decodeVersion(stored.Get(aboutField))
+}
+
+// Select returns up to limit current versions that s matches, by name.
+func Select(tx store.Tx, s names.Selector, limit int) ([]Version, error) {
+	base, wildcard := s.Split()
+	if wildcard {
+		return scanHeads(tx, base+"/\x00", limit)
+	}
+	head, err := Head(tx, base)
+	if errors.Is(err, NotFoundError(base)) {
+		return nil, nil
+	}
+	return []Version{head}, err
+}
+
+// List returns the current versions at and below prefix, by name.
+func List(tx store.Tx, prefix string) ([]Version, error) {
+	var itself []Version
+	var err error
+	if prefix != "" {
+		if itself, err = Select(tx, names.Selector(prefix), 1); err != nil {
+			return nil, err
+		}
+		prefix += "/"
+	}
+	below, err := scanHeads(tx, prefix, -1)
+	slices.SortFunc(below, func(a, b Version) int { return cmp.Compare(a.Name, b.Name) })
+	return append(itself, below...), err
+}
+
+func scanHeads(tx store.Tx, keyPrefix string, limit int) ([]Version, error) {
+	var found []Version
+	prefix, cursor := []byte(keyPrefix), tx.In(store.Heads).Cursor()
+	for key, data := cursor.Seek(prefix); key != nil && bytes.HasPrefix(key, prefix) && len(found) != limit; key, data = cursor.Next() {
+		version, err := decodeVersion(data)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, version)
+	}
+	return found, nil
+}
+
+// History returns every version of name, oldest first.
+func History(tx store.Tx, name string) ([]Version, error) {
+	var history []Version
+	versions, prefix := tx.In(store.Versions), []byte(name+"\x00")
+	cursor := versions.Cursor()
+	for key, _ := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
+		version, err := Find(tx, name, store.Number(key[len(prefix):]))
+		if err != nil {
+			return nil, err
+		}
+		history = append(history, version)
+	}
+	if history == nil {
+		return nil, NotFoundError(name)
+	}
+	return history, nil
+}
+
+// lastNumber is the newest version of name, removed or not, or else 0.
+func lastNumber(tx store.Tx, name string) uint64 {
+	cursor := tx.In(store.Versions).Cursor()
+	key, _ := cursor.Seek([]byte(name + "\x01"))
+	if key == nil {
+		key, _ = cursor.Last()
+	} else {
+		key, _ = cursor.Prev()
+	}
+	number, found := bytes.CutPrefix(key, []byte(name+"\x00"))
+	if !found {
+		return 0
+	}
+	return store.Number(number)
+}

@@ -1,0 +1,153 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"postern/internal/backoff"
+	"postern/internal/hub/api"
+	"postern/internal/names"
+	"postern/internal/wire"
+)
+
+// follower is told which sessions have changed. Hub.mu guards it.
+type follower struct {
+	changed map[*session]struct{}
+	signal  backoff.Signal
+}
+
+// announce needs h.mu.
+func (h *Hub) announce(s *session) {
+	for f := range h.followers {
+		f.changed[s] = struct{}{}
+		f.signal.Raise()
+	}
+}
+
+// follow needs h.mu. The caller must unfollow.
+func (h *Hub) follow() *follower {
+	f := &follower{map[*session]struct{}{}, backoff.NewSignal()}
+	h.followers[f] = struct{}{}
+	return f
+}
+
+func (h *Hub) unfollow(f *follower) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.followers, f)
+}
+
+// discovery is how long Wait gives a node whose targets the hub may not know yet.
+const discovery = 2 * time.Second
+
+// waiter follows one revision to the targets that use it.
+type waiter struct {
+	api.WaitRequest
+	*follower
+	selectors map[names.Selector]bool
+	// pending are the sessions with a target that has no outcome yet, and
+	// unknown those whose targets may be news.
+	pending, unknown map[*session]bool
+	settled          map[[2]string]bool // by node id and target
+	started          time.Time
+}
+
+// Wait emits each target's outcome as it comes. At the time limit it emits the
+// rest as they stand. It fails if no target uses the names.
+func (h *Hub) Wait(ctx context.Context, _ Caller, request api.WaitRequest, emit func([]api.Use) error) error {
+	w := h.newWaiter(request)
+	defer h.unfollow(w.follower)
+	for {
+		outcomes, wait := h.collect(w)
+		if len(outcomes) > 0 {
+			sortUses(outcomes)
+			if err := emit(outcomes); err != nil {
+				return err
+			}
+		}
+		if wait <= 0 {
+			break
+		}
+		if !backoff.Sleep(ctx, wait, w.signal) {
+			return errors.New("the change is stored, but the hub stopped before every node had answered")
+		}
+	}
+	if len(w.settled) == 0 {
+		return fmt.Errorf("the change is stored, but no target uses %s", summarise(request.Names))
+	}
+	return nil
+}
+
+func (h *Hub) newWaiter(request api.WaitRequest) *waiter {
+	w := &waiter{
+		WaitRequest: request, started: time.Now(), selectors: map[names.Selector]bool{},
+		pending: map[*session]bool{}, unknown: map[*session]bool{}, settled: map[[2]string]bool{},
+	}
+	for _, name := range request.Names {
+		for _, selector := range names.SelectorsOf(name) {
+			w.selectors[selector] = true
+		}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	w.follower = h.follow()
+	h.eachUser(h.watching(request.Names), func(s *session, _ *target) { w.changed[s] = struct{}{} })
+	unused := len(w.changed) == 0
+	for _, s := range h.sessions {
+		// A node may be starting just now, and a listening one cannot say that it has a new target.
+		if !s.lastSeen.IsZero() && (!unused || s.poll == nil) {
+			continue
+		}
+		node := h.registry.Node(s.id)
+		if node.Active() && slices.ContainsFunc(request.Names, func(name string) bool { return node.Grants.Cover(names.Selector(name)) }) {
+			w.unknown[s] = true
+			s.wake()
+		}
+	}
+	return w
+}
+
+// collect returns the new outcomes, and how long more are worth waiting for.
+func (h *Hub) collect(w *waiter) (outcomes []api.Use, wait time.Duration) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	elapsed := time.Since(w.started)
+	late := elapsed >= w.Timeout
+	if late {
+		for s := range w.pending {
+			w.changed[s] = struct{}{}
+		}
+	}
+	for s := range w.changed {
+		delete(w.changed, s)
+		delete(w.pending, s)
+		node := h.registry.Node(s.id)
+		for _, t := range s.targets {
+			key := [2]string{string(s.id), t.Name}
+			if !node.Active() || w.settled[key] || !slices.ContainsFunc(t.Selectors, func(s names.Selector) bool { return w.selectors[s] }) {
+				continue
+			}
+			delete(w.unknown, s)
+			view := h.viewTarget(node, s, t)
+			if view.State == api.Behind && t.Offered.Revision >= w.Revision && t.State != wire.Blocked {
+				view.State, view.Reason = t.State, t.Reason // it is behind a later change, not this one
+			}
+			if !late && (view.State == api.Behind || view.State == wire.Applying || view.State == wire.Waiting) {
+				w.pending[s] = true
+				continue
+			}
+			w.settled[key] = true
+			outcomes = append(outcomes, api.Use{Node: node.Name, Target: view})
+		}
+	}
+	switch {
+	case len(w.pending) > 0:
+		wait = w.Timeout - elapsed
+	case len(w.unknown) > 0:
+		wait = min(discovery, w.Timeout) - elapsed
+	}
+	return outcomes, wait
+}

@@ -1,0 +1,93 @@
+// Package localapi is typed calls over HTTP on a Unix socket, where the kernel
+// names the caller. The hub's admin API and the node's control socket use it.
+//
+// A call is POST /v1/NAME with a JSON body. The response is lines of JSON, each
+// {"result": ...} or {"error": "..."}.
+package localapi
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+)
+
+// Call is an operation with one result. Stream is one with any number.
+type (
+	Call[Request, Result any]   string
+	Stream[Request, Result any] string
+)
+
+// None is the request or result of a call that has none.
+type None struct{}
+
+type line[Result any] struct {
+	Result *Result `json:"result,omitempty"`
+	Error  string  `json:"error,omitempty"`
+}
+
+// Client calls one server.
+type Client struct{ transport http.Transport }
+
+// NewClient makes a client that connects by dial.
+func NewClient(dial func(context.Context) (net.Conn, error)) *Client {
+	return &Client{http.Transport{
+		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+		DisableCompression:  true,
+		MaxIdleConnsPerHost: 64,
+	}}
+}
+
+// Close ends the client's idle connections.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// Do makes the call.
+func (call Call[Request, Result]) Do(ctx context.Context, c *Client, request Request) (result Result, err error) {
+	err = Stream[Request, Result](call).Each(ctx, c, request, func(r Result) error {
+		result = r
+		return nil
+	})
+	return result, err
+}
+
+// Each makes the call, and hands over each result as it comes.
+func (stream Stream[Request, Result]) Each(ctx context.Context, c *Client, request Request, each func(Result) error) error {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	defer clear(body)
+	if len(body) > maxRequest {
+		return fmt.Errorf("the request has %d bytes, and the limit is %d", len(body), maxRequest)
+	}
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://postern/v1/"+string(stream), bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	response, err := c.transport.RoundTrip(post)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusNotFound {
+		return errors.New("the running service does not know this command: restart it after an upgrade")
+	}
+	for decoder := json.NewDecoder(response.Body); ; {
+		var next line[Result]
+		switch err := decoder.Decode(&next); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return fmt.Errorf("the service's answer broke off: %w", err)
+		case next.Result == nil:
+			return errors.New(next.Error)
+		}
+		if err := each(*next.Result); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package localapi
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"postern/internal/wire"
+)
+
+// maxRequest leaves room for the largest import in base64.
+const maxRequest = 128 << 20
+
+type callerKey struct{}
+
+// Handle serves a call.
+func Handle[Request, Result any](mux *http.ServeMux, call Call[Request, Result], serve func(Caller, Request) (Result, error)) {
+	handle(mux, string(call), false, func(_ context.Context, caller Caller, request Request, emit func(Result) error) error {
+		result, err := serve(caller, request)
+		if err != nil {
+			return err
+		}
+		return emit(result)
+	})
+}
+
+// HandleStream serves a stream. Its context ends when the caller leaves.
+func HandleStream[Request, Result any](mux *http.ServeMux, stream Stream[Request, Result],
+	serve func(context.Context, Caller, Request, func(Result) error) error,
+) {
+	handle(mux, string(stream), true, serve)
+}
+
+// A request or result that holds plaintext is cleared once it has been used.
+func clearIfSecret(message any) {
+	if holder, ok := message.(interface{ Clear() }); ok {
+		holder.Clear()
+	}
+}
+
+func handle[Request, Result any](mux *http.ServeMux, name string, flush bool,
+	serve func(context.Context, Caller, Request, func(Result) error) error,
+) {
+	mux.HandleFunc("POST /v1/"+name, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/x-ndjson")
+		encoder, started := json.NewEncoder(w), false
+		var request Request
+		caller, err := r.Context().Value(callerKey{}).(func() (Caller, error))()
+		if err == nil {
+			err = decode(r, &request)
+		}
+		if err == nil {
+			defer clearIfSecret(request)
+			err = serve(r.Context(), caller, request, func(result Result) error {
+				defer clearIfSecret(result)
+				started = true
+				if err := encoder.Encode(line[Result]{Result: &result}); err != nil || !flush {
+					return err
+				}
+				return http.NewResponseController(w).Flush()
+			})
+		}
+		if err != nil {
+			if !started {
+				w.WriteHeader(http.StatusBadRequest)
+			}
+			_ = encoder.Encode(line[Result]{Error: err.Error()})
+		}
+	})
+}
+
+func decode(r *http.Request, into any) error {
+	body, err := wire.ReadBounded(r.Body, r.ContentLength, maxRequest)
+	if err != nil {
+		return err
+	}
+	defer clear(body)
+	if json.Unmarshal(body, into) != nil {
+		return errors.New("malformed request") // the decoder's own words may quote a value
+	}
+	return nil
+}
+
+// Serve runs until ctx ends, and then lets calls in progress answer.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 10 * time.Second,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			caller, err := identify(conn)
+			return context.WithValue(ctx, callerKey{}, func() (Caller, error) { return caller, err })
+		},
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("serve %s: %w", listener.Addr(), err)
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	_ = server.Shutdown(grace)
+	_ = server.Close()
+	return nil
+}

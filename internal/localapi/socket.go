@@ -1,0 +1,116 @@
+package localapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Caller is the process at the other end of the socket.
+type Caller struct {
+	UID int
+	// Name is the user's name, or the number if it has none.
+	Name string
+}
+
+func identify(conn net.Conn) (Caller, error) {
+	socket, ok := conn.(*net.UnixConn)
+	if !ok {
+		return Caller{}, errors.New("this API is served only on a Unix socket")
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return Caller{}, err
+	}
+	var peer *unix.Ucred
+	var optionErr error
+	err = raw.Control(func(fd uintptr) {
+		peer, optionErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	})
+	if err := errors.Join(err, optionErr); err != nil {
+		return Caller{}, fmt.Errorf("identify the caller: %w", err)
+	}
+	caller := Caller{UID: int(peer.Uid), Name: strconv.Itoa(int(peer.Uid))}
+	if account, err := user.LookupId(caller.Name); err == nil {
+		caller.Name = account.Username
+	}
+	return caller, nil
+}
+
+// through calls use with an address for the socket at path. It goes by way of
+// the open directory, because an address holds only 107 bytes.
+func through[T any](path string, use func(address string) (T, error)) (result T, err error) {
+	dir, err := os.OpenFile(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return result, err
+	}
+	defer dir.Close()
+	result, err = use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		err = &os.PathError{Op: "socket", Path: path, Err: errno}
+	}
+	return result, err
+}
+
+// Dial connects to the socket at path.
+func Dial(ctx context.Context, path string) (net.Conn, error) {
+	return through(path, func(address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", address)
+	})
+}
+
+// NobodyListens reports whether err, from Dial, means that no service is running.
+func NobodyListens(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ECONNREFUSED)
+}
+
+// Listen opens a socket at path for this user alone. It replaces a dead
+// process's socket, and nothing else.
+func Listen(ctx context.Context, path string) (net.Listener, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
+		conn, err := Dial(ctx, path)
+		if err == nil {
+			_ = conn.Close()
+			return nil, fmt.Errorf("another process is listening on %s", path)
+		}
+		if NobodyListens(err) {
+			_ = os.Remove(path) // if it stays, the bind below says so
+		}
+	}
+	// Linux gives the file the socket's own mode, so it is never open to others.
+	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+		var modeErr error
+		err := raw.Control(func(fd uintptr) { modeErr = unix.Fchmod(int(fd), 0o600) })
+		return errors.Join(err, modeErr)
+	}}
+	return through(path, func(address string) (net.Listener, error) {
+		listener, err := config.Listen(ctx, "unix", address)
+		if err != nil {
+			return nil, err
+		}
+		listener.(*net.UnixListener).SetUnlinkOnClose(false)
+		return ownSocket{listener, path}, nil
+	})
+}
+
+type ownSocket struct {
+	net.Listener
+	path string
+}
+
+func (s ownSocket) Close() error {
+	_ = os.Remove(s.path)
+	return s.Listener.Close()
+}
