@@ -1,6 +1,8 @@
 package hub
 
 import (
+	"os"
+
 	"postern/internal/hub/audit"
 	"postern/internal/hub/store"
 	"postern/internal/localapi"
@@ -10,6 +12,9 @@ import (
 
 // Caller is the operator behind an admin call.
 type Caller = localapi.Caller
+
+// Itself is the caller for what the hub does unasked.
+func Itself() Caller { return Caller{UID: os.Geteuid(), Name: "hub"} }
 
 type none = localapi.None
 

@@ -105,16 +105,15 @@ func (h *Hub) Set(caller Caller, request api.SetRequest) (result api.Edited, err
 		if len(secrets) == 0 {
 			return errors.New("there is nothing to store")
 		}
-		for _, name := range secrets {
-			if request.Values[name].Len() == 0 && !request.AllowEmpty {
-				return fmt.Errorf("the value for %s is empty, so nothing was stored: pass --allow-empty if that is meant", name)
-			}
-		}
 		result, err = h.edit(a, func(r *revision) error {
 			r.dryRun = request.DryRun
 			for _, name := range secrets {
 				if err := r.set(name, request.Values[name].Value); err != nil {
 					return err
+				}
+				wipes := r.result.Secrets[len(r.result.Secrets)-1].Effect == api.Changed
+				if request.Values[name].Len() == 0 && !request.AllowEmpty && (wipes || !request.AllowNewEmpty) {
+					return fmt.Errorf("the value for %s is empty, so nothing was stored: pass --allow-empty if that is meant", name)
 				}
 			}
 			return nil

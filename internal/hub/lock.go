@@ -6,6 +6,7 @@ import (
 
 	"postern/internal/hub/api"
 	"postern/internal/hub/vault"
+	"postern/internal/secret"
 )
 
 const minPassphrase = 8
@@ -28,6 +29,30 @@ func (h *Hub) Unlock(caller Caller, phrase api.Plain) (none, error) {
 	err := h.perform(caller, "unlock", nil, func(a act) error { return h.vault.Unlock(phrase.Value, a.record) })
 	h.lockChanged(err)
 	return none{}, err
+}
+
+// BootKey returns the master key, for unattended boot.
+func (h *Hub) BootKey(caller Caller, phrase api.Plain) (master api.Plain, err error) {
+	err = h.perform(caller, "boot-key", nil, func(a act) error {
+		if master.Value, err = h.vault.BootKey(phrase.Value); err != nil {
+			return err
+		}
+		return h.db.Update(a.record)
+	})
+	if err != nil {
+		master.Clear()
+	}
+	return master, err
+}
+
+// UnlockAtBoot takes ownership of what BootKey returned.
+func (h *Hub) UnlockAtBoot(master secret.Value) error {
+	err := h.perform(Itself(), "unlock", nil, func(a act) error {
+		a.Detail = "by the boot key"
+		return h.vault.UnlockAtBoot(master, a.record)
+	})
+	h.lockChanged(err)
+	return err
 }
 
 // Lock forgets the master key, even if that cannot be audited.

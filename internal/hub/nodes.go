@@ -177,6 +177,14 @@ func (h *Hub) moveNode(actor string, node *registry.Node, endpoint string) (*reg
 	})
 }
 
+// Poll has a listening node polled now.
+func (h *Hub) Poll(caller Caller, name string) (api.Node, error) {
+	return h.onNode(caller, "poll", name, func(_ act, node *registry.Node) (*registry.Node, error) {
+		h.nodesChanged([]*registry.Node{node})
+		return node, nil
+	})
+}
+
 // Revoke cuts a node off at once, locked or not, and lists what it was ever sent.
 func (h *Hub) Revoke(caller Caller, name string) (api.NodeDetail, error) {
 	view, err := h.onNode(caller, "revoke", name, func(a act, node *registry.Node) (*registry.Node, error) {

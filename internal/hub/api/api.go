@@ -19,6 +19,7 @@ type none = localapi.None
 const (
 	Init     localapi.Call[Plain, Plain]            = "init"
 	Unlock   localapi.Call[Plain, none]             = "unlock"
+	BootKey  localapi.Call[Plain, Plain]            = "boot-key"
 	Lock     localapi.Call[none, none]              = "lock"
 	State    localapi.Call[none, vault.State]       = "state"
 	Reload   localapi.Call[none, none]              = "reload"
@@ -64,6 +65,8 @@ func (v Values) Clear() {
 type SetRequest struct {
 	Values     `json:"values"`
 	AllowEmpty bool `json:"allow_empty,omitempty"`
+	// AllowNewEmpty allows an empty value where it wipes nothing.
+	AllowNewEmpty bool `json:"allow_new_empty,omitempty"`
 	// DryRun only says what would change.
 	DryRun bool `json:"dry_run,omitempty"`
 }

@@ -18,6 +18,7 @@ const (
 	Grant     localapi.Call[Amendment, Node]        = "node/grant"
 	Label     localapi.Call[Amendment, Node]        = "node/label"
 	Endpoint  localapi.Call[EndpointRequest, Node]  = "node/endpoint"
+	Poll      localapi.Call[string, Node]           = "node/poll"
 	ResetMark localapi.Call[string, Node]           = "node/reset-mark"
 	Revoke    localapi.Call[string, NodeDetail]     = "node/revoke"
 	Retry     localapi.Call[[]string, []Use]        = "retry"

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"path/filepath"
 
 	"postern/internal/link"
 	"postern/internal/tomlfile"
@@ -26,6 +25,7 @@ type Hub struct {
 	StateDir    string     `toml:"state_dir"`
 	AdminSocket string     `toml:"admin_socket"`
 	LogLevel    slog.Level `toml:"log_level"`
+	Appliance
 
 	// Path is the file that this was read from.
 	Path string `toml:"-"`
@@ -49,20 +49,10 @@ func Load(path string) (*Hub, error) {
 	return c, errors.Join(
 		file.At(urlErr, "url"),
 		file.At(listenErr, "listen"),
-		file.At(c.resolve(&c.StateDir), "state_dir"),
-		file.At(c.resolve(&c.AdminSocket), "admin_socket"),
+		file.At(tomlfile.ResolvePath(path, &c.StateDir), "state_dir"),
+		file.At(tomlfile.ResolvePath(path, &c.AdminSocket), "admin_socket"),
+		c.checkAppliance(file),
 	)
-}
-
-// resolve makes a path absolute. A relative one starts at the config's folder.
-func (c *Hub) resolve(path *string) (err error) {
-	if *path == "" {
-		return errors.New("the path is empty")
-	}
-	if !filepath.IsAbs(*path) {
-		*path, err = filepath.Abs(filepath.Join(filepath.Dir(c.Path), *path))
-	}
-	return err
 }
 
 // CanReplace says why c needs a restart to take the place of running.

@@ -66,6 +66,9 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 		}
 	}
 
+	if err := d.unlockUnattended(); err != nil {
+		d.log.Error("unattended unlock failed", "error", err)
+	}
 	d.log.Info("serving", "listen", nodes.Addr().String(), "admin_socket", cfg.AdminSocket, "state", d.hub.Summary())
 	return service.Daemon{
 		Log: d.log, Reload: d.reload, Status: d.hub.Summary, Changed: d.hub.Changed,

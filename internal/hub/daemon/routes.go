@@ -13,6 +13,7 @@ func (d *daemon) routes() http.Handler {
 
 	localapi.Handle(mux, api.Init, h.Init)
 	localapi.Handle(mux, api.Unlock, h.Unlock)
+	localapi.Handle(mux, api.BootKey, h.BootKey)
 	localapi.Handle(mux, api.Lock, h.Lock)
 	localapi.Handle(mux, api.State, h.State)
 	localapi.Handle(mux, api.Reload, func(localapi.Caller, localapi.None) (localapi.None, error) {
@@ -37,6 +38,7 @@ func (d *daemon) routes() http.Handler {
 	localapi.Handle(mux, api.Grant, h.Grant)
 	localapi.Handle(mux, api.Label, h.Label)
 	localapi.Handle(mux, api.Endpoint, h.Endpoint)
+	localapi.Handle(mux, api.Poll, h.Poll)
 	localapi.Handle(mux, api.ResetMark, h.ResetMark)
 	localapi.Handle(mux, api.Revoke, h.Revoke)
 	localapi.Handle(mux, api.Retry, h.Retry)

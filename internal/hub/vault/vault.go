@@ -103,6 +103,30 @@ func (v *Vault) Unlock(phrase secret.Value, record func(store.Tx) error) error {
 	return v.admit(h, master, record)
 }
 
+// BootKey returns the master key itself, for systemd to wrap. It takes the
+// passphrase or recovery key, since it outlasts any lock.
+func (v *Vault) BootKey(phrase secret.Value) (secret.Value, error) {
+	v.opening.Lock()
+	defer v.opening.Unlock()
+	h := v.header.Load()
+	if h == nil {
+		return secret.Value{}, ErrUninitialised
+	}
+	master, err := h.unwrap(phrase)
+	return master.Value, err
+}
+
+// UnlockAtBoot takes ownership of what BootKey returned.
+func (v *Vault) UnlockAtBoot(master secret.Value, record func(store.Tx) error) error {
+	v.opening.Lock()
+	defer v.opening.Unlock()
+	h := v.header.Load()
+	if h == nil {
+		return ErrUninitialised
+	}
+	return v.admit(h, key{master}, record)
+}
+
 func (v *Vault) admit(h *header, master key, record func(store.Tx) error) error {
 	keys, err := openKeys(master, h.HubKeys)
 	if err != nil {

@@ -1,0 +1,149 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"postern/internal/backoff"
+	"postern/internal/cli"
+	"postern/internal/localapi"
+	"postern/internal/node/apply"
+	"postern/internal/node/config"
+	"postern/internal/node/daemon"
+	"postern/internal/render"
+)
+
+type none = localapi.None
+
+var errNotRunning = errors.New("the node is not running: start it with `systemctl start postern-node` or `postern-node run`")
+
+// control is a client of the running node.
+func control(cfg *config.Node) *localapi.Client {
+	return localapi.NewClient(func(ctx context.Context) (net.Conn, error) {
+		conn, err := localapi.Dial(ctx, cfg.ControlSocket())
+		if localapi.NobodyListens(err) {
+			err = errNotRunning
+		}
+		return conn, err
+	})
+}
+
+func (h *host) status() *cobra.Command {
+	return h.withConfig(&cobra.Command{
+		Use:     "status",
+		Short:   "Show the link to the hub, each target, and what a failed hook printed",
+		Example: "  postern-node status",
+	}, func(command *cobra.Command, cfg *config.Node, _ []string) error {
+		status, err := daemon.GetStatus.Do(command.Context(), control(cfg), none{})
+		if err != nil {
+			return err
+		}
+		if h.asJSON {
+			return cli.JSON(status)
+		}
+		return printStatus(status)
+	})
+}
+
+func printStatus(status daemon.Status) error {
+	fmt.Printf("%s.\n\n", cli.Text(status.Summary()))
+	table := cli.NewTable("TARGET", "STATE", "PATH", "WHY")
+	for _, t := range status.Targets {
+		if !t.RetryAt.IsZero() {
+			t.Reason += " (next try in " + cli.Span(time.Until(t.RetryAt)) + ")"
+		}
+		table.Row(t.Name, cli.State(t.State), t.Path, t.Reason)
+	}
+	err := table.Print()
+	for _, t := range status.Targets {
+		if t.HookOutput != "" {
+			fmt.Printf("\nThe hook of %s printed:\n  %s\n", t.Name, strings.ReplaceAll(cli.Text(strings.TrimSpace(t.HookOutput)), "\n", "\n  "))
+		}
+	}
+	return err
+}
+
+// tell is a command that has the running node do one thing.
+func (h *host) tell(call localapi.Call[none, none], short, done string) *cobra.Command {
+	return h.withConfig(&cobra.Command{Use: string(call), Short: short, Example: "  postern-node " + string(call)},
+		func(command *cobra.Command, cfg *config.Node, _ []string) error {
+			_, err := call.Do(command.Context(), control(cfg), none{})
+			if err == nil {
+				cli.Say("%s", done)
+			}
+			return err
+		})
+}
+
+func (h *host) reload() *cobra.Command {
+	return h.tell(daemon.Reload, "Have the running node reread its config", "Reloaded.")
+}
+
+func (h *host) resetMark() *cobra.Command {
+	return h.tell(daemon.ResetMark, "Accept the hub's requests again after a clock step", "The replay marks are back in the present.")
+}
+
+func (h *host) wait() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "wait TARGET",
+		Short:   "Wait until a target's files are in place",
+		Example: "  postern-node wait app-env --timeout 2m",
+		Args:    cli.Args(1, 1),
+	}
+	timeout := command.Flags().Duration("timeout", 90*time.Second, "how long to wait")
+	return h.withConfig(command, func(command *cobra.Command, cfg *config.Node, args []string) error {
+		i := slices.IndexFunc(cfg.Targets, func(t config.Target) bool { return t.Name == args[0] })
+		if i < 0 {
+			return fmt.Errorf("%s has no target %q", cfg.Path, args[0])
+		}
+		ctx, cancel := context.WithTimeout(command.Context(), *timeout)
+		defer cancel()
+		for client := control(cfg); ; {
+			why := whyNotReady(command.Context(), client, &cfg.Targets[i])
+			if why == nil {
+				return nil
+			}
+			if !backoff.Sleep(ctx, 25*time.Millisecond, nil) {
+				return fmt.Errorf("target %q is not in place after %s: %w", args[0], *timeout, why)
+			}
+		}
+	})
+}
+
+func whyNotReady(ctx context.Context, client *localapi.Client, target *config.Target) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	status, err := daemon.GetStatus.Do(ctx, client, none{})
+	if err != nil {
+		// A node that is stopped or revoked has left its files, and services may use them.
+		if errors.Is(err, errNotRunning) && filesExist(target) {
+			return nil
+		}
+		return err
+	}
+	i := slices.IndexFunc(status.Targets, func(t apply.Status) bool { return t.Name == target.Name })
+	if i < 0 {
+		return errors.New("the running node does not know it: reload the node")
+	}
+	if t := status.Targets[i]; !t.Ready {
+		return fmt.Errorf("it is %s", strings.TrimSuffix(string(t.State)+": "+t.Reason, ": "))
+	}
+	return nil
+}
+
+func filesExist(target *config.Target) bool {
+	if target.Format == render.Directory {
+		entries, _ := os.ReadDir(target.Path)
+		return len(entries) > 0
+	}
+	_, err := os.Stat(target.Path)
+	return err == nil
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"postern/internal/cli"
+	"postern/internal/durable"
+	"postern/internal/node/config"
+	"postern/internal/node/identity"
+	"postern/internal/wire"
+)
+
+func (h *host) enroll() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "enroll",
+		Short: "Join a hub with a token from `postern invite`",
+		Long: "Make this node's keys and join the hub. Where there is no config, a starter is written;\n" +
+			"otherwise the config decides. An enrolment that was cut short can be run again.",
+		Example: "  postern-node enroll --token-file -\n" +
+			"  postern-node enroll --token-file token --listen :7641 --advertise https://web1.example.net:7641",
+		Args: cli.Args(0, 0),
+	}
+	var starter config.Starter
+	flags := command.Flags()
+	tokenFile := flags.String("token-file", "-", "read the token from this file, not from a prompt or stdin")
+	ifNeeded := flags.Bool("if-needed", false, "do nothing if the node is enrolled")
+	flags.StringVar(&starter.Listen, "listen", "", "listen for the hub on this address, such as :7641")
+	flags.StringVar(&starter.Advertise, "advertise", "", "the https://HOST:PORT at which the hub reaches this node")
+	flags.StringSliceVar(&starter.HubAddresses, "hub-address", nil, "an address or CIDR that the hub polls from (default: those of the token's URL)")
+	flags.StringVar(&starter.StateDir, "state-dir", "", "where the node keeps its keys (default: "+config.DefaultStateDir+", or beside another --config)")
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if *ifNeeded && h.isEnrolled() {
+			return nil
+		}
+		text, err := cli.ReadLine(*tokenFile, "Token")
+		defer text.Clear()
+		if err != nil {
+			return err
+		}
+		token, err := wire.ParseToken(string(text.Expose()))
+		if err != nil {
+			return err
+		}
+		if _, err := os.Lstat(h.configPath); errors.Is(err, fs.ErrNotExist) {
+			if err := starter.Write(command.Context(), h.configPath, token.Hub.URL); err != nil {
+				return err
+			}
+			cli.Say("Wrote %s.", h.configPath)
+		}
+		cfg, err := config.Load(h.configPath)
+		if err != nil {
+			return err
+		}
+		if err := starter.Agrees(cfg); err != nil {
+			return err
+		}
+		return h.join(command, cfg, token)
+	}
+	return command
+}
+
+func (h *host) isEnrolled() bool {
+	cfg, err := config.Load(h.configPath)
+	return err == nil && identity.Exists(cfg.StateDir)
+}
+
+func (h *host) join(command *cobra.Command, cfg *config.Node, token wire.Token) error {
+	state, err := durable.OpenState(durable.OS{}, cfg.StateDir)
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	if err := state.Lock(); err != nil {
+		return fmt.Errorf("%w: stop the running node first", err)
+	}
+	details, err := identity.Enroll(command.Context(), state, token, cfg.HubURL, cfg.Endpoint())
+	if err != nil {
+		return err
+	}
+	if h.asJSON {
+		return cli.JSON(map[string]any{"name": details.Name, "id": details.ID, "mode": cfg.Mode})
+	}
+	cli.Say("Enrolled as %s, in %s mode.", details.Name, cfg.Mode)
+	if len(cfg.Targets) == 0 {
+		cli.Say("Add a [[target]] to %s.", cfg.Path)
+	}
+	if cfg.Path == config.DefaultPath {
+		cli.Say("Then start the node: systemctl start postern-node")
+	} else {
+		cli.Say("Then start the node: postern-node run --config %s", cfg.Path)
+	}
+	return nil
+}

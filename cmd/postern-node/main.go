@@ -1,0 +1,66 @@
+// Command postern-node keeps one host's files and runs its checks. It links no
+// vault, hub or web code.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/spf13/cobra"
+
+	"postern/internal/cli"
+	"postern/internal/node/config"
+	"postern/internal/node/daemon"
+	"postern/internal/node/identity"
+)
+
+func main() { cli.Main(newRoot()) }
+
+// host is the flags that every command takes.
+type host struct {
+	configPath string
+	asJSON     bool
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{Use: "postern-node", Short: "Keep this host's secret files, as its hub and its config say"}
+	h := new(host)
+	root.PersistentFlags().StringVar(&h.configPath, "config", config.DefaultPath, "the node's config file")
+	root.PersistentFlags().BoolVar(&h.asJSON, "json", false, "print the result as JSON")
+	root.AddCommand(h.enroll(), h.run(), h.status(), h.wait(), h.reload(), h.resetMark())
+	root.AddCommand(h.applianceCommands()...)
+	return root
+}
+
+// withConfig has command run on the loaded config. It takes no arguments unless it says so.
+func (h *host) withConfig(command *cobra.Command, run func(command *cobra.Command, cfg *config.Node, args []string) error) *cobra.Command {
+	if command.Args == nil {
+		command.Args = cli.Args(0, 0)
+	}
+	command.RunE = func(command *cobra.Command, args []string) error {
+		cfg, err := config.Load(h.configPath)
+		if missing, ok := errors.AsType[*fs.PathError](err); ok && missing.Path == h.configPath && errors.Is(err, fs.ErrNotExist) {
+			return cli.Exit(cli.NotEnrolled, fmt.Errorf("there is no %s: `postern-node enroll` writes one, or give --config", h.configPath))
+		}
+		if err != nil {
+			return err
+		}
+		return run(command, cfg, args)
+	}
+	return command
+}
+
+func (h *host) run() *cobra.Command {
+	return h.withConfig(&cobra.Command{
+		Use:     "run",
+		Short:   "Run the node",
+		Example: "  postern-node run --config node.toml",
+	}, func(command *cobra.Command, cfg *config.Node, _ []string) error {
+		err := daemon.Run(command.Context(), cfg)
+		if errors.Is(err, identity.ErrNotEnrolled) || errors.Is(err, daemon.ErrRevoked) {
+			return cli.Exit(cli.NotEnrolled, err)
+		}
+		return err
+	})
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"postern/internal/cli"
+	"postern/internal/hub/config"
+	"postern/internal/localapi"
+)
+
+type none = localapi.None
+
+// hubClient is how a command reaches the hub, and how it prints.
+type hubClient struct {
+	socket, host string
+	asJSON       bool
+	client       *localapi.Client
+}
+
+func (h *hubClient) addFlags(root *cobra.Command) {
+	flags := root.PersistentFlags()
+	flags.StringVar(&h.socket, "socket", "", "the hub's admin socket (default $POSTERN_SOCKET, or "+config.DefaultSocket+")")
+	flags.StringVar(&h.host, "host", "", "reach the hub through ssh://[USER@]HOST[:PORT] (default $POSTERN_HOST)")
+	flags.BoolVar(&h.asJSON, "json", false, "print the result as JSON")
+}
+
+func (h *hubClient) api() *localapi.Client {
+	if h.client == nil {
+		h.client = localapi.NewClient(h.dial)
+	}
+	return h.client
+}
+
+func (h *hubClient) dial(ctx context.Context) (net.Conn, error) {
+	if host := cmp.Or(h.host, os.Getenv("POSTERN_HOST")); host != "" {
+		return dialSSH(host, h.socket)
+	}
+	return h.dialSocket(ctx)
+}
+
+func (h *hubClient) dialSocket(ctx context.Context) (net.Conn, error) {
+	socket := cmp.Or(h.socket, os.Getenv("POSTERN_SOCKET"), config.DefaultSocket)
+	conn, err := localapi.Dial(ctx, socket)
+	switch {
+	case localapi.NobodyListens(err):
+		err = fmt.Errorf("no hub answers on %s: start it, or give its socket with --socket or POSTERN_SOCKET", socket)
+	case errors.Is(err, fs.ErrPermission):
+		err = fmt.Errorf("you may not open %s: use sudo, or join the group that owns it", socket)
+	}
+	return conn, err
+}
+
+// show makes a call and prints its result, as JSON or by print.
+func show[Request, Result any](h *hubClient, command *cobra.Command, call localapi.Call[Request, Result], request Request, print func(Result) error) error {
+	result, err := call.Do(command.Context(), h.api(), request)
+	if err != nil {
+		return err
+	}
+	if h.asJSON {
+		return cli.JSON(result)
+	}
+	return print(result)
+}
+
+// say is a print for show that only confirms.
+func say[Result any](message string) func(Result) error {
+	return func(Result) error {
+		cli.Say("%s", message)
+		return nil
+	}
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"postern/internal/hub/api"
+	"postern/internal/names"
+)
+
+// A hub that cannot be asked only means no completions.
+
+// completeSecrets completes one segment at a time, as a shell does a path.
+func (h *hubClient) completeSecrets(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	folder := strings.TrimSuffix(typed, names.Key(typed))
+	versions, _ := api.List.Do(command.Context(), h.api(), folder)
+	var words []string
+	directive := cobra.ShellCompDirectiveNoFileComp
+	for _, v := range versions {
+		if rest, ok := strings.CutPrefix(v.Name, typed); ok {
+			word := v.Name
+			if segment, _, deeper := strings.Cut(rest, "/"); deeper {
+				word, directive = typed+segment+"/", directive|cobra.ShellCompDirectiveNoSpace
+			}
+			words = append(words, word)
+		}
+	}
+	return slices.Compact(words), directive
+}
+
+func (h *hubClient) completeNodes(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	status, _ := api.GetStatus.Do(command.Context(), h.api(), none{})
+	var words []string
+	for _, node := range status.Nodes {
+		if strings.HasPrefix(node.Name, typed) {
+			words = append(words, node.Name)
+		}
+	}
+	return words, cobra.ShellCompDirectiveNoFileComp
+}

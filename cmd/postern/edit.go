@@ -1,0 +1,143 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"postern/internal/cli"
+	"postern/internal/hub/api"
+	"postern/internal/wire"
+)
+
+// editor prints an edit of the vault, and follows it to the nodes if asked to.
+type editor struct {
+	*hubClient
+	wait    bool
+	timeout time.Duration
+}
+
+func (h *hubClient) newEditor(command *cobra.Command) *editor {
+	e := &editor{hubClient: h}
+	command.Flags().BoolVar(&e.wait, "wait", false, "show each target's outcome, and fail unless all took the change")
+	command.Flags().DurationVar(&e.timeout, "timeout", 30*time.Second, "how long --wait waits")
+	return e
+}
+
+func printEdited(edited api.Edited) error {
+	table := cli.NewTable()
+	for _, secret := range edited.Secrets {
+		table.Row(secret.Name, secret.Effect, fmt.Sprint("version ", secret.Version))
+	}
+	return table.Print()
+}
+
+func (e *editor) printDryRun(edited api.Edited) error {
+	if e.asJSON {
+		return cli.JSON(edited)
+	}
+	table := cli.NewTable()
+	for _, secret := range edited.Secrets {
+		table.Row(secret.Name, "would be "+secret.Effect)
+	}
+	for _, use := range edited.Targets {
+		table.Row(use.Node+"/"+use.Name, "would be rewritten")
+	}
+	defer cli.Say("Nothing was stored.")
+	return table.Print()
+}
+
+func (e *editor) finish(command *cobra.Command, edited api.Edited) (err error) {
+	if !e.asJSON {
+		err = printEdited(edited)
+	}
+	if e.wait && err == nil {
+		edited.Targets, err = e.follow(command, edited)
+	}
+	if e.asJSON {
+		err = errors.Join(err, cli.JSON(edited))
+	}
+	return err
+}
+
+// follow prints outcomes as they come, and returns them all.
+func (e *editor) follow(command *cobra.Command, edited api.Edited) (all []api.Use, err error) {
+	request := api.WaitRequest{Revision: edited.Revision, Timeout: e.timeout}
+	for _, secret := range edited.Secrets {
+		request.Names = append(request.Names, secret.Name)
+	}
+	started, table := time.Now(), cli.NewTable()
+	var missed []string
+	err = api.Wait.Each(command.Context(), e.api(), request, func(outcomes []api.Use) error {
+		all = append(all, outcomes...)
+		for _, use := range outcomes {
+			state := string(use.State)
+			if use.State == api.Behind || use.State == wire.Applying || use.State == wire.Waiting {
+				state = "timed out"
+			}
+			if !use.Good() {
+				missed = append(missed, fmt.Sprintf("%s/%s (%s)", use.Node, use.Name, state))
+			}
+			table.Row(use.Node+"/"+use.Name, cli.State(state), fmt.Sprintf("%.1f ms", time.Since(started).Seconds()*1000), use.Reason)
+		}
+		if e.asJSON {
+			return nil
+		}
+		return table.Print()
+	})
+	if err == nil && missed != nil {
+		err = fmt.Errorf("the change is stored, but %d of %s did not take it: %s", len(missed), cli.Count(len(all), "target"), strings.Join(missed, ", "))
+	}
+	return all, cli.Exit(cli.Undelivered, err)
+}
+
+func (h *hubClient) remove() *cobra.Command {
+	command := &cobra.Command{
+		Use:               "rm NAME...",
+		Short:             "Remove secrets; their history stays, for rollback",
+		Example:           "  postern rm app/OLD_TOKEN\n  postern rm app/OLD_TOKEN --force",
+		Args:              cli.Args(1, -1),
+		ValidArgsFunction: h.completeSecrets,
+	}
+	e := h.newEditor(command)
+	var request api.RemoveRequest
+	command.Flags().BoolVar(&request.Force, "force", false, "remove a name that is in use")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		request.Names = args
+		edited, err := api.Remove.Do(command.Context(), h.api(), request)
+		if err != nil {
+			return err
+		}
+		return e.finish(command, edited)
+	}
+	return command
+}
+
+func (h *hubClient) rollback() *cobra.Command {
+	command := &cobra.Command{
+		Use:               "rollback NAME [VERSION]",
+		Short:             "Make an earlier value current again, as a new version",
+		Example:           "  postern rollback app/DB_PASSWORD --wait\n  postern rollback app/DB_PASSWORD 3",
+		Args:              cli.Args(1, 2),
+		ValidArgsFunction: h.completeSecrets,
+	}
+	e := h.newEditor(command)
+	command.RunE = func(command *cobra.Command, args []string) (err error) {
+		ref := api.Ref{Name: args[0]}
+		if len(args) == 2 {
+			if ref.Version, err = strconv.ParseUint(args[1], 10, 64); err != nil || ref.Version == 0 {
+				return cli.Misuse("a version is a number from `postern history`")
+			}
+		}
+		edited, err := api.Rollback.Do(command.Context(), h.api(), ref)
+		if err != nil {
+			return err
+		}
+		return e.finish(command, edited)
+	}
+	return command
+}

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"postern/internal/cli"
+	"postern/internal/hub/api"
+	"postern/internal/hub/vault"
+	"postern/internal/secret"
+)
+
+func passphraseFlag(command *cobra.Command) *string {
+	return command.Flags().String("passphrase-file", "-", "read the passphrase from this file, not from a prompt or stdin")
+}
+
+// readNewPassphrase asks twice at a terminal.
+func readNewPassphrase(path string) (secret.Value, error) {
+	passphrase, err := cli.ReadLine(path, "New passphrase")
+	if err != nil || path != "-" || !cli.IsTerminal(os.Stdin) {
+		return passphrase, err
+	}
+	again, err := cli.Prompt("The same again")
+	defer again.Clear()
+	if err == nil && !again.Equal(passphrase) {
+		err = errors.New("the two passphrases differ")
+	}
+	return passphrase, err
+}
+
+func (h *hubClient) printRecoveryKey(key api.Plain) error {
+	defer key.Clear()
+	if h.asJSON {
+		return cli.JSON(map[string]string{"recovery_key": string(key.Expose())})
+	}
+	cli.Say("This recovery key unlocks the vault in place of the passphrase.\nIt is shown only now: keep it away from this machine.")
+	_, err := fmt.Printf("%s\n", key.Expose())
+	return err
+}
+
+func (h *hubClient) initVault() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "init",
+		Short:   "Make the vault, and print its recovery key once",
+		Example: "  postern init\n  postern init --passphrase-file passphrase.txt > recovery.txt",
+		Args:    cli.Args(0, 0),
+	}
+	path := passphraseFlag(command)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		state, err := api.State.Do(command.Context(), h.api(), none{})
+		if err != nil {
+			return err
+		}
+		if state != vault.Uninitialised {
+			return fmt.Errorf("the hub already has a vault, which is %s", state)
+		}
+		passphrase, err := readNewPassphrase(*path)
+		defer passphrase.Clear()
+		if err != nil {
+			return err
+		}
+		key, err := api.Init.Do(command.Context(), h.api(), api.Plain{Value: passphrase})
+		if err != nil {
+			return err
+		}
+		return h.printRecoveryKey(key)
+	}
+	return command
+}
+
+func (h *hubClient) unlock() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "unlock",
+		Short:   "Unlock the vault with the passphrase or the recovery key",
+		Example: "  postern unlock\n  postern unlock --passphrase-file passphrase.txt",
+		Args:    cli.Args(0, 0),
+	}
+	path := passphraseFlag(command)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		phrase, err := cli.ReadLine(*path, "Passphrase or recovery key")
+		defer phrase.Clear()
+		if err != nil {
+			return err
+		}
+		return show(h, command, api.Unlock, api.Plain{Value: phrase}, say[none]("Unlocked."))
+	}
+	return command
+}
+
+func (h *hubClient) lock() *cobra.Command {
+	return &cobra.Command{
+		Use:     "lock",
+		Short:   "Forget the master key; the hub keeps watching, and sends nothing",
+		Example: "  postern lock",
+		Args:    cli.Args(0, 0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			return show(h, command, api.Lock, none{}, say[none]("Locked."))
+		},
+	}
+}

@@ -1,0 +1,35 @@
+// Command postern is the hub, and the operator's commands that talk to it.
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"postern/internal/cli"
+)
+
+func main() { cli.Main(newRoot()) }
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "postern",
+		Short: "Keep a fleet's secrets in one hub, and put them on its nodes",
+	}
+	h := new(hubClient)
+	h.addFlags(root)
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Secrets", []*cobra.Command{h.set(), h.get(), h.list(), h.remove(), h.history(), h.rollback(), h.importFile(), h.who()}},
+		{"Fleet", []*cobra.Command{h.status(), h.invite(), h.node(), h.retry()}},
+		{"Machine", h.applianceCommands()},
+		{"Hub", []*cobra.Command{serve(), h.reload(), h.initVault(), h.unlock(), h.lock(), h.audit(), h.proxy()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
+		for _, command := range group.commands {
+			command.GroupID = group.title
+			root.AddCommand(command)
+		}
+	}
+	return root
+}

@@ -1,0 +1,194 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"postern/internal/cli"
+	"postern/internal/hub/api"
+	"postern/internal/localapi"
+	"postern/internal/tomlfile"
+)
+
+func (h *hubClient) invite() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "invite NAME",
+		Short:   "Print a single-use token with which a node enrols",
+		Example: "  postern invite web1 --grant app --label role=web\n  postern invite web1 --replace | ssh web1 postern-node enroll --token-file -",
+		Args:    cli.Args(1, 1),
+	}
+	var request api.InviteRequest
+	flags := command.Flags()
+	flags.StringSliceVar(&request.Grants, "grant", nil, "let the node receive this name and all below it; may be repeated")
+	flags.StringSliceVar(&request.Labels, "label", nil, "a key=value label; may be repeated")
+	flags.BoolVar(&request.Replace, "replace", false, "take over a node's name, labels and grants, and revoke it when the new one enrols")
+	life := flags.String("ttl", "15m", "how long the token lasts")
+	command.RunE = func(command *cobra.Command, args []string) (err error) {
+		if request.Life, err = tomlfile.ParseDuration(*life); err != nil {
+			return cli.Misuse("--ttl: %w", err)
+		}
+		request.Name = args[0]
+		return show(h, command, api.Invite, request, func(invited api.Invited) error {
+			_, err := fmt.Println(invited.Token)
+			cli.Say("Within %s, run this on %s and paste the token:\n  postern-node enroll --token-file -\n"+
+				"It will dial %s. To have it listen, add --listen ADDR --advertise https://HOST:PORT.", cli.Span(time.Until(invited.Expires)), request.Name, invited.URL)
+			if len(invited.Grants) == 0 {
+				cli.Say("It has no grants, so it gets no files until `postern node grant %s PREFIX`.", request.Name)
+			}
+			return err
+		})
+	}
+	return command
+}
+
+func (h *hubClient) node() *cobra.Command {
+	return cli.Group("node", "List, change and revoke nodes",
+		h.listNodes(),
+		h.onNode("show NODE", "Show a node, its targets, and every secret that it was sent", "  postern node show web1", 0,
+			func(command *cobra.Command, node string, _ []string) error {
+				return show(h, command, api.ShowNode, node, printNodeDetail)
+			}),
+		h.amendNode(api.Grant, "grant NODE PREFIX...", "Let a node receive more secrets, or fewer",
+			"  postern node grant web1 app hosts/web1\n  postern node grant web1 app --remove"),
+		h.amendNode(api.Label, "label NODE KEY=VALUE...", "Set or remove a node's labels",
+			"  postern node label web1 role=web\n  postern node label web1 role --remove"),
+		h.onNode("endpoint NODE URL", `Say where a node listens, or "dial"`, "  postern node endpoint web1 https://web1.example.net:7641", 1,
+			func(command *cobra.Command, node string, args []string) error {
+				request := api.EndpointRequest{Node: node}
+				if args[0] != "dial" {
+					request.URL = args[0]
+				}
+				return show(h, command, api.Endpoint, request, printNode)
+			}),
+		h.onNode("poll NODE", "Poll a listening node now, such as after its config has changed", "  postern node poll web1", 0,
+			func(command *cobra.Command, node string, _ []string) error {
+				return show(h, command, api.Poll, node, say[api.Node]("Polling."))
+			}),
+		h.onNode("reset-mark NODE", "Accept a node's beats again after a clock step", "  postern node reset-mark web1", 0,
+			func(command *cobra.Command, node string, _ []string) error {
+				return show(h, command, api.ResetMark, node, say[api.Node]("The replay mark is back in the present."))
+			}),
+		h.onNode("revoke NODE", "Cut a node off at once, and list the secrets to change", "  postern node revoke web1", 0,
+			func(command *cobra.Command, node string, _ []string) error {
+				return show(h, command, api.Revoke, node, printRevoked)
+			}),
+	)
+}
+
+// onNode is a command whose arguments are a node and so many more, or one or more for -1.
+func (h *hubClient) onNode(use, short, example string, more int, run func(*cobra.Command, string, []string) error) *cobra.Command {
+	args := cli.Args(1+more, 1+more)
+	if more < 0 {
+		args = cli.Args(2, -1)
+	}
+	return &cobra.Command{
+		Use: use, Short: short, Example: example, Args: args, ValidArgsFunction: h.completeNodes,
+		RunE: func(command *cobra.Command, args []string) error { return run(command, args[0], args[1:]) },
+	}
+}
+
+func (h *hubClient) amendNode(call localapi.Call[api.Amendment, api.Node], use, short, example string) *cobra.Command {
+	var remove bool
+	command := h.onNode(use, short, example, -1, func(command *cobra.Command, node string, words []string) error {
+		return show(h, command, call, api.Amendment{Node: node, Words: words, Remove: remove}, printNode)
+	})
+	command.Flags().BoolVar(&remove, "remove", false, "take them away")
+	return command
+}
+
+func (h *hubClient) listNodes() *cobra.Command {
+	return &cobra.Command{
+		Use:     "ls",
+		Short:   "List nodes",
+		Example: "  postern node ls --json",
+		Args:    cli.Args(0, 0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			return show(h, command, api.ListNodes, none{}, printNodes)
+		},
+	}
+}
+
+func list(words []string) string { return cmp.Or(strings.Join(words, ","), "-") }
+
+func labelList(labels map[string]string) string {
+	var words []string
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		words = append(words, key+"="+labels[key])
+	}
+	return list(words)
+}
+
+func printNodes(nodes []api.Node) error {
+	table := cli.NewTable("NODE", "MODE", "STATE", "SEEN", "GRANTS", "LABELS")
+	for _, node := range nodes {
+		table.Row(node.Name, node.Mode, cli.State(node.State), cli.Ago(node.LastSeen), list(node.Grants), labelList(node.Labels))
+	}
+	return table.Print()
+}
+
+func printNode(node api.Node) error { return printNodes([]api.Node{node}) }
+
+func printNodeDetail(node api.NodeDetail) error {
+	table := cli.NewTable("name", node.Name)
+	table.Row("id", node.ID)
+	table.Row("state", cli.State(node.State))
+	if node.Reason != "" {
+		table.Row("why", node.Reason)
+	}
+	table.Row("mode", node.Mode+" "+node.Endpoint)
+	table.Row("host", node.Host.Name+" "+node.Host.Platform+" "+node.Host.Version)
+	table.Row("enrolled", stamp(node.Enrolled))
+	table.Row("last seen", cli.Ago(node.LastSeen))
+	if node.Endpoint != "" {
+		table.Row("last polled", cli.Ago(node.LastPolled))
+	}
+	table.Row("grants", list(node.Grants))
+	table.Row("labels", labelList(node.Labels))
+	table.Row("received", list(node.Received))
+	if err := table.Print(); err != nil || len(node.Targets) == 0 {
+		return err
+	}
+	fmt.Println()
+	table = cli.NewTable("TARGET", "STATE", "SECRETS", "WHY")
+	for _, t := range node.Targets {
+		table.Row(t.Name, cli.State(t.State), strings.Trim(fmt.Sprint(t.Selectors), "[]"), t.Reason)
+	}
+	return table.Print()
+}
+
+func printRevoked(node api.NodeDetail) error {
+	if len(node.Received) == 0 {
+		cli.Say("Revoked %s. It was never sent a secret.", node.Name)
+		return nil
+	}
+	cli.Say("Revoked %s. Its files stay on it. It was sent these secrets, so change them:", node.Name)
+	_, err := fmt.Println(strings.Join(node.Received, "\n"))
+	return err
+}
+
+func (h *hubClient) retry() *cobra.Command {
+	return &cobra.Command{
+		Use:               "retry [NODE[/TARGET]...]",
+		Short:             "Apply failed and drifted targets again, and poll listening nodes, now",
+		Example:           "  postern retry\n  postern retry web1/app-env",
+		ValidArgsFunction: h.completeNodes,
+		RunE: func(command *cobra.Command, args []string) error {
+			return show(h, command, api.Retry, args, func(uses []api.Use) error {
+				if len(uses) == 0 {
+					cli.Say("No target has failed or drifted.")
+				}
+				table := cli.NewTable()
+				for _, use := range uses {
+					table.Row(use.Node+"/"+use.Name, "retrying")
+				}
+				return table.Print()
+			})
+		},
+	}
+}

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"postern/internal/cli"
+	"postern/internal/hub/api"
+	"postern/internal/hub/vault"
+)
+
+func (h *hubClient) get() *cobra.Command {
+	command := &cobra.Command{
+		Use:               "get NAME",
+		Short:             "Print a secret; piped, its exact bytes",
+		Example:           "  postern get app/DB_PASSWORD\n  postern get site/key.pem --version 2 > old.pem",
+		Args:              cli.Args(1, 1),
+		ValidArgsFunction: h.completeSecrets,
+	}
+	version := command.Flags().Uint64("version", 0, "an earlier version, as history lists it")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		return show(h, command, api.Get, api.Ref{Name: args[0], Version: *version}, func(value api.Plain) error {
+			defer value.Clear()
+			if !cli.IsTerminal(os.Stdout) {
+				_, err := os.Stdout.Write(value.Expose())
+				return err
+			}
+			text := strings.ReplaceAll(string(value.Expose()), "\r\n", "\n")
+			if cli.Text(text) != text {
+				return errors.New("the value is not plain text: send it to a file or a pipe")
+			}
+			_, err := fmt.Println(strings.TrimSuffix(text, "\n"))
+			return err
+		})
+	}
+	return command
+}
+
+func stamp(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+func (h *hubClient) list() *cobra.Command {
+	return &cobra.Command{
+		Use:               "ls [PREFIX]",
+		Short:             "List secrets, without their values",
+		Example:           "  postern ls\n  postern ls app --json",
+		Args:              cli.Args(0, 1),
+		ValidArgsFunction: h.completeSecrets,
+		RunE: func(command *cobra.Command, args []string) error {
+			return show(h, command, api.List, strings.Join(args, ""), func(versions []vault.Version) error {
+				table := cli.NewTable("NAME", "VERSION", "BYTES", "CHANGED", "BY")
+				for _, v := range versions {
+					table.Row(v.Name, v.Number, v.Size, stamp(v.Time), v.Actor)
+				}
+				return table.Print()
+			})
+		},
+	}
+}
+
+func (h *hubClient) history() *cobra.Command {
+	return &cobra.Command{
+		Use:               "history NAME",
+		Short:             "List a secret's versions",
+		Example:           "  postern history app/DB_PASSWORD",
+		Args:              cli.Args(1, 1),
+		ValidArgsFunction: h.completeSecrets,
+		RunE: func(command *cobra.Command, args []string) error {
+			return show(h, command, api.History, args[0], func(versions []vault.Version) error {
+				table := cli.NewTable("VERSION", "REVISION", "BYTES", "TIME", "BY")
+				for _, v := range versions {
+					var size any = v.Size
+					if v.Removed {
+						size = "removed"
+					}
+					table.Row(v.Number, v.Revision, size, stamp(v.Time), v.Actor)
+				}
+				return table.Print()
+			})
+		},
+	}
+}
+
+func (h *hubClient) who() *cobra.Command {
+	return &cobra.Command{
+		Use:               "who NAME",
+		Short:             "Show where a secret is, and at which version",
+		Example:           "  postern who app/DB_PASSWORD",
+		Args:              cli.Args(1, 1),
+		ValidArgsFunction: h.completeSecrets,
+		RunE: func(command *cobra.Command, args []string) error {
+			return show(h, command, api.Who, args[0], func(who api.Whereabouts) error {
+				fmt.Printf("%s is at version %d, and goes to %s.\n", who.Name, who.Version, cli.Count(len(who.Targets), "target"))
+				table := cli.NewTable()
+				for _, use := range who.Targets {
+					offered := "not offered"
+					if use.Version != 0 {
+						offered = fmt.Sprint("version ", use.Version)
+					}
+					table.Row(use.Node+"/"+use.Name, offered, cli.State(use.State), use.Reason)
+				}
+				return table.Print()
+			})
+		},
+	}
+}

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"postern/internal/cli"
+	"postern/internal/hub/api"
+	"postern/internal/hub/config"
+	"postern/internal/hub/daemon"
+)
+
+// withConfig gives command a --config flag, and runs run on that file.
+func withConfig(command *cobra.Command, run func(*cobra.Command, *config.Hub) error) *cobra.Command {
+	path := command.Flags().String("config", config.DefaultPath, "the hub's config file")
+	command.Args = cli.Args(0, 0)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		cfg, err := config.Load(*path)
+		if err != nil {
+			return err
+		}
+		return run(command, cfg)
+	}
+	return command
+}
+
+func serve() *cobra.Command {
+	return withConfig(&cobra.Command{
+		Use:     "serve",
+		Short:   "Run the hub",
+		Example: "  postern serve --config hub.toml",
+	}, func(command *cobra.Command, cfg *config.Hub) error { return daemon.Run(command.Context(), cfg) })
+}
+
+func (h *hubClient) reload() *cobra.Command {
+	return &cobra.Command{
+		Use:     "reload",
+		Short:   "Have the hub reread its config; the vault stays unlocked",
+		Example: "  postern reload",
+		Args:    cli.Args(0, 0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			return show(h, command, api.Reload, none{}, say[none]("Reloaded."))
+		},
+	}
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"os"
+	"os/exec"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"postern/internal/cli"
+)
+
+// dialSSH runs `postern proxy` on the hub's host, so the operator's own SSH
+// config, keys and account decide who they are.
+func dialSSH(host, socket string) (net.Conn, error) {
+	u, err := url.Parse(host)
+	if err != nil || u.Scheme != "ssh" || u.Hostname() == "" || strings.Trim(u.Path, "/") != "" {
+		return nil, errors.New("--host must be ssh://[USER@]HOST[:PORT]")
+	}
+	if _, hasPassword := u.User.Password(); hasPassword {
+		return nil, errors.New("--host takes no password: ssh asks for one if it needs it")
+	}
+	remote := "postern proxy"
+	if socket != "" {
+		remote += " --socket '" + strings.ReplaceAll(socket, "'", `'\''`) + "'"
+	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	ours, theirs := os.NewFile(uintptr(pair[0]), "ssh"), os.NewFile(uintptr(pair[1]), "ssh")
+	defer ours.Close()
+	defer theirs.Close()
+	u.Path = ""
+	ssh := exec.Command("ssh", "-T", "--", u.String(), remote)
+	ssh.Stdin, ssh.Stdout, ssh.Stderr = theirs, theirs, os.Stderr
+	if err := ssh.Start(); err != nil {
+		return nil, err
+	}
+	go func() { _ = ssh.Wait() }() // it ends with the connection, and says why itself
+	conn, err := net.FileConn(ours)
+	return sshConn{conn, u.Hostname()}, err
+}
+
+type sshConn struct {
+	net.Conn
+	host string
+}
+
+func (c sshConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if err != nil {
+		err = fmt.Errorf("ssh to %s ended before the hub answered", c.host)
+	}
+	return n, err
+}
+
+func (h *hubClient) proxy() *cobra.Command {
+	return &cobra.Command{
+		Use:     "proxy",
+		Short:   "Join stdin and stdout to the admin socket; --host runs this over SSH",
+		Example: `  command="postern proxy",restrict ssh-ed25519 AAAA...   # in authorized_keys`,
+		Args:    cli.Args(0, 0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			conn, err := h.dialSocket(command.Context())
+			if err != nil {
+				return err
+			}
+			go func() {
+				_, _ = io.Copy(conn, os.Stdin)
+				_ = conn.(*net.UnixConn).CloseWrite()
+			}()
+			_, err = io.Copy(os.Stdout, conn)
+			return err
+		},
+	}
+}

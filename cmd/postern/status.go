@@ -1,0 +1,102 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"postern/internal/backoff"
+	"postern/internal/cli"
+	"postern/internal/hub/api"
+	"postern/internal/hub/vault"
+)
+
+// screenRows is how many rows of a table status shows unless asked for all.
+const screenRows = 20
+
+func (h *hubClient) status() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "status",
+		Short:   "Show which nodes and targets are behind, and why",
+		Example: "  postern status\n  postern status --watch\n  postern status --json",
+		Args:    cli.Args(0, 0),
+	}
+	all := command.Flags().Bool("all", false, "show every row, not one screen")
+	watch := command.Flags().Bool("watch", false, "show it again each second")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		for {
+			err := show(h, command, api.GetStatus, none{}, func(status api.Status) error {
+				var screen bytes.Buffer
+				if *watch && cli.IsTerminal(os.Stdout) {
+					screen.WriteString("\x1b[H\x1b[2J")
+				}
+				printStatus(&screen, status, *all)
+				_, err := screen.WriteTo(os.Stdout)
+				return err
+			})
+			if err != nil || !*watch || !backoff.Sleep(command.Context(), time.Second, nil) {
+				return err
+			}
+		}
+	}
+	return command
+}
+
+func printStatus(screen io.Writer, status api.Status, all bool) {
+	var problems, fine [][]any
+	online, targets, good := 0, 0, 0
+	for _, node := range status.Nodes {
+		if node.State == api.Online {
+			online++
+		} else {
+			problems = append(problems, []any{node.Name, "-", cli.State(node.State), cli.Ago(node.LastSeen), node.Reason})
+		}
+		if node.State == api.Online && len(node.Targets) == 0 {
+			fine = append(fine, []any{node.Name, "-", cli.State(node.State), cli.Ago(node.LastSeen), "it has no targets"})
+		}
+		for _, t := range node.Targets {
+			row := []any{node.Name, t.Name, cli.State(t.State), cli.Ago(node.LastSeen), t.Reason}
+			if targets++; t.Good() {
+				good, fine = good+1, append(fine, row)
+			} else {
+				problems = append(problems, row)
+			}
+		}
+	}
+	switch status.Vault {
+	case vault.Uninitialised:
+		fmt.Fprintln(screen, "The hub has no vault yet: run `postern init`.")
+		return
+	case vault.Locked:
+		fmt.Fprintln(screen, "The hub is locked, and sends nothing: run `postern unlock`.")
+	case vault.Unlocked:
+		fmt.Fprintf(screen, "The hub is unlocked, at revision %d.\n", status.Revision)
+	}
+	if len(status.Nodes) == 0 {
+		fmt.Fprintln(screen, "It has no nodes yet: run `postern invite NAME --grant PREFIX`.")
+		return
+	}
+	fmt.Fprintf(screen, "%d of %s online, %d of %s current.\n", online, cli.Count(len(status.Nodes), "node"), good, cli.Count(targets, "target"))
+	printScreenful(screen, cli.NewTable("NODE", "TARGET", "STATE", "SEEN", "WHY"), problems, fine, all)
+}
+
+// printScreenful puts problems first, and counts what does not fit.
+func printScreenful(screen io.Writer, table *cli.Table, problems, fine [][]any, all bool) {
+	rows := append(problems, fine...)
+	shown := len(rows)
+	if !all {
+		shown = min(shown, screenRows)
+	}
+	for _, row := range rows[:shown] {
+		table.Row(row...)
+	}
+	fmt.Fprintln(screen)
+	_ = table.PrintTo(screen) // a buffer
+	if shown < len(rows) {
+		fmt.Fprintf(screen, "... and %d more, with %s: see `postern status --all`.\n", len(rows)-shown, cli.Count(max(0, len(problems)-shown), "problem"))
+	}
+}

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+)
+
+// IsTerminal reports whether a person is at the other end of file.
+func IsTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+// Text keeps text from acting on a terminal. Lines and tabs stay.
+func Text(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) || r == '\n' || r == '\t' {
+			return r
+		}
+		return utf8.RuneError
+	}, text)
+}
+
+// JSON prints a result for programs.
+func JSON(result any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(result)
+}
+
+// State is a table cell that is coloured by its meaning.
+type State string
+
+var colours = map[State]int{
+	"current": 32, "online": 32, "up": 32, "unlocked": 32, "done": 32,
+	"failed": 31, "blocked": 31, "offline": 31, "down": 31, "rejected": 31, "halted": 31,
+}
+
+const otherColour = 33
+
+// Table lines up rows of cells.
+type Table struct {
+	rows   [][]string
+	colour map[[2]int]int // by row and column
+	widths []int
+}
+
+// NewTable starts a table with these headings, or with none.
+func NewTable(headings ...any) *Table {
+	t := &Table{colour: map[[2]int]int{}}
+	if len(headings) > 0 {
+		t.Row(headings...)
+	}
+	return t
+}
+
+// Row adds a row.
+func (t *Table) Row(cells ...any) {
+	row := make([]string, len(cells))
+	for i, cell := range cells {
+		if state, ok := cell.(State); ok {
+			if t.colour[[2]int{len(t.rows), i}] = otherColour; colours[state] != 0 {
+				t.colour[[2]int{len(t.rows), i}] = colours[state]
+			}
+		}
+		row[i] = strings.ReplaceAll(Text(fmt.Sprint(cell)), "\n", " ")
+		if i == len(t.widths) {
+			t.widths = append(t.widths, 0)
+		}
+		t.widths[i] = max(t.widths[i], utf8.RuneCountInString(row[i]))
+	}
+	t.rows = append(t.rows, row)
+}
+
+// Print writes the rows that were added since the last Print to stdout.
+func (t *Table) Print() error { return t.PrintTo(os.Stdout) }
+
+// PrintTo is Print to something that will end up on stdout.
+func (t *Table) PrintTo(w io.Writer) error {
+	coloured := IsTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	out := bufio.NewWriterSize(w, 64<<10)
+	for r, row := range t.rows {
+		var line strings.Builder
+		for c, cell := range row {
+			padding := t.widths[c] + 2 - utf8.RuneCountInString(cell)
+			if colour := t.colour[[2]int{r, c}]; coloured && colour != 0 {
+				cell = fmt.Sprintf("\x1b[%dm%s\x1b[0m", colour, cell)
+			}
+			line.WriteString(cell + strings.Repeat(" ", padding))
+		}
+		fmt.Fprintln(out, strings.TrimRight(line.String(), " "))
+	}
+	t.rows = nil
+	clear(t.colour)
+	return out.Flush()
+}
+
+// Ago words how long ago something was.
+func Ago(t time.Time) string {
+	if t.IsZero() {
+		return "never"
+	}
+	return Span(time.Since(t)) + " ago"
+}
+
+// Span words a length of time in its largest unit.
+func Span(d time.Duration) string {
+	switch {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%ds", max(0, int(d.Round(time.Second).Seconds())))
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%dm", int(d.Round(time.Minute).Minutes()))
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%dh", int(d.Round(time.Hour).Hours()))
+	}
+	return fmt.Sprintf("%dd", int(d.Hours()/24))
+}
+
+// Count words a number of things.
+func Count(n int, thing string) string {
+	if n == 1 {
+		return "1 " + thing
+	}
+	return fmt.Sprintf("%d %ss", n, thing)
+}

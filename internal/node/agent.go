@@ -1,0 +1,176 @@
+// Package node is the agent: it makes beats, and Accept takes the hub's
+// answers, whichever side opened the connection.
+package node
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"postern/internal/backoff"
+	"postern/internal/node/identity"
+	"postern/internal/service"
+	"postern/internal/wire"
+)
+
+// Files is the part of the node that keeps its targets.
+type Files interface {
+	Reports() []wire.TargetReport
+	Offer(*wire.Reply)
+	Retry(targets []string)
+}
+
+// Agent is safe for concurrent use.
+type Agent struct {
+	Identity *identity.Identity
+	Log      *slog.Logger
+	// News is raised when the next beat would differ from the last.
+	News backoff.Signal
+	// Revoked is closed once the hub's notice has been followed.
+	Revoked chan struct{}
+
+	files    Files
+	endpoint string
+	run      string
+	host     wire.Host
+
+	mu       sync.Mutex
+	sequence wire.Sequence
+	// unanswered is the times of the latest beats that a reply may still answer, oldest first.
+	unanswered []wire.Millis
+	partial    bool
+	retried    string
+	contact    Contact
+}
+
+// Contact is how the link to the hub is doing.
+type Contact struct {
+	LastHeard time.Time `json:"last_heard,omitzero"`
+	Problem   string    `json:"problem,omitempty"`
+}
+
+const maxUnanswered = 8
+
+// NewAgent makes an agent. files raises news. endpoint is empty for a node that dials.
+func NewAgent(id *identity.Identity, files Files, news backoff.Signal, endpoint string, log *slog.Logger) *Agent {
+	hostname, _ := os.Hostname() // only for display
+	return &Agent{
+		Identity: id, Log: log, News: news, Revoked: make(chan struct{}),
+		files: files, endpoint: endpoint, run: rand.Text(),
+		host: wire.Host{Name: hostname, Platform: runtime.GOOS + "/" + runtime.GOARCH, Version: service.Version},
+	}
+}
+
+// Beat returns the node's signed report. hold lets the hub keep it until it has an answer.
+func (a *Agent) Beat(hold bool) (wire.Claim, []byte, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.News.Lower()
+	beat := wire.Beat{Run: a.run, Host: a.host, Endpoint: a.endpoint, Targets: a.files.Reports(), Hold: hold, Partial: a.partial, Retried: a.retried}
+	beat.Busy = applying(beat.Targets) && !a.partial
+	body, err := json.Marshal(beat)
+	at := a.sequence.Next(time.Now())
+	a.unanswered = append(a.unanswered[max(0, len(a.unanswered)-maxUnanswered+1):], at)
+	return wire.Sign(a.Identity.Signing, wire.BeatRoute, a.Identity.ID, at, body), body, err
+}
+
+func applying(targets []wire.TargetReport) bool {
+	return slices.ContainsFunc(targets, func(t wire.TargetReport) bool { return t.State == wire.Applying })
+}
+
+// Settle waits for up to limit while targets are being applied, so that one
+// beat can carry their outcome.
+func (a *Agent) Settle(ctx context.Context, limit time.Duration) {
+	for deadline := time.Now().Add(limit); time.Now().Before(deadline); {
+		a.mu.Lock()
+		partial := a.partial
+		a.mu.Unlock()
+		if partial || !applying(a.files.Reports()) || !backoff.Sleep(ctx, time.Until(deadline), a.News) {
+			return
+		}
+	}
+}
+
+// ErrStale is a true reply to a beat that was never sent, was answered before,
+// or has been overtaken.
+var ErrStale = errors.New("the reply answers no open beat")
+
+// Accept verifies an answer and starts the work in it. It does not wait for that work.
+func (a *Agent) Accept(body []byte) error {
+	id := a.Identity
+	answer, err := wire.OpenAnswer(body, id.Hub.Approval, id.ID, id.Signing.Public())
+	if err != nil {
+		return err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if answer.Revoked {
+		return a.revoke()
+	}
+	reply := &answer.Reply
+	answered := slices.Index(a.unanswered, answer.Beat)
+	if answered < 0 || reply.Run != a.run {
+		return ErrStale
+	}
+	a.unanswered = a.unanswered[answered+1:]
+	a.Log.Debug("reply", "pushes", len(reply.Pushes), "notes", len(reply.Notes))
+
+	a.partial = reply.More
+	a.files.Offer(reply)
+	if reply.Retry.ID != "" && reply.Retry.ID != a.retried {
+		a.retried = reply.Retry.ID
+		a.files.Retry(reply.Retry.Targets)
+	}
+	return nil
+}
+
+func (a *Agent) revoke() error {
+	select {
+	case <-a.Revoked:
+		return nil
+	default:
+	}
+	if err := a.Identity.Delete(); err != nil {
+		return err
+	}
+	a.unanswered = nil
+	close(a.Revoked)
+	return nil
+}
+
+// Reconfigure runs change between two beats. Replies to earlier beats were
+// made for the old config, so they are refused.
+func (a *Agent) Reconfigure(change func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	change()
+	a.unanswered = nil
+	a.News.Raise()
+}
+
+// NoteContact records how an exchange with the hub went, and reports whether that is news.
+func (a *Agent) NoteContact(failure error) (changed bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	before := a.contact
+	if failure == nil {
+		a.contact = Contact{LastHeard: time.Now()}
+	} else {
+		a.contact.Problem = wire.Printable(failure.Error())
+	}
+	return before.Problem != a.contact.Problem || before.LastHeard.IsZero() != a.contact.LastHeard.IsZero()
+}
+
+// Contact returns what NoteContact recorded.
+func (a *Agent) Contact() Contact {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.contact
+}

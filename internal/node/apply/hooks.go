@@ -1,0 +1,152 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"postern/internal/node/config"
+)
+
+// hookKind is the config key that a hook comes from.
+type hookKind string
+
+const (
+	validateCommand hookKind = "validate"
+	reloadCommand   hookKind = "reload"
+	reloadUnit      hookKind = "reload of"
+	restartUnit     hookKind = "restart of"
+)
+
+// hook is a command, or a unit's name as the only word.
+type hook struct {
+	kind    hookKind
+	argv    []string
+	timeout time.Duration
+}
+
+// key is the same for the targets that share a hook.
+func (h hook) key() string { return fmt.Sprintf("%s %q", h.kind, h.argv) }
+
+func (h hook) pace() pace {
+	if h.kind == restartUnit {
+		return restartPace
+	}
+	return reloadPace
+}
+
+func reloadHooks(c *config.Target) (hooks []hook) {
+	timeout := time.Duration(c.HookTimeout)
+	if c.Reload != nil {
+		hooks = append(hooks, hook{reloadCommand, c.Reload, timeout})
+	}
+	for _, unit := range c.ReloadUnits {
+		hooks = append(hooks, hook{reloadUnit, []string{unit}, timeout})
+	}
+	for _, unit := range c.RestartUnits {
+		hooks = append(hooks, hook{restartUnit, []string{unit}, timeout})
+	}
+	return hooks
+}
+
+// validatesStaged reports whether c's validate takes the staged copy, and so runs before the swap.
+func validatesStaged(c *config.Target) bool {
+	return slices.ContainsFunc(c.Validate, func(word string) bool { return strings.Contains(word, config.StagedFile) })
+}
+
+func validateHook(c *config.Target, staged string) hook {
+	argv := make([]string, len(c.Validate))
+	for i, word := range c.Validate {
+		argv[i] = strings.ReplaceAll(word, config.StagedFile, staged)
+	}
+	return hook{validateCommand, argv, time.Duration(c.HookTimeout)}
+}
+
+// run returns nil on success. acted is false for a unit that was left stopped.
+func (h hook) run(ctx context.Context, units Units, evenIfStopped bool) (acted bool, f *failure) {
+	ctx, cancel := context.WithTimeout(ctx, h.timeout)
+	defer cancel()
+	var output string
+	var err error
+	if h.kind == reloadUnit || h.kind == restartUnit {
+		acted, err = units.Refresh(ctx, h.argv[0], h.kind == restartUnit, evenIfStopped)
+	} else {
+		acted = true
+		output, err = runCommand(ctx, h.argv)
+	}
+	if err == nil {
+		return acted, nil
+	}
+	if ctx.Err() != nil {
+		err = fmt.Errorf("it took longer than hook_timeout (%s)", h.timeout)
+	}
+	f = failureOf(fmt.Errorf("%s %s failed: %w", h.kind, h.argv[0], err))
+	if f.output = output; h.kind != validateCommand {
+		f.policy = loudRetry
+	}
+	return acted, f
+}
+
+// serviceVariables are what systemd tells this service, and no hook may act on.
+var serviceVariables = []string{"NOTIFY_SOCKET=", "WATCHDOG_", "LISTEN_", "CREDENTIALS_DIRECTORY=", "JOURNAL_STREAM="}
+
+func runCommand(ctx context.Context, argv []string) (output string, err error) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return "", err
+	}
+	// The pipe is drained for as long as anything holds it, so a hook may leave a daemon behind.
+	var last tail
+	drained := make(chan struct{})
+	go func() {
+		defer close(drained)
+		defer reader.Close()
+		_, _ = reader.WriteTo(&last)
+	}()
+
+	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	command.Stdout, command.Stderr = writer, writer
+	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return slices.ContainsFunc(serviceVariables, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
+	})
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+	err = command.Run()
+	_ = writer.Close()
+	if err == nil {
+		return "", nil
+	}
+	select {
+	case <-drained:
+	case <-time.After(200 * time.Millisecond):
+	}
+	return last.String(), err
+}
+
+// tail keeps the end of a hook's output.
+type tail struct {
+	mu   sync.Mutex
+	kept []byte
+}
+
+const maxOutput = 8 << 10
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.kept = append(t.kept, p...)
+	t.kept = slices.Delete(t.kept, 0, max(0, len(t.kept)-maxOutput))
+	return len(p), nil
+}
+
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return string(t.kept)
+}

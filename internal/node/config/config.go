@@ -1,0 +1,150 @@
+// Package config reads node.toml, which alone decides what the node writes,
+// runs and connects to.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"postern/internal/link"
+	"postern/internal/tomlfile"
+	"postern/internal/wire"
+)
+
+// Where the node looks unless told otherwise.
+const (
+	DefaultPath     = "/etc/postern/node.toml"
+	DefaultStateDir = "/var/lib/postern-node"
+)
+
+// Mode is who opens the connection.
+type Mode string
+
+// The modes.
+const (
+	Dial   Mode = "dial"
+	Listen Mode = "listen"
+)
+
+// Node is node.toml. docs/configuration.md describes each key.
+type Node struct {
+	Mode         Mode              `toml:"mode"`
+	Listen       string            `toml:"listen"`
+	Advertise    string            `toml:"advertise"`
+	HubAddresses []string          `toml:"hub_addresses"`
+	HubURL       string            `toml:"hub_url"`
+	StateDir     string            `toml:"state_dir"`
+	LogLevel     slog.Level        `toml:"log_level"`
+	Cache        bool              `toml:"cache"`
+	HookTimeout  tomlfile.Duration `toml:"hook_timeout"`
+	Targets      []Target          `toml:"target"`
+	Appliance
+
+	// Path is the file that this was read from.
+	Path string `toml:"-"`
+	// HubNetworks is HubAddresses, parsed.
+	HubNetworks []netip.Prefix `toml:"-"`
+}
+
+// Load reads and checks a config.
+func Load(path string) (*Node, error) {
+	c := &Node{Path: path, Mode: Dial, Listen: ":7641", StateDir: DefaultStateDir, Cache: true, HookTimeout: tomlfile.Duration(time.Minute)}
+	file, err := tomlfile.Load(path, c)
+	if err != nil {
+		return nil, err
+	}
+	_, listenErr := link.ParseListen(c.Listen)
+	if err := errors.Join(
+		file.At(c.checkMode(), "mode"),
+		file.At(listenErr, "listen"),
+		file.At(normaliseURL(&c.Advertise), "advertise"),
+		file.At(normaliseURL(&c.HubURL), "hub_url"),
+		file.At(c.parseHubAddresses(), "hub_addresses"),
+		file.At(tomlfile.ResolvePath(path, &c.StateDir), "state_dir"),
+		file.At(checkTimeout(c.HookTimeout), "hook_timeout"),
+	); err != nil {
+		return nil, err
+	}
+	if err := c.compileTargets(file); err != nil {
+		return nil, err
+	}
+	return c, c.checkAppliance(file)
+}
+
+func (c *Node) checkMode() error {
+	switch {
+	case c.Mode == Dial:
+		return nil
+	case c.Mode != Listen:
+		return fmt.Errorf(`mode is "dial" or "listen", not %q`, c.Mode)
+	case c.Advertise == "":
+		return errors.New(`to listen, set advertise = "https://HOST:PORT" to where the hub reaches this node`)
+	case len(c.HubAddresses) == 0:
+		return errors.New(`to listen, set hub_addresses to the hub's addresses, or to ["any"]`)
+	}
+	return nil
+}
+
+func normaliseURL(url *string) (err error) {
+	if *url != "" {
+		*url, err = wire.ParseURL(*url)
+	}
+	return err
+}
+
+func checkTimeout(timeout tomlfile.Duration) error {
+	if timeout <= 0 {
+		return errors.New("hook_timeout must be longer than zero")
+	}
+	return nil
+}
+
+func (c *Node) parseHubAddresses() error {
+	for _, text := range c.HubAddresses {
+		if text == "any" {
+			c.HubNetworks = append(c.HubNetworks, netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0"))
+			continue
+		}
+		network, err := netip.ParsePrefix(text)
+		if address, addressErr := netip.ParseAddr(text); addressErr == nil && address.Zone() == "" {
+			network, err = address.Unmap().Prefix(address.Unmap().BitLen())
+		}
+		if err != nil || network.Addr().Is4In6() {
+			return fmt.Errorf("%q is not an IP address or CIDR; a firewall cannot follow a host name", text)
+		}
+		if network.Bits() == 0 {
+			return fmt.Errorf(`%q admits everyone: write "any" if that is meant`, text)
+		}
+		c.HubNetworks = append(c.HubNetworks, network.Masked())
+	}
+	return nil
+}
+
+// Endpoint is where the hub should poll, or empty if the node dials.
+func (c *Node) Endpoint() string {
+	if c.Mode == Listen {
+		return c.Advertise
+	}
+	return ""
+}
+
+// Admits reports whether a connection from address may be the hub's.
+func (c *Node) Admits(address netip.Addr) bool {
+	return slices.ContainsFunc(c.HubNetworks, func(network netip.Prefix) bool { return network.Contains(address) })
+}
+
+// ControlSocket is where the running node answers `postern-node status`.
+func (c *Node) ControlSocket() string { return filepath.Join(c.StateDir, "control.sock") }
+
+// CanReplace says why c needs a restart to take the place of running.
+func (c *Node) CanReplace(running *Node) error {
+	if c.Mode != running.Mode || c.Listen != running.Listen || c.Advertise != running.Advertise || c.HubURL != running.HubURL || c.StateDir != running.StateDir {
+		return fmt.Errorf("%s: a change of mode, listen, advertise, hub_url or state_dir needs a restart", c.Path)
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/BurntSushi/toml"
+
+	"postern/internal/durable"
+	"postern/internal/link"
+)
+
+// Starter is what `enroll` was told, from which it writes a first config.
+type Starter struct {
+	Mode         Mode     `toml:"mode"`
+	Listen       string   `toml:"listen,omitempty"`
+	Advertise    string   `toml:"advertise,omitempty"`
+	HubAddresses []string `toml:"hub_addresses,omitempty"`
+	StateDir     string   `toml:"state_dir"`
+}
+
+const exampleTarget = `
+# [[target]]
+# name = "app-env"
+# path = "/etc/app/env"
+# secrets = ["app/*"]
+# format = "systemd"    # raw, directory, systemd, sh, compose, docker, json or template
+# restart_units = ["app.service"]
+`
+
+// Write writes the config at path, where there is none yet.
+func (s Starter) Write(ctx context.Context, path, hubURL string) (err error) {
+	if err := s.completeListening(ctx, hubURL); err != nil {
+		return err
+	}
+	if s.StateDir == "" && path != DefaultPath {
+		s.StateDir = path[:len(path)-len(filepath.Ext(path))] + "-state"
+	}
+	if s.StateDir, err = filepath.Abs(cmp.Or(s.StateDir, DefaultStateDir)); err != nil {
+		return err
+	}
+	var text bytes.Buffer
+	if err := toml.NewEncoder(&text).Encode(s); err != nil {
+		return err
+	}
+	text.WriteString(exampleTarget)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	folder, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	dir := durable.NewDir(durable.OS{}, folder)
+	defer dir.Close()
+	if err := dir.Create(filepath.Base(path), text.Bytes(), durable.Access{UID: -1, GID: -1, Mode: 0o644}); err != nil {
+		return err
+	}
+	return dir.Sync()
+}
+
+func (s *Starter) completeListening(ctx context.Context, hubURL string) error {
+	if s.Mode = Dial; s.Listen == "" && s.Advertise == "" && s.HubAddresses == nil {
+		return nil
+	}
+	if s.Mode = Listen; s.Advertise == "" {
+		return errors.New("to listen, also give --advertise https://HOST:PORT, where the hub reaches this node")
+	}
+	if err := normaliseURL(&s.Advertise); err != nil {
+		return fmt.Errorf("--advertise: %w", err)
+	}
+	advertised, advertisedErr := url.Parse(s.Advertise)
+	hub, hubErr := url.Parse(hubURL)
+	if err := errors.Join(advertisedErr, hubErr); err != nil {
+		return err
+	}
+	s.Listen = cmp.Or(s.Listen, ":"+cmp.Or(advertised.Port(), "443"))
+	if _, err := link.ParseListen(s.Listen); err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	if s.HubAddresses == nil {
+		var err error
+		if s.HubAddresses, err = net.DefaultResolver.LookupHost(ctx, hub.Hostname()); err != nil {
+			return fmt.Errorf("%w: give the hub's address with --hub-address", err)
+		}
+	}
+	return (&Node{HubAddresses: s.HubAddresses}).parseHubAddresses()
+}
+
+// Agrees says where s asks for something else than the config, which decides.
+func (s Starter) Agrees(c *Node) error {
+	err := normaliseURL(&s.Advertise)
+	if s.StateDir != "" && err == nil {
+		s.StateDir, err = filepath.Abs(s.StateDir)
+	}
+	if err != nil {
+		return err
+	}
+	for _, key := range []struct {
+		name    string
+		differs bool
+	}{
+		{"mode", s.Listen+s.Advertise != "" && c.Mode != Listen},
+		{"listen", s.Listen != "" && s.Listen != c.Listen},
+		{"advertise", s.Advertise != "" && s.Advertise != c.Advertise},
+		{"hub_addresses", s.HubAddresses != nil && !slices.Equal(s.HubAddresses, c.HubAddresses)},
+		{"state_dir", s.StateDir != "" && s.StateDir != c.StateDir},
+	} {
+		if key.differs {
+			return fmt.Errorf("%s has another %s than the flags ask for: edit it there, or leave the flags out", c.Path, key.name)
+		}
+	}
+	return nil
+}

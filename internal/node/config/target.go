@@ -1,0 +1,199 @@
+package config
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"postern/internal/durable"
+	"postern/internal/names"
+	"postern/internal/node/safepath"
+	"postern/internal/render"
+	"postern/internal/tomlfile"
+	"postern/internal/wire"
+)
+
+// Target is one [[target]]. After Load, the node's defaults are filled in.
+type Target struct {
+	Name         string            `toml:"name"`
+	Path         string            `toml:"path"`
+	Secrets      []names.Selector  `toml:"secrets"`
+	Format       render.Format     `toml:"format"`
+	Template     string            `toml:"template"`
+	TemplateFile string            `toml:"template_file"`
+	Owner        string            `toml:"owner"`
+	Group        string            `toml:"group"`
+	Mode         FileMode          `toml:"mode"`
+	Validate     []string          `toml:"validate"`
+	Reload       []string          `toml:"reload"`
+	ReloadUnits  []string          `toml:"reload_units"`
+	RestartUnits []string          `toml:"restart_units"`
+	HookTimeout  tomlfile.Duration `toml:"hook_timeout"`
+	OnDrift      DriftPolicy       `toml:"on_drift"`
+	Observe      bool              `toml:"observe"`
+	Cache        *bool             `toml:"cache"`
+
+	Renderer *render.Renderer `toml:"-"`
+	// Recipe changes with every key that decides what is stored, given the values.
+	Recipe wire.Digest `toml:"-"`
+}
+
+// DriftPolicy is what happens to a file that something else has changed.
+type DriftPolicy string
+
+// The policies.
+const (
+	Report DriftPolicy = "report"
+	Repair DriftPolicy = "repair"
+)
+
+// StagedFile stands for the staged copy's path in a validate command.
+const StagedFile = "{file}"
+
+// FileMode is permission bits, written "0640" or 0o640. Zero is not set.
+type FileMode fs.FileMode
+
+// UnmarshalTOML refuses 440 and its like, which TOML reads as decimal.
+func (m *FileMode) UnmarshalTOML(value any) error {
+	bits, isNumber := value.(int64)
+	if text, isText := value.(string); isText {
+		bits, _ = strconv.ParseInt(strings.TrimPrefix(text, "0o"), 8, 32)
+	}
+	if bits <= 0 || bits > 0o777 || isNumber && slices.Contains([]int64{400, 404, 440, 444, 500}, bits) {
+		return errors.New(`write the mode as octal in quotes, such as "0640"`)
+	}
+	*m = FileMode(bits)
+	return nil
+}
+
+// Dir is the directory that holds the target's files.
+func (t *Target) Dir() string {
+	if t.Format == render.Directory {
+		return t.Path
+	}
+	return filepath.Dir(t.Path)
+}
+
+func (c *Node) compileTargets(file *tomlfile.File) error {
+	var problems []error
+	var reports []wire.TargetReport
+	for i := range c.Targets {
+		t := &c.Targets[i]
+		key, err := c.compile(t)
+		if err == nil {
+			key, err = c.checkApart(t, c.Targets[:i])
+		}
+		if err != nil {
+			problems = append(problems, file.At(fmt.Errorf("target %q: %w", t.Name, err), "target", i, key))
+			continue
+		}
+		reports = append(reports, wire.TargetReport{Name: t.Name, Selectors: t.Secrets})
+	}
+	return errors.Join(append(problems, file.At(wire.CheckTargets(reports)))...)
+}
+
+var unitName = regexp.MustCompile(`^[A-Za-z0-9:_.\\@][A-Za-z0-9:_.\\@-]*\.[a-z]+$`)
+
+// compile checks a target and fills in what follows from it. It returns the key at fault.
+func (c *Node) compile(t *Target) (key string, err error) {
+	t.HookTimeout, t.OnDrift, t.Cache = cmp.Or(t.HookTimeout, c.HookTimeout), cmp.Or(t.OnDrift, Report), cmp.Or(t.Cache, &c.Cache)
+	for _, check := range []struct {
+		key string
+		err error
+	}{
+		{"name", names.CheckShort(t.Name)},
+		{"path", tomlfile.ResolvePath(c.Path, &t.Path)},
+		{"template_file", c.readTemplate(t)},
+		{"validate", checkCommand(t.Validate, true)},
+		{"reload", checkCommand(t.Reload, false)},
+		{"reload_units", checkUnits(t.ReloadUnits)},
+		{"restart_units", checkUnits(t.RestartUnits)},
+		{"hook_timeout", checkTimeout(t.HookTimeout)},
+	} {
+		if check.err != nil {
+			return check.key, fmt.Errorf("%s: %w", check.key, check.err)
+		}
+	}
+	if t.OnDrift != Report && t.OnDrift != Repair {
+		return "on_drift", fmt.Errorf(`on_drift is "report" or "repair", not %q`, t.OnDrift)
+	}
+	for _, selector := range t.Secrets {
+		if err := selector.Check(); err != nil {
+			return "secrets", err
+		}
+	}
+	if t.Renderer, err = render.New(t.Format, t.Secrets, t.Template); err != nil {
+		return "format", err
+	}
+	t.Format, t.Secrets = t.Renderer.Format(), t.Renderer.Selectors()
+	t.Recipe = sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q %q %o %t %t",
+		t.Path, t.Secrets, t.Format, t.Template, t.Owner, t.Group, t.Mode, t.Observe, *t.Cache))
+	return "", nil
+}
+
+func (c *Node) readTemplate(t *Target) error {
+	if t.TemplateFile == "" {
+		return nil
+	}
+	if t.Template != "" {
+		return errors.New("set template or template_file, not both")
+	}
+	if err := tomlfile.ResolvePath(c.Path, &t.TemplateFile); err != nil {
+		return err
+	}
+	text, err := safepath.Resolver{Disk: durable.OS{}}.ReadFile(t.TemplateFile)
+	t.Template = string(text.Expose())
+	return err
+}
+
+func checkCommand(argv []string, mayStage bool) error {
+	switch {
+	case argv == nil:
+		return nil
+	case len(argv) == 0 || argv[0] == "":
+		return errors.New("the command is empty")
+	case strings.Contains(argv[0], " ") && !strings.Contains(strings.Fields(argv[0] + " .")[0], "/"):
+		return errors.New(`no shell splits the command: list each word, such as ["nginx", "-t"]`)
+	case !mayStage && slices.ContainsFunc(argv, func(word string) bool { return strings.Contains(word, StagedFile) }):
+		return errors.New("{file} stands only in validate: write the target's path")
+	}
+	return nil
+}
+
+// checkUnits adds ".service" as systemctl would.
+func checkUnits(units []string) error {
+	suffixes := []string{".service", ".socket", ".target", ".mount", ".path", ".timer"}
+	for i, unit := range units {
+		if !slices.Contains(suffixes, filepath.Ext(unit)) {
+			units[i] += ".service"
+		}
+		if !unitName.MatchString(units[i]) {
+			return fmt.Errorf("%q is not the name of a systemd unit", unit)
+		}
+	}
+	return nil
+}
+
+// checkApart keeps two targets from fighting over a file, and any from the node's own.
+func (c *Node) checkApart(t *Target, earlier []Target) (key string, err error) {
+	if names.Under(t.Path, c.StateDir) || t.Path == "/" {
+		return "path", fmt.Errorf("%s cannot be written: choose a path outside state_dir", t.Path)
+	}
+	for i := range earlier {
+		other := &earlier[i]
+		switch {
+		case other.Name == t.Name:
+			return "name", errors.New("an earlier target has this name")
+		case other.Path == t.Path, other.Format == render.Directory && other.Path == t.Dir(), t.Format == render.Directory && t.Path == other.Dir():
+			return "path", fmt.Errorf("target %q may write the same file", other.Name)
+		}
+	}
+	return "", nil
+}

@@ -1,0 +1,61 @@
+package daemon
+
+import (
+	"fmt"
+	"net/http"
+
+	"postern/internal/localapi"
+	"postern/internal/node"
+	"postern/internal/node/apply"
+	"postern/internal/node/config"
+	"postern/internal/wire"
+)
+
+type none = localapi.None
+
+// The calls on the control socket, which only the node's own user can open.
+const (
+	GetStatus localapi.Call[none, Status] = "status"
+	Reload    localapi.Call[none, none]   = "reload"
+	ResetMark localapi.Call[none, none]   = "reset-mark"
+)
+
+// Status is the node as it sees itself.
+type Status struct {
+	Name    string         `json:"name"`
+	ID      wire.NodeID    `json:"id"`
+	Mode    config.Mode    `json:"mode"`
+	Hub     node.Contact   `json:"hub"`
+	Targets []apply.Status `json:"targets"`
+}
+
+// Summary is one line on the node's state.
+func (s Status) Summary() string {
+	current := 0
+	for _, t := range s.Targets {
+		if t.State == wire.Current {
+			current++
+		}
+	}
+	link := "in touch with the hub"
+	switch {
+	case s.Hub.Problem != "":
+		link = s.Hub.Problem
+	case s.Hub.LastHeard.IsZero():
+		link = "waiting for the hub"
+	}
+	return fmt.Sprintf("%s (%s): %d of %d targets current; %s", s.Name, s.Mode, current, len(s.Targets), link)
+}
+
+func (d *daemon) status() Status {
+	id := d.agent.Identity
+	return Status{id.Name, id.ID, d.config.Load().Mode, d.agent.Contact(), d.files.Status()}
+}
+
+func (d *daemon) routes() http.Handler {
+	mux := http.NewServeMux()
+	localapi.Handle(mux, GetStatus, func(localapi.Caller, none) (Status, error) { return d.status(), nil })
+	localapi.Handle(mux, Reload, func(localapi.Caller, none) (none, error) { return none{}, d.reload() })
+	localapi.Handle(mux, ResetMark, func(localapi.Caller, none) (none, error) { return none{}, d.agent.Identity.Marks.Reset() })
+	return mux
+}

@@ -1,0 +1,169 @@
+// Package dial is the node's side of dial mode: one HTTP/2 connection, on which
+// the hub always holds the node's latest beat.
+package dial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"postern/internal/backoff"
+	"postern/internal/link"
+	"postern/internal/node"
+	"postern/internal/wire"
+)
+
+var reconnect = backoff.Policy{First: 100 * time.Millisecond, Most: 15 * time.Second}
+
+const (
+	// settleTime is how long a beat waits for an apply, to report it once and not twice.
+	settleTime = 100 * time.Millisecond
+	// steadyTime is how long a connection must last for the back-off to start over.
+	steadyTime = 2 * time.Second
+)
+
+// Run keeps the node connected until ctx ends.
+func Run(ctx context.Context, agent *node.Agent, hubURL string) error {
+	retry(ctx, agent, hubURL, func(d *dialler) error { return d.converse(ctx) })
+	return nil
+}
+
+// Announce tells the hub where a listening node is, in one beat. It keeps
+// trying until that is done or ctx ends.
+func Announce(ctx context.Context, agent *node.Agent, hubURL, endpoint string) {
+	retry(ctx, agent, hubURL, func(d *dialler) error {
+		if err := d.take(d.exchange(ctx, false)()); err != nil {
+			return err
+		}
+		return agent.Identity.SetEndpoint(endpoint)
+	})
+}
+
+// retry runs use on new connections until it succeeds.
+func retry(ctx context.Context, agent *node.Agent, hubURL string, use func(*dialler) error) {
+	for failures := 1; ; failures++ {
+		conn, err := link.Dial(ctx, hubURL, agent.Identity.Hub.Certificate, link.HTTP2)
+		if err == nil {
+			opened := time.Now()
+			err = use(&dialler{agent, conn})
+			_ = conn.Close()
+			if time.Since(opened) > steadyTime && agent.Contact().LastHeard.After(opened) {
+				failures = 1
+			}
+		}
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		if agent.NoteContact(fmt.Errorf("hub %s: %w", hubURL, err)) {
+			agent.Log.Warn("cannot reach the hub, and will keep trying", "reason", agent.Contact().Problem)
+		}
+		if !backoff.Sleep(ctx, reconnect.After(failures), nil) {
+			return
+		}
+	}
+}
+
+type dialler struct {
+	agent *node.Agent
+	conn  *link.Conn
+}
+
+// result is how one beat ended.
+type result struct {
+	answer []byte // nil if the hub had nothing to say
+	took   time.Duration
+	err    error
+}
+
+// converse beats until something fails.
+func (d *dialler) converse(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// The first beat is not held, so that the node knows at once that it is heard.
+	if err := d.take(d.exchange(ctx, false)()); err != nil {
+		return err
+	}
+	if err := d.agent.Identity.SetEndpoint(""); err != nil {
+		d.agent.Log.Warn("cannot record the change of mode", "error", err)
+	}
+	type numbered struct {
+		result
+		beat int
+	}
+	results := make(chan numbered)
+	d.agent.Settle(ctx, settleTime)
+	for latest := 0; ; latest++ {
+		send := d.exchange(ctx, true)
+		go func() {
+			select {
+			case results <- numbered{send(), latest}:
+			case <-ctx.Done():
+			}
+		}()
+		for waiting := true; waiting; {
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-d.agent.News:
+				waiting = false
+			case r := <-results:
+				if r.beat != latest && r.answer == nil {
+					continue // a newer beat ended it
+				}
+				if r.err == nil && r.answer == nil && r.took < time.Second {
+					return errors.New("it ended the beat early: is it stopping, or does a copy of this node run elsewhere?")
+				}
+				if err := d.take(r.result); err != nil {
+					return err
+				}
+				d.agent.Settle(ctx, settleTime)
+				waiting = false
+			}
+		}
+	}
+}
+
+// take acts on a beat's result.
+func (d *dialler) take(r result) error {
+	if r.err == nil && r.answer != nil {
+		if r.err = d.agent.Accept(r.answer); errors.Is(r.err, node.ErrStale) {
+			r.err = nil // the next beat has its work derived again
+		}
+	}
+	if r.err == nil && d.agent.NoteContact(nil) {
+		d.agent.Log.Info("connected to the hub")
+	}
+	return r.err
+}
+
+// exchange makes a beat now, and returns the function that sends it and waits.
+func (d *dialler) exchange(ctx context.Context, hold bool) func() result {
+	claim, body, err := d.agent.Beat(hold)
+	return func() result {
+		if err != nil {
+			return result{err: err}
+		}
+		started := time.Now()
+		answer, err := d.post(ctx, claim, body)
+		return result{answer, time.Since(started), err}
+	}
+}
+
+func (d *dialler) post(ctx context.Context, claim wire.Claim, body []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*wire.BeatHold+wire.TransferTime(wire.MaxBody))
+	defer cancel()
+	response, err := d.conn.Post(ctx, wire.BeatRoute.Path, &claim, body)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	switch response.StatusCode {
+	case http.StatusNoContent:
+		return nil, nil
+	case http.StatusOK, http.StatusGone:
+		return wire.ReadBounded(response.Body, response.ContentLength, wire.MaxBody)
+	}
+	return nil, link.Refusal(response, time.Now())
+}

@@ -1,0 +1,116 @@
+// Package identity is the node's identity/ folder: its keys, its hub's pins
+// and its replay marks. The folder is made and deleted whole.
+package identity
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"postern/internal/durable"
+	"postern/internal/link"
+	"postern/internal/seal"
+	"postern/internal/wire"
+)
+
+const (
+	folder        = "identity"
+	detailsFile   = "identity.json"
+	signingFile   = "sign.key"
+	sealingFile   = "seal.key"
+	marksFile     = "marks"
+	detailsFormat = 1
+)
+
+// Details is what enrolment settled.
+type Details struct {
+	Version    int          `json:"version"`
+	ID         wire.NodeID  `json:"id"`
+	Name       string       `json:"name"`
+	Invite     wire.Digest  `json:"invite"`
+	Hub        wire.HubPins `json:"hub"`
+	HubSealing wire.SealKey `json:"hub_sealing_key"`
+	// Endpoint is the last that the hub was told, or empty for "I dial".
+	Endpoint string `json:"endpoint,omitempty"`
+}
+
+// Identity is an enrolled node.
+type Identity struct {
+	Details
+	Signing wire.SigningKey
+	// Sealing is nil if seal.key cannot be used, and SealingErr says why. The
+	// node still runs, so that it can report that.
+	Sealing    *seal.Identity
+	SealingErr error
+	Marks      *Marks
+
+	state, dir *durable.Dir
+}
+
+// ErrNotEnrolled is a node that never enrolled, or was revoked.
+var ErrNotEnrolled = errors.New("this node is not enrolled: run `postern invite` on the hub, then `postern-node enroll --token-file -` here")
+
+// Exists reports whether the state directory at path has an identity.
+func Exists(path string) bool {
+	_, err := os.Stat(filepath.Join(path, folder))
+	return err == nil
+}
+
+// Load reads the identity in a state directory.
+func Load(state *durable.Dir) (*Identity, error) {
+	if _, err := state.Stat(folder); errors.Is(err, fs.ErrNotExist) {
+		return nil, ErrNotEnrolled
+	}
+	dir, err := state.Sub(folder)
+	if err != nil {
+		return nil, err
+	}
+	id := &Identity{state: state, dir: dir}
+	id.Sealing, id.SealingErr = readKey(dir, sealingFile, seal.ParseIdentity)
+	if err = dir.ReadJSON(detailsFile, detailsFormat, &id.Details); err == nil {
+		id.Signing, err = readKey(dir, signingFile, wire.SigningKeyFromSeed)
+	}
+	if err == nil {
+		id.Marks, err = openMarks(dir)
+	}
+	if errors.Is(err, durable.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w: enrol again with a token from `postern invite --replace`", err)
+	}
+	if err != nil {
+		return nil, errors.Join(err, dir.Close())
+	}
+	return id, nil
+}
+
+func readKey[Key any](dir *durable.Dir, name string, parse func([]byte) (Key, error)) (key Key, err error) {
+	raw, err := dir.ReadFile(name)
+	if err != nil {
+		return key, err
+	}
+	defer clear(raw)
+	if key, err = parse(raw); err != nil {
+		err = fmt.Errorf("%s is %w: %w", dir.Path(name), durable.ErrDamaged, err)
+	}
+	return key, err
+}
+
+// Close releases the folder.
+func (id *Identity) Close() error { return errors.Join(id.Marks.slot.Close(), id.dir.Close()) }
+
+// Certificate loads the certificate that the hub has pinned.
+func (id *Identity) Certificate() (tls.Certificate, error) { return link.LoadCertificate(id.dir) }
+
+// SetEndpoint records what the hub has been told.
+func (id *Identity) SetEndpoint(endpoint string) error {
+	if id.Endpoint == endpoint {
+		return nil
+	}
+	id.Endpoint = endpoint
+	return id.dir.WriteJSON(detailsFile, id.Details)
+}
+
+// Delete removes the folder, after which nothing that was sealed to the node opens.
+func (id *Identity) Delete() error { return id.state.RemoveAll(folder) }

@@ -1,0 +1,96 @@
+package identity
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"postern/internal/durable"
+	"postern/internal/wire"
+)
+
+// Marks are what keeps a replay out, also after a restart.
+type Marks struct {
+	mu   sync.Mutex
+	slot *durable.Slot
+	last marks
+}
+
+const marksFormat = 1
+
+type marks struct {
+	Version int `json:"version"`
+	// Request is the time of the hub's last request.
+	Request wire.Mark `json:"request"`
+}
+
+func createMarks(dir *durable.Dir) error {
+	record, err := json.Marshal(marks{Version: marksFormat})
+	if err != nil {
+		return err
+	}
+	slot, err := dir.CreateSlot(marksFile, record)
+	return errors.Join(err, slot.Close())
+}
+
+func openMarks(dir *durable.Dir) (*Marks, error) {
+	slot, record, err := dir.OpenSlot(marksFile)
+	if err != nil {
+		return nil, err
+	}
+	m := &Marks{slot: slot}
+	return m, durable.DecodeJSON(dir.Path(marksFile), record, marksFormat, &m.last)
+}
+
+// ErrUnwritable is a mark that could not be made durable.
+var ErrUnwritable = errors.New("cannot write the replay mark")
+
+func (m *Marks) save(next marks) error {
+	record, err := json.Marshal(next)
+	if err == nil {
+		err = m.slot.Write(record)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnwritable, err)
+	}
+	m.last = next
+	return nil
+}
+
+func admit(mark wire.Mark, at wire.Millis) error {
+	err := mark.Admit(at, time.Now())
+	if errors.Is(err, wire.ErrFutureMark) {
+		err = fmt.Errorf("%w: run `postern-node reset-mark`", err)
+	}
+	return err
+}
+
+// AdmitRequest says whether AdvanceRequest would refuse the time as a replay.
+func (m *Marks) AdmitRequest(at wire.Millis) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return admit(m.last.Request, at)
+}
+
+// AdvanceRequest moves the mark to a request's time, durably.
+func (m *Marks) AdvanceRequest(at wire.Millis) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := admit(m.last.Request, at); err != nil {
+		return err
+	}
+	next := m.last
+	next.Request = wire.Mark(at)
+	return m.save(next)
+}
+
+// Reset brings back to the present the marks that a clock step left in the future.
+func (m *Marks) Reset() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	next := m.last
+	next.Request = min(next.Request, wire.Mark(wire.MillisOf(time.Now())))
+	return m.save(next)
+}

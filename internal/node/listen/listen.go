@@ -1,0 +1,132 @@
+// Package listen is the node's side of listen mode: two routes that answer the
+// hub alone. To everyone else, every request is the same bare 401.
+package listen
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"postern/internal/link"
+	"postern/internal/node"
+	"postern/internal/node/identity"
+	"postern/internal/service"
+	"postern/internal/wire"
+)
+
+const maxConnections = 128
+
+// Serve runs until ctx ends. admits says which sources may be the hub.
+func Serve(ctx context.Context, listener net.Listener, agent *node.Agent, admits func(netip.Addr) bool) error {
+	certificate, err := agent.Identity.Certificate()
+	if err != nil {
+		return err
+	}
+	h := &handler{agent, &service.Sparse{Log: agent.Log}}
+	guard, err := link.NewGuard(listener, maxConnections, func(source netip.Addr) bool {
+		admitted := admits(source)
+		if !admitted {
+			h.log.Warn("closed a connection from outside hub_addresses", "from", source)
+		}
+		return admitted
+	})
+	if err != nil {
+		return err
+	}
+	return link.Server{
+		Certificate: certificate, Protocol: link.HTTP1, Handler: h,
+		Refused: func(err error) { h.log.Warn("dropped a connection", "reason", err) },
+	}.Serve(ctx, guard)
+}
+
+type handler struct {
+	agent *node.Agent
+	log   *service.Sparse
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var err error
+	switch {
+	case wire.PollRoute.Matches(r):
+		err = h.poll(w, r)
+	case wire.ActRoute.Matches(r):
+		err = h.act(w, r)
+	default:
+		err = errors.New("no such route")
+	}
+	if err == nil {
+		h.agent.NoteContact(nil)
+		return
+	}
+	h.log.Warn("refused a request", "from", r.RemoteAddr, "reason", err)
+	// These follow only a true signature, so they are the hub's own troubles.
+	_, skewed := errors.AsType[wire.SkewError](err)
+	if skewed || errors.Is(err, wire.ErrFutureMark) || errors.Is(err, identity.ErrUnwritable) {
+		h.agent.NoteContact(fmt.Errorf("refused the hub: %w", err))
+	}
+	switch {
+	case errors.Is(err, identity.ErrUnwritable):
+		w.WriteHeader(http.StatusInsufficientStorage)
+	case errors.Is(err, node.ErrStale):
+		w.WriteHeader(http.StatusConflict)
+	default:
+		link.Refuse(w, r)
+	}
+}
+
+// authenticate returns the body of a whole, signed, fresh request, once its
+// mark is on disk. first is whether it is the connection's first.
+func (h *handler) authenticate(w http.ResponseWriter, r *http.Request, route wire.Route) (body []byte, first bool, err error) {
+	id := h.agent.Identity
+	claim, err := wire.ParseClaim(r.Header)
+	if err != nil {
+		return nil, false, err
+	}
+	if err := claim.Verify(id.Hub.Transport, route, id.ID, time.Now()); err != nil {
+		return nil, false, err
+	}
+	if err := id.Marks.AdmitRequest(claim.Time); err != nil {
+		return nil, false, err
+	}
+	peer := link.PeerOf(r)
+	first = peer.Trust()
+	peer.Limit(wire.TransferTime(min(max(r.ContentLength, 0), route.MaxBody)))
+	link.AllowBody(w, r)
+	if body, err = claim.ReadBody(route, r.Body, r.ContentLength); err != nil {
+		return nil, false, err
+	}
+	return body, first, id.Marks.AdvanceRequest(claim.Time)
+}
+
+func (h *handler) poll(w http.ResponseWriter, r *http.Request) error {
+	_, first, err := h.authenticate(w, r, wire.PollRoute)
+	if err != nil {
+		return err
+	}
+	// A new connection means that the hub has work, and a later poll that it awaits news.
+	if !first {
+		h.agent.Settle(r.Context(), wire.PollHold)
+	}
+	claim, beat, err := h.agent.Beat(false)
+	if err != nil {
+		return err
+	}
+	claim.SetHeaders(w.Header())
+	link.Respond(w, http.StatusOK, beat)
+	return nil
+}
+
+func (h *handler) act(w http.ResponseWriter, r *http.Request) error {
+	answer, _, err := h.authenticate(w, r, wire.ActRoute)
+	if err == nil {
+		err = h.agent.Accept(answer)
+	}
+	if err == nil {
+		w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}

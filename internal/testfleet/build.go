@@ -1,0 +1,48 @@
+// Package testfleet runs a hub and nodes for tests: the real binaries, as
+// processes, over real TLS on loopback.
+package testfleet
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"testing"
+)
+
+// binDir holds the binaries while Main runs.
+var binDir string
+
+// Binary is the path of "postern" or "postern-node".
+func Binary(name string) string { return filepath.Join(binDir, name) }
+
+// Main is the TestMain of a package that uses fleets. It builds both binaries,
+// with the race detector if the tests have it, unless POSTERN_BIN says where they are.
+func Main(m *testing.M) int {
+	if binDir = os.Getenv("POSTERN_BIN"); binDir != "" {
+		return m.Run()
+	}
+	var err error
+	if binDir, err = os.MkdirTemp("", "postern-bin"); err == nil {
+		defer os.RemoveAll(binDir)
+		err = build()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "build the binaries:", err)
+		return 1
+	}
+	return m.Run()
+}
+
+func build() error {
+	info, _ := debug.ReadBuildInfo()
+	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	command := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", binDir+"/", "postern/cmd/...")
+	command.Stderr = os.Stderr
+	if err := command.Run(); err != nil {
+		return err
+	}
+	return os.Chmod(binDir, 0o755) // some tests run them as another user
+}
