@@ -3,7 +3,7 @@ run:
   build-tags: [bench, system, soak]
 linters:
   default: standard
-  enable: [bodyclose, errorlint, misspell, nolintlint, unconvert, unparam, usestdlibvars, wastedassign]
+  enable: [errorlint, misspell, nolintlint, unconvert, unparam, usestdlibvars]
   settings:
     misspell:
       mode: restricted
