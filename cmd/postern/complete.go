@@ -40,3 +40,14 @@ func (h *hubClient) completeNodes(command *cobra.Command, _ []string, typed stri
 	}
 	return words, cobra.ShellCompDirectiveNoFileComp
 }
+
+func (h *hubClient) completeChecks(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	list, _ := api.ListChecks.Do(command.Context(), h.api(), none{})
+	var words []string
+	for _, check := range list {
+		if strings.HasPrefix(check.Name, typed) {
+			words = append(words, check.Name)
+		}
+	}
+	return slices.Compact(words), cobra.ShellCompDirectiveNoFileComp
+}

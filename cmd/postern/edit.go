@@ -47,6 +47,9 @@ func (e *editor) printDryRun(edited api.Edited) error {
 	for _, use := range edited.Targets {
 		table.Row(use.Node+"/"+use.Name, "would be rewritten")
 	}
+	for _, check := range edited.Checks {
+		table.Row("check "+check, "would run again")
+	}
 	defer cli.Say("Nothing was stored.")
 	return table.Print()
 }

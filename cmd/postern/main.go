@@ -21,7 +21,7 @@ func newRoot() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Secrets", []*cobra.Command{h.set(), h.get(), h.list(), h.remove(), h.history(), h.rollback(), h.importFile(), h.who()}},
-		{"Fleet", []*cobra.Command{h.status(), h.invite(), h.node(), h.retry()}},
+		{"Fleet", []*cobra.Command{h.status(), h.invite(), h.node(), h.retry(), h.checks()}},
 		{"Machine", h.applianceCommands()},
 		{"Hub", []*cobra.Command{serve(), h.reload(), h.initVault(), h.unlock(), h.lock(), h.audit(), h.proxy()}},
 	} {

@@ -103,6 +103,9 @@ func (h *hubClient) who() *cobra.Command {
 					}
 					table.Row(use.Node+"/"+use.Name, offered, cli.State(use.State), use.Reason)
 				}
+				for _, check := range who.Checks {
+					table.Row("check "+check, "logs in with it")
+				}
 				return table.Print()
 			})
 		},

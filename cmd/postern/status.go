@@ -16,7 +16,7 @@ import (
 )
 
 // screenRows is how many rows of a table status shows unless asked for all.
-const screenRows = 20
+const screenRows = 15
 
 func (h *hubClient) status() *cobra.Command {
 	command := &cobra.Command{
@@ -76,6 +76,7 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 	case vault.Unlocked:
 		fmt.Fprintf(screen, "The hub is unlocked, at revision %d.\n", status.Revision)
 	}
+	defer printCheckStatus(screen, status.Checks, all)
 	if len(status.Nodes) == 0 {
 		fmt.Fprintln(screen, "It has no nodes yet: run `postern invite NAME --grant PREFIX`.")
 		return

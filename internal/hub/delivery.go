@@ -20,6 +20,7 @@ type delivery struct {
 	target   *target // nil unless values go to one
 	revision uint64
 	prepaid  bool
+	lending  lending // zero unless a check's credential goes
 }
 
 func nodeActor(node *registry.Node) string { return "node:" + node.Name }
@@ -92,6 +93,9 @@ func (h *Hub) writeDeliveries(tx store.Tx, deliveries []delivery) error {
 		for _, d := range deliveries {
 			if t := d.target; t != nil && d.revision > t.logged {
 				t.logged, t.prepaid = d.revision, d.prepaid
+			}
+			if d.lending != (lending{}) {
+				h.session(d.node).lent[d.row.Target] = d.lending
 			}
 		}
 	})

@@ -95,6 +95,7 @@ func (h *Hub) publish(tx store.Tx, changed []string) error {
 	h.mu.Unlock()
 	err = h.writeDeliveries(tx, deliveries)
 	h.onCommit(tx, func() { h.install(pending) })
+	tx.OnCommit(func() { h.checks.SecretsChanged(changed) })
 	return err
 }
 
@@ -121,7 +122,7 @@ func (h *Hub) Set(caller Caller, request api.SetRequest) (result api.Edited, err
 		return err
 	})
 	if request.DryRun {
-		result.Targets = h.uses(changedNames(result))
+		result.Targets, result.Checks = h.uses(changedNames(result)), h.checksUsing(changedNames(result))
 	}
 	return result, err
 }

@@ -3,8 +3,8 @@
 // operator's change into wake signals for the nodes that it concerns.
 //
 // Locks are taken in this order: a session's receiving, the vault's keys, the
-// registry's changes, the database's writer, Hub.mu. So nothing waits for the
-// database while it holds Hub.mu.
+// registry's changes, the database's writer, the checks' board, Hub.mu. So
+// nothing waits for the database or the board while it holds Hub.mu.
 package hub
 
 import (
@@ -17,6 +17,8 @@ import (
 
 	"postern/internal/backoff"
 	"postern/internal/durable"
+	"postern/internal/hub/alerts"
+	"postern/internal/hub/checks"
 	"postern/internal/hub/config"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
@@ -30,14 +32,20 @@ type Hub struct {
 	// Changed is raised when the vault is locked or unlocked.
 	Changed backoff.Signal
 
-	log         *slog.Logger
-	db          *store.DB
-	vault       *vault.Vault
-	registry    *registry.Registry
-	certificate wire.Digest
-	config      atomic.Pointer[config.Hub]
+	log      *slog.Logger
+	db       *store.DB
+	vault    *vault.Vault
+	registry *registry.Registry
+	checks   *checks.Board
+	alerts   *alerts.Alerts
+	started  time.Time
+	// reconfigured wakes the heartbeat.
+	reconfigured backoff.Signal
+	certificate  wire.Digest
+	config       atomic.Pointer[config.Hub]
 
 	mu        sync.Mutex
+	lockedAt  time.Time
 	revision  uint64 // of the vault, as the watches have it
 	sessions  map[wire.NodeID]*session
 	watches   map[names.Selector]*watch
@@ -54,6 +62,7 @@ func Open(dir *durable.Dir, cfg *config.Hub, certificate wire.Digest, log *slog.
 	}
 	h := &Hub{
 		Changed: backoff.NewSignal(), log: log, db: db, certificate: certificate,
+		started: time.Now(), lockedAt: time.Now(), reconfigured: backoff.NewSignal(),
 		sessions:  map[wire.NodeID]*session{},
 		watches:   map[names.Selector]*watch{},
 		followers: map[*follower]struct{}{},
@@ -66,6 +75,12 @@ func Open(dir *durable.Dir, cfg *config.Hub, certificate wire.Digest, log *slog.
 		err = db.View(h.loadSessions)
 	}
 	if err == nil {
+		h.checks, err = checks.Open(db, checkFleet{h}, h.registry.Nodes())
+	}
+	if err == nil {
+		h.alerts, err = alerts.Open(db, log)
+	}
+	if err == nil {
 		err = h.Configure(cfg)
 	}
 	if err != nil {
@@ -76,15 +91,31 @@ func Open(dir *durable.Dir, cfg *config.Hub, certificate wire.Digest, log *slog.
 
 // Configure puts a config in force. The vault stays as it is.
 func (h *Hub) Configure(cfg *config.Hub) error {
+	if err := cfg.LoadFiles(); err != nil {
+		return err
+	}
+	if err := h.checks.Configure(cfg.Checks); err != nil {
+		return err
+	}
 	h.config.Store(cfg)
-	return nil
+	h.reconfigured.Raise()
+	return h.alerts.Configure(cfg.Webhooks)
 }
 
-// Run does the hub's own periodic work until ctx ends.
-func (h *Hub) Run(ctx context.Context) error {
-	for backoff.Sleep(ctx, wire.MaxSkew, nil) {
-		if err := h.saveMarks(); err != nil {
-			h.log.Error("cannot save the replay marks", "error", err)
+// Tasks is the hub's own work. Each runs until its context ends.
+func (h *Hub) Tasks() []func(context.Context) error {
+	return []func(context.Context) error{h.saveLazily, h.checks.Plan, h.raiseAlerts, h.alerts.Deliver, h.sendHeartbeats}
+}
+
+// saveLazily stores what a crash may lose: the marks of idle beats, and the checks' history.
+func (h *Hub) saveLazily(ctx context.Context) error {
+	for minute := 1; backoff.Sleep(ctx, time.Minute, nil); minute++ {
+		err := h.saveMarks()
+		if minute%5 == 1 {
+			err = errors.Join(err, h.checks.Save())
+		}
+		if err != nil {
+			h.log.Error("cannot save replay marks or check history", "error", err)
 		}
 	}
 	return nil
@@ -94,7 +125,7 @@ func (h *Hub) Run(ctx context.Context) error {
 func (h *Hub) Close() error {
 	h.vault.Lock()
 	h.registry.Flush()
-	return errors.Join(h.saveMarks(), h.db.Close())
+	return errors.Join(h.saveMarks(), h.checks.Save(), h.db.Close())
 }
 
 // now is the time as records and listings carry it.

@@ -2,6 +2,7 @@ package hub
 
 import (
 	"fmt"
+	"time"
 	"unicode/utf8"
 
 	"postern/internal/hub/api"
@@ -77,6 +78,10 @@ func (h *Hub) lockChanged(failure error) {
 	state := h.vault.State()
 	h.log.Info("the vault is " + string(state))
 	h.Changed.Raise()
+	h.mu.Lock()
+	h.lockedAt = time.Now()
+	h.mu.Unlock()
+	h.checks.RunAll()
 	if state == vault.Unlocked {
 		h.wakeAll()
 	}

@@ -26,7 +26,7 @@ func (h *Hub) named(name string) (*registry.Node, error) {
 	for _, node := range h.registry.Nodes() {
 		known = append(known, node.Name)
 	}
-	return nil, suggest(fmt.Errorf("there is no node %q", name), name, known)
+	return nil, names.Suggest(fmt.Errorf("there is no node %q", name), name, known)
 }
 
 // amend commits a changed copy of a node's record.
@@ -47,6 +47,7 @@ func (h *Hub) amend(a act, id wire.NodeID, change func(*registry.Node) (detail s
 // nodesChanged has the sessions follow their nodes' new records.
 func (h *Hub) nodesChanged(nodes []*registry.Node) {
 	for _, node := range nodes {
+		h.checks.SetNode(h.registry.Node(node.ID))
 		h.mu.Lock()
 		s := h.session(node.ID)
 		h.startPolling(s)

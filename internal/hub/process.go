@@ -110,13 +110,13 @@ type round struct {
 	sent     wire.Millis // by the node's clock
 	received time.Time
 	wake     backoff.Signal
+	// arrived is whether the node was offline before, and reported how many results the beat had.
+	arrived  bool
+	reported int
 }
 
-// expiry is when an envelope made now runs out, by the node's own clock,
-// if it travels in a reply of this size.
-func (r *round) expiry(size int64) wire.Millis {
-	return wire.MillisOf(r.sent.Time().Add(time.Since(r.received) + wire.EnvelopeLife + wire.TransferTime(size)))
-}
+// nodeTime is the present by the node's own clock, so that skew neither shortens nor stretches an expiry.
+func (r *round) nodeTime() time.Time { return r.sent.Time().Add(time.Since(r.received)) }
 
 // receive reads an authenticated beat and makes it the node's latest.
 func (h *Hub) receive(node *registry.Node, in Arrival) (*round, error) {
@@ -141,6 +141,10 @@ func (h *Hub) receive(node *registry.Node, in Arrival) (*round, error) {
 	}
 	if err := h.observe(s, r.beat); err != nil {
 		return nil, err
+	}
+	h.checks.Report(node.ID, r.beat.Results)
+	if r.reported, r.beat.Results = len(r.beat.Results), nil; r.arrived {
+		h.checks.NodeArrived()
 	}
 	if in.Polled == "" && r.beat.Endpoint != node.Endpoint {
 		if _, err := h.moveNode(nodeActor(node), node, r.beat.Endpoint); err != nil {
@@ -184,6 +188,7 @@ func (h *Hub) advance(r *round) error {
 	if err := s.mark.Admit(r.sent, r.received); err != nil {
 		return err
 	}
+	r.arrived = !s.online()
 	s.mark, s.lastSeen, s.fault = wire.Mark(r.sent), r.received, ""
 	if r.beat.Retried == s.retry.ID {
 		s.retry = wire.Retry{}

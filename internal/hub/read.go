@@ -2,7 +2,6 @@ package hub
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 
 	"postern/internal/hub/api"
@@ -77,12 +76,5 @@ func (h *Hub) suggestSecret(err error) error {
 	for i, version := range listing {
 		known[i] = version.Name
 	}
-	return suggest(err, string(missing), known)
-}
-
-func suggest(err error, word string, known []string) error {
-	if nearest, ok := names.Nearest(word, known); ok {
-		return fmt.Errorf("%w; did you mean %s?", err, nearest)
-	}
-	return err
+	return names.Suggest(err, string(missing), known)
 }

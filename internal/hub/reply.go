@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"postern/internal/hub/checks"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
@@ -22,24 +23,43 @@ type plan struct {
 	wire.Reply
 	versions [][]vault.Version // of each push
 	// deliveries are the audit rows that must be committed first.
-	deliveries []delivery
+	deliveries    []delivery
+	orders        []checks.Order
+	attemptExpiry wire.Millis
 }
 
 // reply returns the signed reply to r, or nil if there is nothing to say.
 func (h *Hub) reply(node *registry.Node, r *round) (body []byte, superseded bool, err error) {
 	p, superseded := h.plan(node, r)
+	if !superseded {
+		p = h.takeOrders(node, r, p)
+	}
 	if p == nil {
 		return nil, superseded, nil
 	}
+	var withdrawn map[string]string
+	defer func() {
+		for _, order := range p.orders {
+			order.Candidates.Clear()
+			if reason := withdrawn[order.Attempt]; reason != "" || body == nil {
+				h.checks.Withdraw(order.Attempt, reason)
+			}
+		}
+	}()
 	err = h.vault.With(func(keys *vault.Keys) error {
 		if err := node.Verify(keys); err != nil {
 			h.setFault(node, err.Error())
 			return IgnoredError{err}
 		}
-		if err := h.logDeliveries(r.session, p.deliveries); err != nil {
+		var lendings []delivery
+		err := h.db.View(func(tx store.Tx) error {
+			lendings, withdrawn = p.sealAttempts(tx, keys, node)
+			return p.seal(tx, keys, node)
+		})
+		if err != nil {
 			return err
 		}
-		if err := h.db.View(func(tx store.Tx) error { return p.seal(tx, keys, node) }); err != nil {
+		if err := h.logDeliveries(r.session, append(p.deliveries, h.unlogged(r.session, lendings)...)); err != nil {
 			return err
 		}
 		encoded, err := json.Marshal(p.Reply)
@@ -56,7 +76,7 @@ func (h *Hub) reply(node *registry.Node, r *round) (body []byte, superseded bool
 	if latest := h.registry.Node(node.ID); !latest.Active() || latest.Tag != node.Tag {
 		return nil, false, nil
 	}
-	h.log.Debug("reply", "node", node.Name, "pushes", len(p.Pushes), "notes", len(p.Notes))
+	h.log.Debug("reply", "node", node.Name, "pushes", len(p.Pushes), "notes", len(p.Notes), "attempts", len(p.Attempts))
 	return body, false, nil
 }
 
@@ -72,7 +92,7 @@ func (h *Hub) plan(node *registry.Node, r *round) (p *plan, superseded bool) {
 		return nil, false
 	}
 	p = &plan{Reply: wire.Reply{Run: r.beat.Run, Retry: s.retry}}
-	room := pushBudget
+	room, expiry := pushBudget, wire.MillisOf(r.nodeTime().Add(wire.EnvelopeLife+wire.TransferTime(pushBudget)))
 	for _, t := range s.targets {
 		o := h.offerFor(node, t, nil)
 		if o.hash == t.Offered.Hash {
@@ -89,14 +109,15 @@ func (h *Hub) plan(node *registry.Node, r *round) (p *plan, superseded bool) {
 			p.More = true
 			continue
 		}
-		p.Pushes = append(p.Pushes, wire.Push{ID: rand.Text(), Target: t.Name, Stamp: stamp, Expiry: r.expiry(pushBudget)})
+		p.Pushes = append(p.Pushes, wire.Push{ID: rand.Text(), Target: t.Name, Stamp: stamp, Expiry: expiry})
 		p.versions = append(p.versions, versions)
 		if !t.prepaid || slices.ContainsFunc(versions, t.unlogged) {
 			p.deliveries = append(p.deliveries, newDelivery(node, t, versions, h.revision))
 		}
 		t.prepaid = false
 	}
-	if p.Pushes == nil && p.Notes == nil && p.Retry.ID == "" && !r.beat.Partial {
+	// Results are acknowledged by the next reply, unless the node's queue is filling up.
+	if p.Pushes == nil && p.Notes == nil && p.Retry.ID == "" && !r.beat.Partial && r.reported < wire.MaxResults/4 {
 		return nil, false
 	}
 	return p, false

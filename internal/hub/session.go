@@ -28,6 +28,9 @@ type session struct {
 	// fault is why the node is not heard. An accepted beat clears it.
 	fault string
 	retry wire.Retry
+	// attemptExpiry is that of the last attempts sent, and lent what the audit log has on them, by check.
+	attemptExpiry wire.Millis
+	lent          map[string]lending
 
 	// latest wakes the newest beat, if it is held. Older beats end on seeing
 	// that it is no longer theirs.
@@ -74,7 +77,7 @@ func (s *session) target(name string) *target {
 func (h *Hub) session(id wire.NodeID) *session {
 	s := h.sessions[id]
 	if s == nil {
-		s = &session{id: id, fault: "it has never reported: is postern-node running?"}
+		s = &session{id: id, lent: map[string]lending{}, fault: "it has never reported: is postern-node running?"}
 		h.sessions[id] = s
 	}
 	return s

@@ -19,9 +19,11 @@ import (
 // Status reports every node that has not been revoked.
 func (h *Hub) Status(Caller, none) (api.Status, error) {
 	nodes := slices.DeleteFunc(h.registry.Nodes(), func(node *registry.Node) bool { return !node.Active() })
+	status := api.Status{Vault: h.vault.State(), Checks: h.checks.List()}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return api.Status{Vault: h.vault.State(), Revision: h.revision, Nodes: h.viewNodes(nodes)}, nil
+	status.Revision, status.Nodes = h.revision, h.viewNodes(nodes)
+	return status, nil
 }
 
 // ListNodes reports revoked nodes too.
@@ -140,6 +142,9 @@ func (h *Hub) users(name string) (users []string) {
 	for _, use := range h.uses([]string{name}) {
 		users = append(users, use.Node+"/"+use.Name)
 	}
+	for _, check := range h.checksUsing([]string{name}) {
+		users = append(users, "check "+check)
+	}
 	return users
 }
 
@@ -157,7 +162,7 @@ func (h *Hub) Who(_ Caller, name string) (api.Whereabouts, error) {
 	if err := names.CheckSecret(name); err != nil {
 		return api.Whereabouts{}, err
 	}
-	who := api.Whereabouts{Name: name, Targets: h.uses([]string{name})}
+	who := api.Whereabouts{Name: name, Targets: h.uses([]string{name}), Checks: h.checksUsing([]string{name})}
 	err := h.db.View(func(tx store.Tx) error {
 		history, err := vault.History(tx, name)
 		for _, v := range history {

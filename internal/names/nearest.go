@@ -1,6 +1,9 @@
 package names
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
 
 // Nearest returns the candidate that word most likely misspells or cuts short,
 // ignoring case, and false when none is close. The first of equals wins.
@@ -52,4 +55,12 @@ func distance(a, b string) int {
 		}
 	}
 	return row[len(b)]
+}
+
+// Suggest adds the nearest of the known words to err, if one is close.
+func Suggest(err error, word string, known []string) error {
+	if nearest, ok := Nearest(word, known); ok {
+		return fmt.Errorf("%w; did you mean %s?", err, nearest)
+	}
+	return err
 }

@@ -27,6 +27,20 @@ type Files interface {
 	Retry(targets []string)
 }
 
+// Checks is the part of the node that runs attempts.
+type Checks interface {
+	Start([]wire.Attempt)
+	Report() (results []wire.Result, through uint64, busy bool)
+	Acknowledge(through uint64)
+	Pending() bool
+}
+
+// sentBeat is a beat's time, and the results that a reply to it acknowledges.
+type sentBeat struct {
+	at      wire.Millis
+	results uint64
+}
+
 // Agent is safe for concurrent use.
 type Agent struct {
 	Identity *identity.Identity
@@ -37,14 +51,15 @@ type Agent struct {
 	Revoked chan struct{}
 
 	files    Files
+	checks   Checks
 	endpoint string
 	run      string
 	host     wire.Host
 
 	mu       sync.Mutex
 	sequence wire.Sequence
-	// unanswered is the times of the latest beats that a reply may still answer, oldest first.
-	unanswered []wire.Millis
+	// unanswered is the latest beats that a reply may still answer, oldest first.
+	unanswered []sentBeat
 	partial    bool
 	retried    string
 	contact    Contact
@@ -58,12 +73,12 @@ type Contact struct {
 
 const maxUnanswered = 8
 
-// NewAgent makes an agent. files raises news. endpoint is empty for a node that dials.
-func NewAgent(id *identity.Identity, files Files, news backoff.Signal, endpoint string, log *slog.Logger) *Agent {
+// NewAgent makes an agent. files and checks raise news. endpoint is empty for a node that dials.
+func NewAgent(id *identity.Identity, files Files, checks Checks, news backoff.Signal, endpoint string, log *slog.Logger) *Agent {
 	hostname, _ := os.Hostname() // only for display
 	return &Agent{
 		Identity: id, Log: log, News: news, Revoked: make(chan struct{}),
-		files: files, endpoint: endpoint, run: rand.Text(),
+		files: files, checks: checks, endpoint: endpoint, run: rand.Text(),
 		host: wire.Host{Name: hostname, Platform: runtime.GOOS + "/" + runtime.GOARCH, Version: service.Version},
 	}
 }
@@ -74,10 +89,12 @@ func (a *Agent) Beat(hold bool) (wire.Claim, []byte, error) {
 	defer a.mu.Unlock()
 	a.News.Lower()
 	beat := wire.Beat{Run: a.run, Host: a.host, Endpoint: a.endpoint, Targets: a.files.Reports(), Hold: hold, Partial: a.partial, Retried: a.retried}
-	beat.Busy = applying(beat.Targets) && !a.partial
+	results, through, checking := a.checks.Report()
+	beat.Results, beat.Spent = results, a.Identity.Marks.Spent()
+	beat.Busy = checking || applying(beat.Targets) && !a.partial
 	body, err := json.Marshal(beat)
 	at := a.sequence.Next(time.Now())
-	a.unanswered = append(a.unanswered[max(0, len(a.unanswered)-maxUnanswered+1):], at)
+	a.unanswered = append(a.unanswered[max(0, len(a.unanswered)-maxUnanswered+1):], sentBeat{at, through})
 	return wire.Sign(a.Identity.Signing, wire.BeatRoute, a.Identity.ID, at, body), body, err
 }
 
@@ -85,14 +102,22 @@ func applying(targets []wire.TargetReport) bool {
 	return slices.ContainsFunc(targets, func(t wire.TargetReport) bool { return t.State == wire.Applying })
 }
 
-// Settle waits for up to limit while targets are being applied, so that one
-// beat can carry their outcome.
-func (a *Agent) Settle(ctx context.Context, limit time.Duration) {
-	for deadline := time.Now().Add(limit); time.Now().Before(deadline); {
+// Settle waits while targets are being applied or attempts run, each for up to
+// its limit, so that one beat can carry their outcome.
+func (a *Agent) Settle(ctx context.Context, forFiles, forChecks time.Duration) {
+	for started := time.Now(); ; {
 		a.mu.Lock()
 		partial := a.partial
 		a.mu.Unlock()
-		if partial || !applying(a.files.Reports()) || !backoff.Sleep(ctx, time.Until(deadline), a.News) {
+		var limit time.Duration
+		switch {
+		case partial:
+		case applying(a.files.Reports()):
+			limit = forFiles
+		case a.checks.Pending():
+			limit = forChecks
+		}
+		if left := limit - time.Since(started); left <= 0 || !backoff.Sleep(ctx, left, a.News) {
 			return
 		}
 	}
@@ -115,12 +140,13 @@ func (a *Agent) Accept(body []byte) error {
 		return a.revoke()
 	}
 	reply := &answer.Reply
-	answered := slices.Index(a.unanswered, answer.Beat)
+	answered := slices.IndexFunc(a.unanswered, func(b sentBeat) bool { return b.at == answer.Beat })
 	if answered < 0 || reply.Run != a.run {
 		return ErrStale
 	}
+	a.checks.Acknowledge(a.unanswered[answered].results)
 	a.unanswered = a.unanswered[answered+1:]
-	a.Log.Debug("reply", "pushes", len(reply.Pushes), "notes", len(reply.Notes))
+	a.Log.Debug("reply", "pushes", len(reply.Pushes), "notes", len(reply.Notes), "attempts", len(reply.Attempts))
 
 	a.partial = reply.More
 	a.files.Offer(reply)
@@ -128,6 +154,7 @@ func (a *Agent) Accept(body []byte) error {
 		a.retried = reply.Retry.ID
 		a.files.Retry(reply.Retry.Targets)
 	}
+	a.checks.Start(reply.Attempts)
 	return nil
 }
 

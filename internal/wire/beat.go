@@ -17,6 +17,9 @@ type Beat struct {
 	// Endpoint is where the node listens, or empty if it dials.
 	Endpoint string         `json:"endpoint,omitempty"`
 	Targets  []TargetReport `json:"targets,omitempty"`
+	Results  []Result       `json:"results,omitempty"`
+	// Spent is the latest expiry of any attempt that the node has taken.
+	Spent Millis `json:"spent,omitempty"`
 	// Hold lets the hub keep a dialled beat until it has something to say.
 	Hold bool `json:"hold,omitempty"`
 	// Busy says that news is on its way, so a polling hub asks again.
@@ -102,7 +105,7 @@ func (b *Beat) check() error {
 			return errors.New("a target has an unknown state")
 		}
 	}
-	return CheckTargets(b.Targets)
+	return errors.Join(CheckTargets(b.Targets), checkResults(b.Results))
 }
 
 // CheckTargets holds the names and selectors of one node's targets to the limits.

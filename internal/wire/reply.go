@@ -10,10 +10,11 @@ import (
 
 // Reply is the hub's answer to one beat.
 type Reply struct {
-	Run    string `json:"run"`
-	Pushes []Push `json:"pushes,omitempty"`
-	Notes  []Note `json:"notes,omitempty"`
-	Retry  Retry  `json:"retry,omitzero"`
+	Run      string    `json:"run"`
+	Pushes   []Push    `json:"pushes,omitempty"`
+	Notes    []Note    `json:"notes,omitempty"`
+	Attempts []Attempt `json:"attempts,omitempty"`
+	Retry    Retry     `json:"retry,omitzero"`
 	// More says that pushes did not fit. The node applies none until it has all.
 	More bool `json:"more,omitempty"`
 }

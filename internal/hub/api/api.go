@@ -102,6 +102,8 @@ type Edited struct {
 	Secrets  []EditedName `json:"secrets"`
 	// Targets is what a dry run would rewrite.
 	Targets []Use `json:"targets,omitempty"`
+	// Checks is those that a dry run would run again.
+	Checks []string `json:"checks,omitempty"`
 }
 
 // EditedName is one name in an edit.
@@ -128,9 +130,10 @@ type Use struct {
 
 // Whereabouts is where a secret is.
 type Whereabouts struct {
-	Name    string `json:"name"`
-	Version uint64 `json:"version"`
-	Targets []Use  `json:"targets"`
+	Name    string   `json:"name"`
+	Version uint64   `json:"version"`
+	Targets []Use    `json:"targets"`
+	Checks  []string `json:"checks"`
 }
 
 // AuditRequest picks the newest Limit rows that match, or all if Limit is 0.

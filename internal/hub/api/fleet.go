@@ -3,6 +3,7 @@ package api
 import (
 	"time"
 
+	"postern/internal/hub/checks"
 	"postern/internal/hub/vault"
 	"postern/internal/localapi"
 	"postern/internal/names"
@@ -26,9 +27,10 @@ const (
 
 // Status is the whole fleet.
 type Status struct {
-	Vault    vault.State `json:"vault"`
-	Revision uint64      `json:"revision"`
-	Nodes    []Node      `json:"nodes"`
+	Vault    vault.State      `json:"vault"`
+	Revision uint64           `json:"revision"`
+	Nodes    []Node           `json:"nodes"`
+	Checks   []checks.Summary `json:"checks"`
 }
 
 // Link is whether the hub hears from a node.

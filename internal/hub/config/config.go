@@ -25,6 +25,8 @@ type Hub struct {
 	StateDir    string     `toml:"state_dir"`
 	AdminSocket string     `toml:"admin_socket"`
 	LogLevel    slog.Level `toml:"log_level"`
+	Checks      []Check    `toml:"check"`
+	Alerting
 	Appliance
 
 	// Path is the file that this was read from.
@@ -33,7 +35,7 @@ type Hub struct {
 
 // Load reads and checks a config. Only the default file may be absent.
 func Load(path string) (*Hub, error) {
-	c := &Hub{Path: path, Listen: ":7640", StateDir: "/var/lib/postern", AdminSocket: DefaultSocket}
+	c := &Hub{Path: path, Listen: ":7640", StateDir: "/var/lib/postern", AdminSocket: DefaultSocket, Alerting: defaultAlerting}
 	file, err := tomlfile.Load(path, c)
 	if errors.Is(err, fs.ErrNotExist) && path == DefaultPath {
 		return c, nil
@@ -51,6 +53,8 @@ func Load(path string) (*Hub, error) {
 		file.At(listenErr, "listen"),
 		file.At(tomlfile.ResolvePath(path, &c.StateDir), "state_dir"),
 		file.At(tomlfile.ResolvePath(path, &c.AdminSocket), "admin_socket"),
+		c.checkChecks(file),
+		c.checkAlerting(file),
 		c.checkAppliance(file),
 	)
 }

@@ -9,6 +9,7 @@ import (
 	"postern/internal/cli"
 	"postern/internal/hub"
 	"postern/internal/hub/api"
+	"postern/internal/hub/config"
 	"postern/internal/secret"
 )
 
@@ -29,7 +30,7 @@ func (d *daemon) unlockUnattended() error {
 	if d.config.PassphraseFile == "" {
 		return nil
 	}
-	phrase, err := cli.ReadLine(d.config.PassphraseFile, "")
+	phrase, err := cli.ReadLine(config.Locate(d.config.PassphraseFile), "")
 	defer phrase.Clear()
 	if err != nil {
 		return err

@@ -72,12 +72,11 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 	d.log.Info("serving", "listen", nodes.Addr().String(), "admin_socket", cfg.AdminSocket, "state", d.hub.Summary())
 	return service.Daemon{
 		Log: d.log, Reload: d.reload, Status: d.hub.Summary, Changed: d.hub.Changed,
-		Tasks: []func(context.Context) error{
-			d.hub.Run,
+		Tasks: append(d.hub.Tasks(),
 			func(ctx context.Context) error { return port.Serve(ctx, nodes, certificate, d.hub, d.log) },
 			func(ctx context.Context) error { return poller.Run(ctx, d.hub, d.log) },
 			func(ctx context.Context) error { return localapi.Serve(ctx, admin, d.routes()) },
-		},
+		),
 	}.Run(ctx)
 }
 

@@ -42,5 +42,10 @@ func (d *daemon) routes() http.Handler {
 	localapi.Handle(mux, api.ResetMark, h.ResetMark)
 	localapi.Handle(mux, api.Revoke, h.Revoke)
 	localapi.Handle(mux, api.Retry, h.Retry)
+
+	localapi.Handle(mux, api.ListChecks, h.ListChecks)
+	localapi.Handle(mux, api.ShowCheck, h.ShowCheck)
+	localapi.HandleStream(mux, api.RunCheck, h.RunCheck)
+	localapi.Handle(mux, api.Mute, h.Mute)
 	return mux
 }

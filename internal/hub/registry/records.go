@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"postern/internal/hub/vault"
@@ -26,6 +27,17 @@ func (r Role) LabelList() []string {
 		list = append(list, key+"="+r.Labels[key])
 	}
 	return list
+}
+
+// Words returns the name and the labels: all that can pick this node in hub.toml.
+func (r Role) Words() []string { return append(r.LabelList(), r.Name) }
+
+// Matches reports whether any of the words is the node's name or one of its labels.
+func (r Role) Matches(words []string) bool {
+	return slices.ContainsFunc(words, func(word string) bool {
+		key, value, isLabel := strings.Cut(word, "=")
+		return word == r.Name || isLabel && r.Labels[key] == value
+	})
 }
 
 func (r Role) frame() []byte {

@@ -4,6 +4,7 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -27,18 +28,26 @@ type Bucket string
 
 // The tables, each written by the package that it is named for.
 const (
-	Meta         Bucket = "meta"
-	Audit        Bucket = "audit"
-	Heads        Bucket = "vault-heads"
-	Versions     Bucket = "vault-versions"
-	Nodes        Bucket = "registry-nodes"
-	Invites      Bucket = "registry-invites"
-	Observations Bucket = "observations"
-	Marks        Bucket = "marks"
-	Received     Bucket = "received"
+	Meta          Bucket = "meta"
+	Audit         Bucket = "audit"
+	Heads         Bucket = "vault-heads"
+	Versions      Bucket = "vault-versions"
+	Nodes         Bucket = "registry-nodes"
+	Invites       Bucket = "registry-invites"
+	Observations  Bucket = "observations"
+	Marks         Bucket = "marks"
+	Received      Bucket = "received"
+	Rules         Bucket = "checks-latest"
+	RuleRevisions Bucket = "checks-revisions"
+	CheckHistory  Bucket = "checks-history"
+	Firing        Bucket = "alerts-firing"
+	Outbox        Bucket = "alerts-outbox"
 )
 
-var buckets = []Bucket{Meta, Audit, Heads, Versions, Nodes, Invites, Observations, Marks, Received}
+var buckets = []Bucket{
+	Meta, Audit, Heads, Versions, Nodes, Invites, Observations, Marks, Received,
+	Rules, RuleRevisions, CheckHistory, Firing, Outbox,
+}
 
 // Tx is a transaction. What it returns is valid only until it ends.
 type Tx struct{ *bolt.Tx }
@@ -77,6 +86,26 @@ func EachJSON[Row any](tx Tx, bucket Bucket, each func(key string, row *Row)) er
 		each(string(key), row)
 		return nil
 	})
+}
+
+// DeleteWhere deletes the rows and nested buckets whose keys start with prefix and are doomed.
+func (tx Tx) DeleteWhere(bucket Bucket, prefix string, doomed func(key string) bool) (err error) {
+	table := tx.In(bucket)
+	var keys [][]byte // a cursor skips rows when they are deleted under it
+	cursor := table.Cursor()
+	for key, _ := cursor.Seek([]byte(prefix)); key != nil && bytes.HasPrefix(key, []byte(prefix)); key, _ = cursor.Next() {
+		if doomed(string(key)) {
+			keys = append(keys, bytes.Clone(key))
+		}
+	}
+	for _, key := range keys {
+		if table.Bucket(key) != nil {
+			err = errors.Join(err, table.DeleteBucket(key))
+		} else {
+			err = errors.Join(err, table.Delete(key))
+		}
+	}
+	return err
 }
 
 // Damaged is the error for a row that does not parse.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"postern/internal/link"
+	"postern/internal/node/probe"
 	"postern/internal/tomlfile"
 	"postern/internal/wire"
 )
@@ -42,6 +43,7 @@ type Node struct {
 	LogLevel     slog.Level        `toml:"log_level"`
 	Cache        bool              `toml:"cache"`
 	HookTimeout  tomlfile.Duration `toml:"hook_timeout"`
+	AllowChecks  []string          `toml:"allow_checks"`
 	Targets      []Target          `toml:"target"`
 	Appliance
 
@@ -49,6 +51,8 @@ type Node struct {
 	Path string `toml:"-"`
 	// HubNetworks is HubAddresses, parsed.
 	HubNetworks []netip.Prefix `toml:"-"`
+	// Allowed is AllowChecks, parsed.
+	Allowed probe.Allowlist `toml:"-"`
 }
 
 // Load reads and checks a config.
@@ -59,7 +63,10 @@ func Load(path string) (*Node, error) {
 		return nil, err
 	}
 	_, listenErr := link.ParseListen(c.Listen)
+	var allowErr error
+	c.Allowed, allowErr = probe.ParseAllowlist(c.AllowChecks)
 	if err := errors.Join(
+		file.At(allowErr, "allow_checks"),
 		file.At(c.checkMode(), "mode"),
 		file.At(listenErr, "listen"),
 		file.At(normaliseURL(&c.Advertise), "advertise"),

@@ -16,6 +16,7 @@ import (
 	"postern/internal/localapi"
 	"postern/internal/node"
 	"postern/internal/node/apply"
+	"postern/internal/node/attempts"
 	"postern/internal/node/config"
 	"postern/internal/node/dial"
 	"postern/internal/node/identity"
@@ -28,9 +29,10 @@ import (
 var ErrRevoked = errors.New("the hub has revoked this node, which deleted its identity and left its files: enrol it again to use it")
 
 type daemon struct {
-	agent *node.Agent
-	files *apply.Engine
-	level slog.LevelVar
+	agent  *node.Agent
+	files  *apply.Engine
+	checks *attempts.Runner
+	level  slog.LevelVar
 
 	reloading sync.Mutex
 	config    atomic.Pointer[config.Node]
@@ -74,7 +76,8 @@ func run(ctx context.Context, cfg *config.Node, state *durable.Dir, id *identity
 		return err
 	}
 	defer d.files.Close()
-	d.agent = node.NewAgent(id, d.files, news, cfg.Endpoint(), log)
+	d.checks = attempts.New(ctx, id, cfg.Allowed, news)
+	d.agent = node.NewAgent(id, d.files, d.checks, news, cfg.Endpoint(), log)
 
 	transport, err := d.transport(ctx, cfg)
 	if err != nil {
@@ -138,6 +141,7 @@ func (d *daemon) reload() error {
 	}
 	d.config.Store(cfg)
 	d.level.Set(cfg.LogLevel)
+	d.checks.Allow(cfg.Allowed)
 	d.agent.Reconfigure(func() { d.files.Configure(cfg.Targets) })
 	d.agent.Log.Info("reloaded the config", "targets", len(cfg.Targets))
 	return nil

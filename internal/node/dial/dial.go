@@ -18,8 +18,10 @@ import (
 var reconnect = backoff.Policy{First: 100 * time.Millisecond, Most: 15 * time.Second}
 
 const (
-	// settleTime is how long a beat waits for an apply, to report it once and not twice.
-	settleTime = 100 * time.Millisecond
+	// applyTime and checkTime are how long a beat waits for work, to report it
+	// once and not twice. No push can come meanwhile, so checks get little.
+	applyTime = 100 * time.Millisecond
+	checkTime = 5 * time.Millisecond
 	// steadyTime is how long a connection must last for the back-off to start over.
 	steadyTime = 2 * time.Second
 )
@@ -93,7 +95,7 @@ func (d *dialler) converse(ctx context.Context) error {
 		beat int
 	}
 	results := make(chan numbered)
-	d.agent.Settle(ctx, settleTime)
+	d.agent.Settle(ctx, applyTime, checkTime)
 	for latest := 0; ; latest++ {
 		send := d.exchange(ctx, true)
 		go func() {
@@ -118,7 +120,7 @@ func (d *dialler) converse(ctx context.Context) error {
 				if err := d.take(r.result); err != nil {
 					return err
 				}
-				d.agent.Settle(ctx, settleTime)
+				d.agent.Settle(ctx, applyTime, checkTime)
 				waiting = false
 			}
 		}

@@ -24,6 +24,8 @@ type marks struct {
 	Version int `json:"version"`
 	// Request is the time of the hub's last request.
 	Request wire.Mark `json:"request"`
+	// Attempts is the latest expiry of any check attempt that was taken.
+	Attempts wire.Millis `json:"attempts,omitempty"`
 }
 
 func createMarks(dir *durable.Dir) error {
@@ -84,6 +86,22 @@ func (m *Marks) AdvanceRequest(at wire.Millis) error {
 	next := m.last
 	next.Request = wire.Mark(at)
 	return m.save(next)
+}
+
+// Spent is the expiry up to which attempts are spent.
+func (m *Marks) Spent() wire.Millis {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.last.Attempts
+}
+
+// SpendAttempts makes attempts up to this expiry spent, durably, and returns up to which they were before.
+func (m *Marks) SpendAttempts(expiry wire.Millis) (before wire.Millis, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	next := m.last
+	before, next.Attempts = next.Attempts, max(next.Attempts, expiry)
+	return before, m.save(next)
 }
 
 // Reset brings back to the present the marks that a clock step left in the future.

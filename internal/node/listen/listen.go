@@ -109,7 +109,7 @@ func (h *handler) poll(w http.ResponseWriter, r *http.Request) error {
 	}
 	// A new connection means that the hub has work, and a later poll that it awaits news.
 	if !first {
-		h.agent.Settle(r.Context(), wire.PollHold)
+		h.agent.Settle(r.Context(), wire.PollHold, wire.PollHold)
 	}
 	claim, beat, err := h.agent.Beat(false)
 	if err != nil {

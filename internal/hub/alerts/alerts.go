@@ -1,0 +1,145 @@
+// Package alerts tells webhooks when a condition begins and ends. The hub says
+// which conditions hold; the difference from last time is queued in hub.db, so
+// neither a restart nor an unreachable receiver loses or repeats an alert.
+package alerts
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"postern/internal/backoff"
+	"postern/internal/hub/config"
+	"postern/internal/hub/store"
+)
+
+// Class is who should care.
+type Class string
+
+// The classes.
+const (
+	Outage     Class = "outage"     // a service is down, or refuses its credential
+	Monitoring Class = "monitoring" // something cannot be seen, which is never an outage
+	Attention  Class = "attention"  // the operator has something to do
+)
+
+// Condition is something that is wrong. Kind and Subject identify it.
+type Condition struct {
+	Kind    string `json:"kind"`
+	Class   Class  `json:"class"`
+	Subject string `json:"subject"`
+	Message string `json:"message"`
+	// Undecided neither raises the alert nor ends it.
+	Undecided bool `json:"-"`
+}
+
+func (c Condition) key() string { return c.Kind + " " + c.Subject }
+
+// Notice is one message to a receiver. It is the body of the JSON format.
+type Notice struct {
+	// ID stays the same over retries.
+	ID string `json:"id"`
+	// Status is "firing" or "resolved".
+	Status string `json:"status"`
+	Condition
+	Time time.Time `json:"time"`
+}
+
+// maxQueued is how many notices wait for one receiver. Past it the oldest go.
+const maxQueued = 20_000
+
+// Alerts is safe for concurrent use, with one caller of Update at a time.
+type Alerts struct {
+	db     *store.DB
+	log    *slog.Logger
+	firing map[string]Condition
+
+	mu           sync.Mutex
+	receivers    map[string]*receiver
+	reconfigured backoff.Signal
+}
+
+// Open loads the alerts that were firing.
+func Open(db *store.DB, log *slog.Logger) (*Alerts, error) {
+	a := &Alerts{db: db, log: log, firing: map[string]Condition{}, reconfigured: backoff.NewSignal()}
+	return a, db.View(func(tx store.Tx) error {
+		return store.EachJSON(tx, store.Firing, func(key string, c *Condition) { a.firing[key] = *c })
+	})
+}
+
+// Configure replaces the webhooks, and drops what was queued for those that are gone.
+func (a *Alerts) Configure(webhooks []config.Webhook) error {
+	receivers := map[string]*receiver{}
+	for _, w := range webhooks {
+		receivers[w.Name] = &receiver{Webhook: w, client: newClient(w.CA), wake: backoff.NewSignal()}
+	}
+	return a.db.Update(func(tx store.Tx) error {
+		tx.OnCommit(func() {
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			a.receivers = receivers
+			a.reconfigured.Raise()
+		})
+		return tx.DeleteWhere(store.Outbox, "", func(name string) bool { return receivers[name] == nil })
+	})
+}
+
+// Update takes all the conditions that hold now.
+func (a *Alerts) Update(conditions []Condition) error {
+	var notices []Notice
+	notice := func(status string, c Condition) {
+		notices = append(notices, Notice{rand.Text(), status, c, time.Now().UTC().Truncate(time.Second)})
+	}
+	holding := make(map[string]bool, len(conditions))
+	for _, c := range conditions {
+		if _, known := a.firing[c.key()]; !known && !c.Undecided {
+			notice(firing, c)
+		}
+		holding[c.key()] = true
+	}
+	for _, key := range slices.Sorted(maps.Keys(a.firing)) {
+		if !holding[key] {
+			notice(resolved, a.firing[key])
+		}
+	}
+	if notices == nil {
+		return nil
+	}
+	if err := a.db.Update(func(tx store.Tx) error { return a.enqueue(tx, notices) }); err != nil {
+		return fmt.Errorf("queue alerts: %w", err)
+	}
+	for _, n := range notices {
+		if delete(a.firing, n.key()); n.Status == firing {
+			a.firing[n.key()] = n.Condition
+		}
+		a.log.Info("alert "+n.Status, "kind", n.Kind, "subject", n.Subject)
+	}
+	return nil
+}
+
+const (
+	firing   = "firing"
+	resolved = "resolved"
+)
+
+func (a *Alerts) enqueue(tx store.Tx, notices []Notice) (err error) {
+	for _, n := range notices {
+		if n.Status == firing {
+			err = errors.Join(err, tx.PutJSON(store.Firing, n.key(), n.Condition))
+		} else {
+			err = errors.Join(err, tx.In(store.Firing).Delete([]byte(n.key())))
+		}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, r := range a.receivers {
+		err = errors.Join(err, r.enqueue(tx, notices))
+		tx.OnCommit(r.wake.Raise)
+	}
+	return err
+}

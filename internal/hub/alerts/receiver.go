@@ -1,0 +1,113 @@
+package alerts
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"postern/internal/backoff"
+	"postern/internal/hub/config"
+	"postern/internal/hub/store"
+	"postern/internal/wire"
+)
+
+var resend = backoff.Policy{First: time.Second, Most: 2 * time.Minute}
+
+// receiver is one webhook and its queue, a bucket of notices by number.
+type receiver struct {
+	config.Webhook
+	client *http.Client
+	wake   backoff.Signal
+}
+
+func (r *receiver) enqueue(tx store.Tx, notices []Notice) error {
+	queue, err := tx.In(store.Outbox).CreateBucketIfNotExists([]byte(r.Name))
+	if err != nil {
+		return err
+	}
+	for _, n := range notices {
+		number, numberErr := queue.NextSequence()
+		row, rowErr := json.Marshal(n)
+		if err := errors.Join(numberErr, rowErr, queue.Put(wire.Integer(number), row), queue.Delete(wire.Integer(number-maxQueued))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Deliver sends what is queued, in order and to each receiver apart, until ctx ends.
+func (a *Alerts) Deliver(ctx context.Context) error {
+	for ctx.Err() == nil {
+		a.reconfigured.Lower()
+		configured, stop := context.WithCancel(ctx)
+		var senders sync.WaitGroup
+		a.mu.Lock()
+		for _, r := range a.receivers {
+			senders.Go(func() { a.deliverTo(configured, r) })
+		}
+		a.mu.Unlock()
+		select {
+		case <-a.reconfigured:
+		case <-ctx.Done():
+		}
+		stop()
+		senders.Wait()
+	}
+	return nil
+}
+
+func (a *Alerts) deliverTo(ctx context.Context, r *receiver) {
+	defer r.client.CloseIdleConnections()
+	for failures := 0; ctx.Err() == nil; {
+		sent, err := a.sendOldest(ctx, r)
+		switch {
+		case err != nil:
+			if failures++; failures == 1 && ctx.Err() == nil {
+				a.log.Warn("cannot send an alert, and will keep trying", "webhook", r.Name, "error", err)
+			}
+			backoff.Sleep(ctx, resend.After(failures), nil)
+		case sent:
+			failures = 0
+		default:
+			backoff.Sleep(ctx, time.Hour, r.wake)
+		}
+	}
+}
+
+func (a *Alerts) sendOldest(ctx context.Context, r *receiver) (sent bool, err error) {
+	var numbers []uint64
+	var notices []Notice
+	err = a.db.View(func(tx store.Tx) error {
+		queue := tx.In(store.Outbox).Bucket([]byte(r.Name))
+		if queue == nil {
+			return nil
+		}
+		cursor := queue.Cursor()
+		for key, row := cursor.First(); key != nil && len(notices) < batchSize(r.Format); key, row = cursor.Next() {
+			var n Notice
+			if err := json.Unmarshal(row, &n); err != nil {
+				return store.Damaged(store.Outbox, err)
+			}
+			numbers, notices = append(numbers, store.Number(key)), append(notices, n)
+		}
+		return nil
+	})
+	if err != nil || notices == nil {
+		return false, err
+	}
+	body, header := encode(r.Format, notices)
+	if err := call(ctx, r.client, http.MethodPost, r.URL, header, body); err != nil {
+		return false, err
+	}
+	return true, a.db.Update(func(tx store.Tx) (err error) {
+		if queue := tx.In(store.Outbox).Bucket([]byte(r.Name)); queue != nil {
+			for _, number := range numbers {
+				err = errors.Join(err, queue.Delete(wire.Integer(number)))
+			}
+		}
+		return err
+	})
+}

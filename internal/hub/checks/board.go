@@ -1,0 +1,206 @@
+// Package checks schedules health checks and keeps their results. The planner
+// (planner.go) makes work and knows no node. The dispatcher (dispatch.go) gives
+// each piece to a live node that is entitled to it, and fails over. Neither
+// reads the vault: the hub seals a credential as it builds that node's reply.
+package checks
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"postern/internal/backoff"
+	"postern/internal/hub/config"
+	"postern/internal/hub/registry"
+	"postern/internal/hub/store"
+	"postern/internal/wire"
+)
+
+// Fleet is the hub, as checks need it. It is called with the board's lock held.
+type Fleet interface {
+	Online(wire.NodeID) bool
+	// Wake has a node's work derived again.
+	Wake(wire.NodeID)
+	Locked() bool
+}
+
+// Board is safe for concurrent use.
+type Board struct {
+	// Changed is raised when a check's state changes.
+	Changed backoff.Signal
+
+	db    *store.DB
+	fleet Fleet
+	wake  backoff.Signal
+
+	mu     sync.Mutex
+	checks map[string]*check
+	due    dueQueue
+	// using and stranded index checks: by secret, and those that had no node to run on.
+	using    map[string][]*check
+	stranded map[*check]bool
+	// arrivals says that a node has come online since the stranded were last looked at.
+	arrivals bool
+	nodes    map[wire.NodeID]*registry.Node
+	// matching lists nodes by each word that can stand in `from`.
+	matching map[string][]wire.NodeID
+	attempts map[string]*job
+	queued   map[wire.NodeID][]*job
+	mutes    map[string]time.Time
+}
+
+// check is a rule and what is known of it.
+type check struct {
+	*Rule
+	// series has one entry for each node with Each, and else one under "".
+	series map[string]*series
+	// preferred is the node that last gave a verdict.
+	preferred wire.NodeID
+	due       time.Time
+	// urgent says that the next run replaces one in progress, whose credential is stale.
+	urgent  bool
+	index   int // in the dueQueue
+	unsaved bool
+}
+
+// Open makes a board with no checks.
+func Open(db *store.DB, fleet Fleet, nodes []*registry.Node) (*Board, error) {
+	b := &Board{
+		Changed: backoff.NewSignal(), db: db, fleet: fleet, wake: backoff.NewSignal(),
+		checks: map[string]*check{}, stranded: map[*check]bool{},
+		nodes: map[wire.NodeID]*registry.Node{}, matching: map[string][]wire.NodeID{},
+		attempts: map[string]*job{}, queued: map[wire.NodeID][]*job{}, mutes: map[string]time.Time{},
+	}
+	for _, node := range nodes {
+		b.SetNode(node)
+	}
+	return b, db.View(func(tx store.Tx) error {
+		_, err := tx.GetJSON(store.Meta, mutesRow, &b.mutes)
+		return err
+	})
+}
+
+// Configure replaces the checks. New and edited ones run at once.
+func (b *Board) Configure(configured []config.Check) error {
+	var rules []*Rule
+	var stored map[string]map[string]*series
+	err := b.db.Update(func(tx store.Tx) (err error) {
+		if rules, err = revise(tx, configured); err != nil {
+			return err
+		}
+		stored, err = b.loadHistory(tx, rules)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	old := b.checks
+	b.checks, b.using, b.due = make(map[string]*check, len(rules)), map[string][]*check{}, nil
+	var fresh []*check
+	for _, rule := range rules {
+		c := old[rule.Name]
+		if delete(old, rule.Name); c == nil {
+			c = &check{series: map[string]*series{}}
+			maps.Copy(c.series, stored[rule.Name])
+		}
+		if c.Rule == nil || c.Revision != rule.Revision {
+			b.abandon(c)
+			c.Rule, c.due, fresh = rule, rule.nextDue(time.Now()), append(fresh, c)
+		}
+		b.checks[rule.Name] = c
+		b.due.add(c)
+		for _, name := range rule.Secrets() {
+			b.using[name] = append(b.using[name], c)
+		}
+	}
+	for _, gone := range old {
+		b.abandon(gone)
+		delete(b.stranded, gone)
+	}
+	b.hasten(fresh)
+	b.Changed.Raise()
+	return nil
+}
+
+// SetNode follows a node's enrolment, labels and revocation.
+func (b *Board) SetNode(node *registry.Node) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if old := b.nodes[node.ID]; old != nil {
+		if node.Active() && old.Tag == node.Tag {
+			return
+		}
+		for _, word := range old.Words() {
+			b.matching[word] = slices.DeleteFunc(b.matching[word], func(id wire.NodeID) bool { return id == node.ID })
+		}
+		delete(b.nodes, node.ID)
+	}
+	if node.Active() {
+		b.nodes[node.ID] = node
+		for _, word := range node.Words() {
+			b.matching[word] = append(b.matching[word], node.ID)
+		}
+	}
+	b.arrivals = true
+	b.wake.Raise()
+}
+
+// eligible lists the nodes that may run c, each once. It needs b.mu.
+func (b *Board) eligible(c *check) []wire.NodeID {
+	if len(c.From) == 1 {
+		return b.matching[c.From[0]]
+	}
+	var all []wire.NodeID
+	for _, word := range c.From {
+		all = append(all, b.matching[word]...)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// NodeArrived says that a node is heard again, so what had nowhere to run can.
+func (b *Board) NodeArrived() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.arrivals = true; len(b.stranded) > 0 {
+		b.wake.Raise()
+	}
+}
+
+// Using returns the rules that log in with any of the secrets, by name.
+func (b *Board) Using(secrets []string) []*Rule {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var rules []*Rule
+	for _, c := range b.users(secrets) {
+		rules = append(rules, c.Rule)
+	}
+	return rules
+}
+
+func (b *Board) users(secrets []string) (found []*check) {
+	for _, name := range secrets {
+		found = append(found, b.using[name]...)
+	}
+	slices.SortFunc(found, func(a, b *check) int { return strings.Compare(a.Name, b.Name) })
+	return slices.Compact(found)
+}
+
+// SecretsChanged runs the checks that use them at once.
+func (b *Board) SecretsChanged(secrets []string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.hasten(b.users(secrets))
+}
+
+// RunAll runs every check at once.
+func (b *Board) RunAll() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.hasten(slices.Collect(maps.Values(b.checks)))
+}

@@ -1,0 +1,217 @@
+package checks
+
+import (
+	"bytes"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"postern/internal/secret"
+	"postern/internal/wire"
+)
+
+const (
+	// takeTime is how long a node has to come for an attempt.
+	takeTime = 6 * time.Second
+	// reportSlack is how long a result may take to come back.
+	reportSlack = 2 * time.Second
+	// maxTries is how many nodes one job is offered to.
+	maxTries = 8
+
+	noNode    = "no node reachable"
+	hubLocked = "hub locked"
+)
+
+// job is the search for one result. It makes an attempt, under a new id, on
+// each node that it tries.
+type job struct {
+	check *check
+	rule  *Rule
+	// series, under key, gets the result. A trial has none.
+	series *series
+	key    string
+	// only is the one node that may run it, if any.
+	only       wire.NodeID
+	candidates secret.Set
+	waiters    []func(Result)
+
+	tried []wire.NodeID
+	// fallback is the result if no other node does better.
+	fallback *Result
+
+	attempt  string // empty when none is open
+	node     wire.NodeID
+	nodeName string
+	taken    bool
+	deadline time.Time
+}
+
+func (j *job) awaits(node wire.NodeID) bool { return j.attempt != "" && j.node == node && !j.taken }
+
+func unmeasured(reason string) wire.Outcome {
+	return wire.Outcome{Verdict: wire.Unmeasured, Reason: reason}
+}
+
+// The unexported methods in this file need b.mu.
+
+// assign queues j for a node, or finishes it if there is none left.
+func (b *Board) assign(j *job) {
+	if b.fleet.Locked() {
+		b.finish(j, newResult(unmeasured(hubLocked), ""))
+		return
+	}
+	node, found := b.choose(j)
+	switch {
+	case found:
+	case j.fallback != nil:
+		b.finish(j, *j.fallback)
+		return
+	case len(b.eligible(j.check)) == 0:
+		b.finish(j, newResult(unmeasured(fmt.Sprintf("%s: none matches %s", noNode, strings.Join(j.rule.From, " or "))), ""))
+		return
+	default:
+		b.finish(j, newResult(unmeasured(noNode), j.key))
+		return
+	}
+	j.attempt, j.node, j.nodeName, j.taken = rand.Text(), node, b.nodes[node].Name, false
+	j.tried, j.deadline = append(j.tried, node), time.Now().Add(takeTime)
+	b.attempts[j.attempt] = j
+	b.queued[node] = append(b.queued[node], j)
+	b.fleet.Wake(node)
+}
+
+// choose keeps a check on the node that last measured it, and otherwise
+// spreads checks over the eligible nodes by name.
+func (b *Board) choose(j *job) (wire.NodeID, bool) {
+	usable := func(id wire.NodeID) bool {
+		node := b.nodes[id]
+		return node != nil && !slices.Contains(j.tried, id) && j.rule.Entitles(node) && b.fleet.Online(id)
+	}
+	if j.only != "" {
+		return j.only, usable(j.only)
+	}
+	if len(j.tried) >= maxTries {
+		return "", false
+	}
+	if usable(j.check.preferred) {
+		return j.check.preferred, true
+	}
+	eligible := b.eligible(j.check)
+	for i := range eligible {
+		if id := eligible[(j.rule.scatter()+uint64(i))%uint64(len(eligible))]; usable(id) {
+			return id, true
+		}
+	}
+	return "", false
+}
+
+// drop closes j's attempt, so that its result is ignored. j may be nil.
+func (b *Board) drop(j *job) {
+	if j != nil {
+		delete(b.attempts, j.attempt)
+		j.attempt = ""
+	}
+}
+
+// conclude takes an attempt's outcome. No verdict sends the job to another
+// node, and so does the first `down`, since that node may have lost its network.
+func (b *Board) conclude(j *job, outcome wire.Outcome) {
+	b.drop(j)
+	result := newResult(outcome, j.nodeName)
+	confirming := j.fallback != nil && j.fallback.Verdict == wire.Down
+	switch {
+	case outcome.Verdict == wire.Unmeasured && j.fallback != nil:
+	case outcome.Verdict == wire.Unmeasured, outcome.Verdict == wire.Down && !confirming:
+		j.fallback = &result
+	default:
+		j.check.preferred = j.node
+		b.finish(j, result)
+		return
+	}
+	b.assign(j)
+}
+
+func (b *Board) finish(j *job, result Result) {
+	j.candidates.Clear()
+	if s := j.series; s != nil {
+		if s.running = nil; s.add(result) {
+			b.Changed.Raise()
+		}
+		if j.check.unsaved = true; s.stranded() {
+			b.stranded[j.check] = true
+		}
+	}
+	for _, tell := range j.waiters {
+		tell(result)
+	}
+}
+
+// Order is an attempt that a node is about to be sent.
+type Order struct {
+	Attempt string
+	Rule    *Rule
+	// Candidates stand in for the vault's values. The caller clears them.
+	Candidates secret.Set
+}
+
+// Take hands over a node's queued attempts, as many as fit in room bytes of a reply.
+func (b *Board) Take(node wire.NodeID, room int) (orders []Order) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	queue, now := b.queued[node], time.Now()
+	for ; len(queue) > 0; queue = queue[1:] {
+		j := queue[0]
+		if !j.awaits(node) {
+			continue
+		}
+		if room -= 600 + 2*(len(j.rule.Probe.CA)+len(j.rule.Probe.URL)+len(j.rule.Probe.ExpectBody)); room < 0 {
+			break
+		}
+		j.taken = true
+		j.deadline = now.Add(wire.AttemptLife + time.Duration(j.rule.Probe.TimeoutMS)*time.Millisecond + reportSlack)
+		order := Order{Attempt: j.attempt, Rule: j.rule}
+		if j.candidates != nil {
+			order.Candidates = secret.Set{}
+			for name, value := range j.candidates {
+				order.Candidates[name] = secret.New(bytes.Clone(value.Expose()))
+			}
+		}
+		orders = append(orders, order)
+	}
+	if b.queued[node] = queue; len(queue) == 0 {
+		delete(b.queued, node)
+	}
+	return orders
+}
+
+// Report takes a node's results. Those of attempts that it was not given, or
+// that are closed, are ignored.
+func (b *Board) Report(node wire.NodeID, results []wire.Result) {
+	if len(results) == 0 {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, result := range results {
+		if j := b.attempts[result.Attempt]; j != nil && j.node == node && j.taken {
+			b.conclude(j, result.Outcome)
+		}
+	}
+}
+
+// Withdraw ends an attempt that the hub did not send. With a reason, no other
+// node would do better; without one, another is tried.
+func (b *Board) Withdraw(attempt, reason string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch j := b.attempts[attempt]; {
+	case j == nil:
+	case reason == "":
+		b.conclude(j, unmeasured("the hub could not send the attempt to "+j.nodeName))
+	default:
+		b.drop(j)
+		b.finish(j, newResult(unmeasured(reason), j.key))
+	}
+}

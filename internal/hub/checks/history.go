@@ -1,0 +1,189 @@
+package checks
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"postern/internal/hub/store"
+	"postern/internal/wire"
+)
+
+// What one series keeps, however long it runs.
+const (
+	keptSamples = 60
+	keptChanges = 20
+	keptHours   = 24
+	keptDays    = 30
+)
+
+// Result is what a check found, and where.
+type Result struct {
+	Verdict    wire.Verdict `json:"result"`
+	Reason     string       `json:"reason,omitempty"`
+	Node       string       `json:"node,omitempty"`
+	Time       time.Time    `json:"time,omitzero"`
+	LatencyUS  int64        `json:"latency_us,omitempty"`
+	CertExpiry time.Time    `json:"cert_expiry,omitzero"`
+}
+
+func newResult(outcome wire.Outcome, node string) Result {
+	r := Result{outcome.Verdict, outcome.Reason, node, time.Now().UTC().Truncate(time.Millisecond), outcome.LatencyUS, time.Time{}}
+	if outcome.CertExpiry != 0 {
+		r.CertExpiry = outcome.CertExpiry.Time().UTC()
+	}
+	return r
+}
+
+// Sample is a result in brief.
+type Sample struct {
+	Time      wire.Millis  `json:"time_ms"`
+	Verdict   wire.Verdict `json:"result"`
+	LatencyUS int64        `json:"latency_us,omitempty"`
+}
+
+// Tally counts the verdicts of one hour or day. Unmeasured is none, so it never lowers uptime.
+type Tally struct {
+	Start wire.Millis `json:"start_ms"`
+	Up    uint32      `json:"up"`
+	Total uint32      `json:"total"`
+}
+
+// History is what is stored of a series, oldest first.
+type History struct {
+	Samples []Sample `json:"samples"`
+	// Changes are the results whose verdict differed from the one before.
+	Changes []Result `json:"changes"`
+	Hours   []Tally  `json:"hours"`
+	Days    []Tally  `json:"days"`
+}
+
+// series is a check's results: all of them, or with Each one node's.
+type series struct {
+	History
+	Last Result `json:"last"`
+	// Failure is the last `down` or `rejected`, and Failures how many came since the last `up`.
+	Failure  Result `json:"failure,omitzero"`
+	Failures int    `json:"failures,omitempty"`
+	// Blind is how many results in a row were unmeasured, a locked hub aside.
+	Blind int `json:"blind,omitempty"`
+	// CertExpiry is from the last result that reached the service.
+	CertExpiry time.Time `json:"cert_expiry,omitzero"`
+
+	running *job
+	waiters []func(Result)
+}
+
+func (s *series) stranded() bool { return strings.HasPrefix(s.Last.Reason, noNode) }
+
+func keep[T any](list []T, newest T, most int) []T {
+	return append(slices.Delete(list, 0, max(0, len(list)-most+1)), newest)
+}
+
+// add reports whether the result may matter to an alert.
+func (s *series) add(r Result) (notable bool) {
+	if notable = r.Verdict != s.Last.Verdict; notable {
+		s.Changes = keep(s.Changes, r, keptChanges)
+	}
+	s.Last, s.Samples = r, keep(s.Samples, Sample{wire.MillisOf(r.Time), r.Verdict, r.LatencyUS}, keptSamples)
+	switch r.Verdict {
+	case wire.Unmeasured:
+		if r.Reason != hubLocked {
+			s.Blind++
+		}
+		return true
+	case wire.Up:
+		s.Failure, s.Failures, s.CertExpiry = Result{}, 0, r.CertExpiry
+	case wire.Down, wire.Rejected:
+		if s.Failure, s.Failures, notable = r, s.Failures+1, true; !r.CertExpiry.IsZero() {
+			s.CertExpiry = r.CertExpiry
+		}
+	}
+	s.Blind = 0
+	s.Hours, s.Days = count(s.Hours, r, time.Hour, keptHours), count(s.Days, r, 24*time.Hour, keptDays)
+	return notable
+}
+
+func count(tallies []Tally, r Result, period time.Duration, most int) []Tally {
+	if start := wire.MillisOf(r.Time.Truncate(period)); len(tallies) == 0 || tallies[len(tallies)-1].Start != start {
+		tallies = keep(tallies, Tally{Start: start}, most)
+	}
+	last := &tallies[len(tallies)-1]
+	if last.Total++; r.Verdict == wire.Up {
+		last.Up++
+	}
+	return tallies
+}
+
+// uptime is the percentage of verdicts in the period that were up, or nil if there were none.
+func uptime(tallies []Tally, period time.Duration) *float64 {
+	var up, total float64
+	for _, t := range tallies {
+		if time.Since(t.Start.Time()) <= period {
+			up, total = up+float64(t.Up), total+float64(t.Total)
+		}
+	}
+	if total == 0 {
+		return nil
+	}
+	return new(100 * up / total)
+}
+
+// loadHistory returns the stored series of the rules that the board lacks, and
+// deletes those of checks that are gone.
+func (b *Board) loadHistory(tx store.Tx, rules []*Rule) (map[string]map[string]*series, error) {
+	stored, configured := map[string]map[string]*series{}, make(map[string]bool, len(rules))
+	for _, rule := range rules {
+		configured[rule.Name] = true
+		b.mu.Lock()
+		known := b.checks[rule.Name] != nil
+		b.mu.Unlock()
+		if known {
+			continue
+		}
+		var history map[string]*series
+		if _, err := tx.GetJSON(store.CheckHistory, rule.Name, &history); err != nil {
+			return nil, err
+		}
+		stored[rule.Name] = history
+	}
+	return stored, tx.DeleteWhere(store.CheckHistory, "", func(name string) bool { return !configured[name] })
+}
+
+// Save stores the history, a little at a time so that no change waits long behind it.
+func (b *Board) Save() error {
+	const atOnce = 200
+	b.mu.Lock()
+	var unsaved []*check
+	for _, c := range b.checks {
+		if c.unsaved {
+			unsaved = append(unsaved, c)
+		}
+	}
+	b.mu.Unlock()
+	for some := range slices.Chunk(unsaved, atOnce) {
+		rows := make(map[string]json.RawMessage, len(some))
+		for _, c := range some {
+			b.mu.Lock()
+			row, err := json.Marshal(c.series)
+			rows[c.Name], c.unsaved = row, false
+			b.mu.Unlock()
+			if err != nil {
+				return err
+			}
+		}
+		err := b.db.Update(func(tx store.Tx) error {
+			for name, row := range rows {
+				if err := tx.In(store.CheckHistory).Put([]byte(name), row); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

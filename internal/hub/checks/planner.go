@@ -1,0 +1,182 @@
+package checks
+
+import (
+	"container/heap"
+	"context"
+	"slices"
+	"time"
+
+	"postern/internal/backoff"
+)
+
+const (
+	// sweepEvery is how often open attempts are looked at, while there are any.
+	sweepEvery = 250 * time.Millisecond
+	// rush is how many checks are run in one sweep's time when all are due at once.
+	rush = 500
+)
+
+// Plan makes attempts as checks come due, until ctx ends.
+func (b *Board) Plan(ctx context.Context) error {
+	var swept time.Time
+	for {
+		b.mu.Lock()
+		now, wait := time.Now(), time.Hour
+		if now.Sub(swept) >= sweepEvery/2 {
+			b.sweep(now)
+			swept = now
+		}
+		for len(b.due) > 0 && !b.due[0].due.After(now) {
+			c := b.due[0]
+			b.start(c, nil)
+			c.due = c.nextDue(now.Add(c.Every / 10)) // never the same window twice
+			heap.Fix(&b.due, 0)
+		}
+		if len(b.due) > 0 {
+			wait = b.due[0].due.Sub(now)
+		}
+		if len(b.attempts) > 0 || b.arrivals {
+			wait = min(wait, sweepEvery)
+		}
+		b.mu.Unlock()
+		if !backoff.Sleep(ctx, wait, b.wake) {
+			return nil
+		}
+	}
+}
+
+// hasten makes checks due now, or as soon as a node can take them. It needs b.mu.
+func (b *Board) hasten(checks []*check) {
+	now := time.Now()
+	for i, c := range checks {
+		if due := now.Add(time.Duration(i/rush) * sweepEvery); due.Before(c.due) {
+			c.due = due
+			heap.Fix(&b.due, c.index)
+		}
+		c.urgent = true
+	}
+	if len(checks) > 0 {
+		b.wake.Raise()
+	}
+}
+
+// start begins a run of c for each of its series, and returns how many. Each
+// result is also sent to done, if that is not nil. It needs b.mu.
+func (b *Board) start(c *check, done func(Result)) int {
+	if c.urgent || done != nil {
+		b.abandon(c)
+	}
+	c.urgent = false
+	delete(b.stranded, c)
+	jobs, wanted := b.jobsFor(c), map[string]bool{}
+	for _, j := range jobs {
+		wanted[j.key] = true
+		if c.series[j.key] == nil {
+			c.series[j.key] = new(series)
+		}
+		if j.series = c.series[j.key]; j.series.running == nil {
+			j.series.running = j
+			if j.waiters, j.series.waiters = j.series.waiters, nil; done != nil {
+				j.waiters = append(j.waiters, done)
+			}
+			b.assign(j)
+		}
+	}
+	for key, s := range c.series {
+		if !wanted[key] {
+			b.drop(s.running)
+			delete(c.series, key)
+			c.unsaved = true
+		}
+	}
+	return len(jobs)
+}
+
+// jobsFor is one job for any node, or with Each one for every node. It needs b.mu.
+func (b *Board) jobsFor(c *check) (jobs []*job) {
+	if c.Each {
+		for _, id := range b.eligible(c) {
+			jobs = append(jobs, &job{check: c, rule: c.Rule, only: id, key: b.nodes[id].Name})
+		}
+	}
+	if jobs == nil {
+		jobs = []*job{{check: c, rule: c.Rule}}
+	}
+	return jobs
+}
+
+// abandon forgets c's runs in progress. Whoever waits for one gets the next. It needs b.mu.
+func (b *Board) abandon(c *check) {
+	for _, s := range c.series {
+		if s.running != nil {
+			b.drop(s.running)
+			s.running, s.waiters = nil, append(s.waiters, s.running.waiters...)
+		}
+	}
+}
+
+// sweep moves attempts off nodes that are gone or late, and gives stranded
+// checks to nodes that have arrived. It needs b.mu.
+func (b *Board) sweep(now time.Time) {
+	var lost []*job
+	for _, j := range b.attempts {
+		if now.After(j.deadline) || b.nodes[j.node] == nil || !b.fleet.Online(j.node) {
+			lost = append(lost, j)
+		}
+	}
+	for _, j := range lost {
+		reason := noNode + ": " + j.nodeName + " did not take the attempt"
+		if j.taken {
+			reason = "attempt expired: " + j.nodeName + " did not report"
+		}
+		b.conclude(j, unmeasured(reason))
+	}
+	for node, queue := range b.queued {
+		if b.queued[node] = slices.DeleteFunc(queue, func(j *job) bool { return !j.awaits(node) }); len(b.queued[node]) == 0 {
+			delete(b.queued, node)
+		}
+	}
+	if b.arrivals {
+		var rescued []*check
+		for c := range b.stranded {
+			if b.hasArrival(c) {
+				rescued = append(rescued, c)
+			}
+		}
+		b.arrivals = false
+		b.hasten(rescued)
+	}
+}
+
+// hasArrival reports whether a node that could not be asked is now online.
+func (b *Board) hasArrival(c *check) bool {
+	for _, id := range b.eligible(c) {
+		if s := c.series[b.nodes[id].Name]; (s == nil || s.stranded()) && b.fleet.Online(id) {
+			return true
+		}
+	}
+	return false
+}
+
+// dueQueue is a heap of checks, the soonest first.
+type dueQueue []*check
+
+func (q *dueQueue) add(c *check)      { heap.Push(q, c) }
+func (q dueQueue) Len() int           { return len(q) }
+func (q dueQueue) Less(i, j int) bool { return q[i].due.Before(q[j].due) }
+
+func (q dueQueue) Swap(i, j int) {
+	q[i], q[j] = q[j], q[i]
+	q[i].index, q[j].index = i, j
+}
+
+func (q *dueQueue) Push(c any) {
+	c.(*check).index = len(*q)
+	*q = append(*q, c.(*check))
+}
+
+func (q *dueQueue) Pop() any {
+	last := (*q)[len(*q)-1]
+	*q = (*q)[:len(*q)-1]
+	return last
+}

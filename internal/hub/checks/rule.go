@@ -1,0 +1,87 @@
+package checks
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"hash/fnv"
+	"slices"
+	"time"
+
+	"postern/internal/hub/audit"
+	"postern/internal/hub/config"
+	"postern/internal/hub/registry"
+	"postern/internal/hub/store"
+	"postern/internal/wire"
+)
+
+// Rule is one revision of a check. It is immutable, names its secrets and never holds them.
+type Rule struct {
+	Name       string        `json:"name"`
+	Revision   uint64        `json:"revision"`
+	Probe      wire.Probe    `json:"probe"`
+	User       string        `json:"user,omitempty"`
+	UserSecret string        `json:"user_secret,omitempty"`
+	Secret     string        `json:"secret,omitempty"`
+	Every      time.Duration `json:"every_ns"`
+	From       []string      `json:"from"`
+	Each       bool          `json:"each,omitempty"`
+	AlertAfter int           `json:"alert_after"`
+}
+
+// Secrets lists the names in the vault that r logs in with.
+func (r *Rule) Secrets() []string {
+	return slices.DeleteFunc([]string{r.UserSecret, r.Secret}, func(name string) bool { return name == "" })
+}
+
+// Entitles reports whether node may be sent r's credential.
+func (r *Rule) Entitles(node *registry.Node) bool { return node.Active() && node.Matches(r.From) }
+
+// scatter is a number that is fixed for the check, and differs between checks.
+func (r *Rule) scatter() uint64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(r.Name))
+	return hash.Sum64() >> 1
+}
+
+// nextDue spreads checks over their period by name. Times fall on the edges of
+// windows, so that a node's attempts share a reply and their results a beat.
+func (r *Rule) nextDue(now time.Time) time.Time {
+	window := min(max(r.Every/10, 50*time.Millisecond), 500*time.Millisecond)
+	phase := time.Duration(r.scatter()%uint64(r.Every/window)) * window
+	return now.Add(r.Every - (time.Duration(now.UnixNano())-phase)%r.Every)
+}
+
+// revise returns the configured rules, and stores a new revision of each that
+// differs from its last.
+func revise(tx store.Tx, configured []config.Check) ([]*Rule, error) {
+	rules := make([]*Rule, len(configured))
+	latest, revisions := tx.In(store.Rules), tx.In(store.RuleRevisions)
+	for i := range configured {
+		c := &configured[i]
+		r := &Rule{
+			c.Name, store.Number(latest.Get([]byte(c.Name))), c.Probe(),
+			c.User, c.UserSecret, c.Secret, time.Duration(c.Every), c.From, c.Each, c.AlertAfter,
+		}
+		rules[i] = r
+		key := func() string { return fmt.Sprintf("%s/%d", r.Name, r.Revision) }
+		if encoded, err := json.Marshal(r); err == nil && bytes.Equal(encoded, revisions.Get([]byte(key()))) {
+			continue
+		}
+		r.Revision++
+		if err := tx.PutJSON(store.RuleRevisions, key(), r); err != nil {
+			return nil, err
+		}
+		if err := latest.Put([]byte(r.Name), wire.Integer(r.Revision)); err != nil {
+			return nil, err
+		}
+		row := audit.Row{Actor: "hub", Action: "revise-check", Target: r.Name, Detail: fmt.Sprintf("revision %d, from %s", r.Revision, r.From)}
+		for _, name := range r.Secrets() {
+			row.Secrets = append(row.Secrets, audit.Secret{Name: name})
+		}
+		if err := audit.Append(tx, row); err != nil {
+			return nil, err
+		}
+	}
+	return rules, nil
+}

@@ -1,0 +1,110 @@
+package config
+
+import (
+	"crypto/sha256"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"postern/internal/tomlfile"
+)
+
+func (c *Hub) resolveOptional(path *string) error {
+	if *path == "" {
+		return nil
+	}
+	return tomlfile.ResolvePath(c.Path, path)
+}
+
+// SecretFiles lists the files that only root may be able to read. systemd
+// hands each to the hub as the credential that CredentialFor names.
+func (c *Hub) SecretFiles() []string {
+	paths := []string{c.PassphraseFile}
+	for _, w := range c.Webhooks {
+		paths = append(paths, w.URLFile)
+	}
+	slices.Sort(paths)
+	return slices.Compact(slices.DeleteFunc(paths, func(path string) bool { return path == "" }))
+}
+
+// CredentialFor names the credential that stands in for a file.
+func CredentialFor(path string) string {
+	digest := sha256.Sum256([]byte(path))
+	return fmt.Sprintf("file-%x", digest[:8])
+}
+
+func credentialPath(name string) (path string, found bool) {
+	directory := os.Getenv("CREDENTIALS_DIRECTORY")
+	_, err := os.Stat(filepath.Join(directory, name))
+	return filepath.Join(directory, name), directory != "" && !errors.Is(err, fs.ErrNotExist)
+}
+
+// Locate returns where this process can read one of SecretFiles.
+func Locate(path string) string {
+	if credential, found := credentialPath(CredentialFor(path)); found {
+		return credential
+	}
+	return path
+}
+
+// LoadFiles reads the files that the config names. Load does not, since a
+// config is also checked where they are not.
+func (c *Hub) LoadFiles() error {
+	authorities := map[string]string{"": ""}
+	readCA := func(path string) (string, error) {
+		if pem, done := authorities[path]; done {
+			return pem, nil
+		}
+		pem, err := os.ReadFile(path)
+		if err == nil && !x509.NewCertPool().AppendCertsFromPEM(pem) {
+			err = fmt.Errorf("%s holds no certificate in PEM", path)
+		}
+		authorities[path] = string(pem)
+		return authorities[path], err
+	}
+	for i := range c.Checks {
+		check := &c.Checks[i]
+		var err error
+		if check.CA, err = readCA(check.CAFile); err == nil && check.CA != "" {
+			err = check.Probe().Check()
+		}
+		if err != nil {
+			return fmt.Errorf("%s: check %q: %w", c.Path, check.Name, err)
+		}
+	}
+	for i := range c.Webhooks {
+		w := &c.Webhooks[i]
+		var err error
+		if w.CA, err = readCA(w.CAFile); err == nil {
+			err = w.readURL()
+		}
+		if err != nil {
+			return fmt.Errorf("%s: webhook %q: %w", c.Path, w.Name, err)
+		}
+	}
+	return nil
+}
+
+func (w *Webhook) readURL() error {
+	path := Locate(w.URLFile)
+	if w.URLCredential != "" {
+		var found bool
+		if path, found = credentialPath(w.URLCredential); !found {
+			return fmt.Errorf("systemd passed no credential %q: add it, and restart the hub", w.URLCredential)
+		}
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	w.URL = strings.TrimSpace(strings.TrimPrefix(string(text), "\uFEFF"))
+	if err := checkWebURL(w.URL); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}

@@ -1,0 +1,206 @@
+// Package attempts runs the check attempts that the hub sends: each once,
+// before its expiry, and only so many at a time. It stores no credential.
+package attempts
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"postern/internal/backoff"
+	"postern/internal/node/identity"
+	"postern/internal/node/probe"
+	"postern/internal/wire"
+)
+
+const (
+	// perService is how many attempts may be connected to one address, so that
+	// a hung service holds only that many of the overall places.
+	perService = 32
+	overall    = 512
+	// maxWaiting bounds the attempts that wait for a place.
+	maxWaiting = 16384
+	// gathering is how long a result waits for others to share its beat.
+	gathering = 100 * time.Millisecond
+)
+
+// Runner is safe for concurrent use.
+type Runner struct {
+	ctx      context.Context
+	identity *identity.Identity
+	news     backoff.Signal
+	allowed  atomic.Pointer[probe.Allowlist]
+	places   chan struct{}
+
+	mu       sync.Mutex
+	services map[string]*service
+	open     int // attempts that have no result yet
+	results  []wire.Result
+	// finished counts all results ever, and announced those that the next beat need not wait for.
+	finished, announced, reported uint64
+	gather                        *time.Timer
+}
+
+// service is the attempts on one address.
+type service struct {
+	waiting []*wire.Attempt
+	workers int
+}
+
+// New makes a runner whose attempts end with ctx. It raises news when it has results.
+func New(ctx context.Context, id *identity.Identity, allowed probe.Allowlist, news backoff.Signal) *Runner {
+	r := &Runner{ctx: ctx, identity: id, news: news, places: make(chan struct{}, overall), services: map[string]*service{}}
+	r.Allow(allowed)
+	return r
+}
+
+// Allow replaces the allowlist.
+func (r *Runner) Allow(allowed probe.Allowlist) { r.allowed.Store(&allowed) }
+
+func unmeasured(reason string) wire.Outcome {
+	return wire.Outcome{Verdict: wire.Unmeasured, Reason: wire.Printable(reason)}
+}
+
+// Start takes one reply's attempts, and returns once they count as spent on disk.
+func (r *Runner) Start(attempts []wire.Attempt) {
+	if len(attempts) == 0 {
+		return
+	}
+	var latest wire.Millis
+	for i := range attempts {
+		latest = max(latest, attempts[i].Expiry)
+	}
+	spent, err := r.identity.Marks.SpendAttempts(latest)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.open += len(attempts)
+	seen := make(map[string]bool, len(attempts))
+	for i := range attempts {
+		a := &attempts[i]
+		switch {
+		case err != nil:
+			r.finish(a, unmeasured(err.Error()))
+		case a.Expiry <= spent || seen[a.ID]:
+			r.finish(a, unmeasured("attempt already used"))
+		case r.open > maxWaiting:
+			r.finish(a, unmeasured("the node has too many attempts waiting"))
+		default:
+			r.enqueue(a)
+		}
+		seen[a.ID] = true
+	}
+}
+
+func serviceOf(p wire.Probe) string {
+	if u, err := url.Parse(p.URL); p.Address == "" && err == nil {
+		return u.Host
+	}
+	return p.Address
+}
+
+// enqueue needs r.mu.
+func (r *Runner) enqueue(a *wire.Attempt) {
+	address := serviceOf(a.Probe)
+	s := r.services[address]
+	if s == nil {
+		s = new(service)
+		r.services[address] = s
+	}
+	if s.waiting = append(s.waiting, a); s.workers < perService {
+		s.workers++
+		go r.work(address, s)
+	}
+}
+
+func (r *Runner) work(address string, s *service) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for len(s.waiting) > 0 {
+		a := s.waiting[0]
+		s.waiting = s.waiting[1:]
+		r.mu.Unlock()
+		r.places <- struct{}{}
+		outcome := r.run(a)
+		<-r.places
+		r.mu.Lock()
+		r.finish(a, outcome)
+	}
+	if s.workers--; s.workers == 0 {
+		delete(r.services, address)
+	}
+}
+
+func (r *Runner) run(a *wire.Attempt) wire.Outcome {
+	if time.Now().After(a.Expiry.Time()) {
+		return unmeasured("attempt expired")
+	}
+	var credential probe.Credential
+	if a.Envelope != nil {
+		if r.identity.Sealing == nil {
+			return unmeasured("secret broker unavailable: the node has no usable sealing key")
+		}
+		var err error
+		if credential.User, credential.Password, err = r.identity.Sealing.OpenAttempt(a); err != nil {
+			return unmeasured("secret broker unavailable: " + err.Error())
+		}
+		defer credential.User.Clear()
+		defer credential.Password.Clear()
+	}
+	return probe.Run(r.ctx, a.Probe, credential, *r.allowed.Load())
+}
+
+// finish needs r.mu.
+func (r *Runner) finish(a *wire.Attempt, outcome wire.Outcome) {
+	if len(r.results) == wire.MaxResults {
+		r.results = r.results[1:] // the hub replaces an attempt that goes unreported
+	}
+	r.results = append(r.results, wire.Result{Attempt: a.ID, Outcome: outcome})
+	r.finished++
+	if r.open--; r.open == 0 || r.finished-r.announced >= wire.MaxResults/4 {
+		r.announce()
+	} else if r.gather == nil {
+		r.gather = time.AfterFunc(gathering, func() {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.announce()
+		})
+	}
+}
+
+func (r *Runner) announce() {
+	if r.gather != nil {
+		r.gather.Stop()
+	}
+	if r.gather, r.announced = nil, r.finished; r.announced > r.reported {
+		r.news.Raise()
+	}
+}
+
+// Report returns the unacknowledged results for a beat, the count to pass to
+// Acknowledge when it is answered, and whether more are on their way.
+func (r *Runner) Report() (results []wire.Result, through uint64, busy bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.reported = r.finished
+	return slices.Clone(r.results), r.finished, r.open > 0
+}
+
+// Acknowledge forgets the results that the hub has.
+func (r *Runner) Acknowledge(through uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if newer := r.finished - through; newer < uint64(len(r.results)) {
+		r.results = slices.Clone(r.results[len(r.results)-int(newer):])
+	}
+}
+
+// Pending reports whether attempts are running and no results are ready to go.
+func (r *Runner) Pending() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.open > 0 && r.announced <= r.reported
+}

@@ -1,0 +1,54 @@
+package wire
+
+import (
+	"errors"
+	"slices"
+	"time"
+)
+
+const (
+	// MaxResults is how many unacknowledged results a node keeps, and so the most in a beat.
+	MaxResults = 4096
+	// AttemptLife is how long a node has to start an attempt.
+	AttemptLife = 5 * time.Second
+)
+
+// Attempt is one run of a check on one node.
+type Attempt struct {
+	ID       string `json:"id"`
+	Rule     string `json:"rule"`
+	Revision uint64 `json:"revision"`
+	// Expiry is later than that of any attempt in an earlier reply. The node
+	// keeps the latest on disk, and so opens none twice.
+	Expiry Millis `json:"expiry"`
+	Probe  Probe  `json:"probe"`
+	// Envelope holds the credential, if the check has one.
+	Envelope []byte `json:"envelope,omitempty"`
+}
+
+// Result is an attempt's outcome. A reply acknowledges those in the beat that it answers.
+type Result struct {
+	Attempt string `json:"attempt"`
+	Outcome
+}
+
+var verdicts = []Verdict{Up, Down, Rejected, Unmeasured}
+
+func checkResults(results []Result) error {
+	if len(results) > MaxResults {
+		return errors.New("too many results")
+	}
+	for i := range results {
+		r := &results[i]
+		known := slices.Index(verdicts, r.Verdict)
+		if known < 0 || r.LatencyUS < 0 || r.LatencyUS > time.Hour.Microseconds() {
+			return errors.New("a result has an unknown verdict or an impossible latency")
+		}
+		// The constant is shared, where the decoded string would live as long as the history.
+		r.Verdict, r.Reason = verdicts[known], Printable(r.Reason)
+		if r.CertExpiry < 0 || r.CertExpiry.Time().Year() > 9000 {
+			r.CertExpiry = 0 // as good as never, and JSON cannot hold such a date
+		}
+	}
+	return nil
+}
