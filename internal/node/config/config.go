@@ -53,11 +53,19 @@ type Node struct {
 	HubNetworks []netip.Prefix `toml:"-"`
 	// Allowed is AllowChecks, parsed.
 	Allowed probe.Allowlist `toml:"-"`
+
+	outline bool
 }
 
 // Load reads and checks a config.
-func Load(path string) (*Node, error) {
-	c := &Node{Path: path, Mode: Dial, Listen: ":7641", StateDir: DefaultStateDir, Cache: true, HookTimeout: tomlfile.Duration(time.Minute)}
+func Load(path string) (*Node, error) { return load(path, false) }
+
+// LoadOutline is Load without reading template files, which early in a boot
+// may not be mounted. Their targets have no Renderer.
+func LoadOutline(path string) (*Node, error) { return load(path, true) }
+
+func load(path string, outline bool) (*Node, error) {
+	c := &Node{Path: path, outline: outline, Mode: Dial, Listen: ":7641", StateDir: DefaultStateDir, Cache: true, HookTimeout: tomlfile.Duration(time.Minute)}
 	file, err := tomlfile.Load(path, c)
 	if err != nil {
 		return nil, err

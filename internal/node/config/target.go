@@ -94,7 +94,9 @@ func (c *Node) compileTargets(file *tomlfile.File) error {
 			problems = append(problems, file.At(fmt.Errorf("target %q: %w", t.Name, err), "target", i, key))
 			continue
 		}
-		reports = append(reports, wire.TargetReport{Name: t.Name, Selectors: t.Secrets})
+		if t.Renderer != nil {
+			reports = append(reports, wire.TargetReport{Name: t.Name, Selectors: t.Secrets})
+		}
 	}
 	return errors.Join(append(problems, file.At(wire.CheckTargets(reports)))...)
 }
@@ -129,6 +131,9 @@ func (c *Node) compile(t *Target) (key string, err error) {
 			return "secrets", err
 		}
 	}
+	if c.outline && t.TemplateFile != "" {
+		return "", nil
+	}
 	if t.Renderer, err = render.New(t.Format, t.Secrets, t.Template); err != nil {
 		return "format", err
 	}
@@ -145,7 +150,7 @@ func (c *Node) readTemplate(t *Target) error {
 	if t.Template != "" {
 		return errors.New("set template or template_file, not both")
 	}
-	if err := tomlfile.ResolvePath(c.Path, &t.TemplateFile); err != nil {
+	if err := tomlfile.ResolvePath(c.Path, &t.TemplateFile); err != nil || c.outline {
 		return err
 	}
 	text, err := safepath.Resolver{Disk: durable.OS{}}.ReadFile(t.TemplateFile)
