@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -62,8 +63,10 @@ type Daemon struct {
 	// Status is the line for `systemctl status`. It must pass through the
 	// daemon's main locks and loops: if it hangs, the watchdog goes unfed.
 	Status func() string
-	// Changed says that Status may have a new answer.
+	// Changed says that Status may have a new answer. Without it, Status is polled.
 	Changed <-chan struct{}
+	// Pulse, if set, is of a loop that Status cannot wait for.
+	Pulse *Pulse
 }
 
 // Run runs the tasks until one returns, or until SIGINT or SIGTERM.
@@ -104,11 +107,19 @@ func (d Daemon) Run(ctx context.Context) error {
 
 func (d Daemon) report(ctx context.Context) {
 	every := 30 * time.Second
-	if watchdog, _ := daemon.SdWatchdogEnabled(false); watchdog > 0 {
+	if d.Changed == nil {
+		every = 5 * time.Second
+	}
+	watchdog, _ := daemon.SdWatchdogEnabled(false)
+	if watchdog > 0 {
 		every = min(every, watchdog/3)
 	}
 	for {
-		notify(daemon.SdNotifyWatchdog + "\nSTATUS=" + d.Status())
+		if d.Pulse != nil && watchdog > 0 && d.Pulse.Overdue() > watchdog {
+			notify("STATUS=the main loop is stuck")
+		} else {
+			notify(daemon.SdNotifyWatchdog + "\nSTATUS=" + strings.ReplaceAll(d.Status(), "\n", " "))
+		}
 		time.Sleep(min(every, time.Second)) // a busy daemon changes all the time
 		select {
 		case <-time.After(every - time.Second):

@@ -18,6 +18,7 @@ import (
 	"postern/internal/durable"
 	"postern/internal/node/config"
 	"postern/internal/node/identity"
+	"postern/internal/service"
 	"postern/internal/wire"
 )
 
@@ -32,7 +33,9 @@ type Options struct {
 	State    *durable.Dir
 	Identity *identity.Identity
 	Units    Units
-	Log      *slog.Logger
+	// Launch runs the commands of hooks. If it is nil they are children of this process.
+	Launch Launcher
+	Log    *slog.Logger
 	// News is raised when Reports has a new answer.
 	News backoff.Signal
 }
@@ -40,7 +43,9 @@ type Options struct {
 // Engine is safe for concurrent use.
 type Engine struct {
 	Options
-	wake backoff.Signal
+	// Pulse shows whether Run is stuck.
+	Pulse service.Pulse
+	wake  backoff.Signal
 
 	// Only Run touches these.
 	store   *store
@@ -153,10 +158,13 @@ func (e *Engine) Run(ctx context.Context) error {
 	e.watcher = startWatcher(e)
 	defer e.watcher.close()
 	for ctx.Err() == nil {
+		e.Pulse.Beat()
 		e.settle()
 		jobs, wait := e.takeDue()
 		if len(jobs) == 0 {
+			awake := e.Pulse.Excuse(wait)
 			backoff.Sleep(ctx, wait, e.wake)
+			awake()
 			continue
 		}
 		(&pass{Engine: e, ctx: context.WithoutCancel(ctx), jobs: jobs}).run()

@@ -69,16 +69,17 @@ func validateHook(c *config.Target, staged string) hook {
 }
 
 // run returns nil on success. acted is false for a unit that was left stopped.
-func (h hook) run(ctx context.Context, units Units, evenIfStopped bool) (acted bool, f *failure) {
-	ctx, cancel := context.WithTimeout(ctx, h.timeout)
+func (h hook) run(p *pass, evenIfStopped bool) (acted bool, f *failure) {
+	ctx, cancel := context.WithTimeout(p.ctx, h.timeout)
 	defer cancel()
+	defer p.Pulse.Excuse(h.timeout)()
 	var output string
 	var err error
 	if h.kind == reloadUnit || h.kind == restartUnit {
-		acted, err = units.Refresh(ctx, h.argv[0], h.kind == restartUnit, evenIfStopped)
+		acted, err = p.Units.Refresh(ctx, h.argv[0], h.kind == restartUnit, evenIfStopped)
 	} else {
 		acted = true
-		output, err = runCommand(ctx, h.argv)
+		output, err = runCommand(ctx, p.Launch, h.argv)
 	}
 	if err == nil {
 		return acted, nil
@@ -96,7 +97,7 @@ func (h hook) run(ctx context.Context, units Units, evenIfStopped bool) (acted b
 // serviceVariables are what systemd tells this service, and no hook may act on.
 var serviceVariables = []string{"NOTIFY_SOCKET=", "WATCHDOG_", "LISTEN_", "CREDENTIALS_DIRECTORY=", "JOURNAL_STREAM="}
 
-func runCommand(ctx context.Context, argv []string) (output string, err error) {
+func runCommand(ctx context.Context, launch Launcher, argv []string) (output string, err error) {
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return "", err
@@ -110,14 +111,10 @@ func runCommand(ctx context.Context, argv []string) (output string, err error) {
 		_, _ = reader.WriteTo(&last)
 	}()
 
-	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	command.Stdout, command.Stderr = writer, writer
-	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return slices.ContainsFunc(serviceVariables, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
-	})
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
-	err = command.Run()
+	if launch == nil {
+		launch = launchChild
+	}
+	err = launch(ctx, argv, writer)
 	_ = writer.Close()
 	if err == nil {
 		return "", nil
@@ -127,6 +124,20 @@ func runCommand(ctx context.Context, argv []string) (output string, err error) {
 	case <-time.After(200 * time.Millisecond):
 	}
 	return last.String(), err
+}
+
+// Launcher runs a command until it exits or ctx ends.
+type Launcher func(ctx context.Context, argv []string, output *os.File) error
+
+func launchChild(ctx context.Context, argv []string, output *os.File) error {
+	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	command.Stdout, command.Stderr = output, output
+	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return slices.ContainsFunc(serviceVariables, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
+	})
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+	return command.Run()
 }
 
 // tail keeps the end of a hook's output.

@@ -124,7 +124,7 @@ func (p *pass) validateStaged() {
 			if c.Kind == removeFile {
 				continue
 			}
-			if _, f := validateHook(j.config, c.dir.Path(c.staged())).run(p.ctx, p.Units, false); f != nil {
+			if _, f := validateHook(j.config, c.dir.Path(c.staged())).run(p, false); f != nil {
 				p.fail(j, f)
 				break
 			}
@@ -193,7 +193,7 @@ func (p *pass) validateInPlace() {
 		}
 	}
 	for _, g := range groups {
-		if _, f := g.run(p.ctx, p.Units, false); f != nil {
+		if _, f := g.run(p, false); f != nil {
 			for _, j := range g.jobs {
 				p.fail(j, f)
 			}

@@ -69,7 +69,7 @@ func (p *pass) reload() {
 func (p *pass) runReload(g *hookGroup) {
 	p.pacer.spend(g.key(), g.pace())
 	// A service that the first run brought down must be brought back.
-	g.acted, g.failure = g.run(p.ctx, p.Units, g.acted)
+	g.acted, g.failure = g.run(p, g.acted)
 	g.ran = true
 }
 

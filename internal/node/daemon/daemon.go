@@ -71,7 +71,7 @@ func run(ctx context.Context, cfg *config.Node, state *durable.Dir, id *identity
 	if id.SealingErr != nil {
 		log.Error("without a sealing key no secret can be opened: mend the file, or enrol again", "error", id.SealingErr)
 	}
-	d.files, err = apply.Open(apply.Options{Disk: durable.OS{}, State: state, Identity: id, Units: units.Systemd{}, Log: log, News: news}, cfg.Targets)
+	d.files, err = apply.Open(apply.Options{Disk: durable.OS{}, State: state, Identity: id, Units: units.Systemd{}, Launch: units.Launcher(), Log: log, News: news}, cfg.Targets)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func run(ctx context.Context, cfg *config.Node, state *durable.Dir, id *identity
 	}
 	log.Info("running", "node", id.Name, "mode", cfg.Mode, "targets", len(cfg.Targets))
 	return service.Daemon{
-		Log: log, Reload: d.reload, Status: func() string { return d.status().Summary() },
+		Log: log, Reload: d.reload, Status: func() string { return d.status().Summary() }, Pulse: &d.files.Pulse,
 		Tasks: []task{
 			d.files.Run, transport, d.awaitRevocation,
 			func(ctx context.Context) error { return localapi.Serve(ctx, control, d.routes()) },

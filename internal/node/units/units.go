@@ -1,12 +1,10 @@
-// Package units reloads and restarts systemd units over D-Bus.
+// Package units has systemd, over D-Bus, reload and restart units and run hooks.
 package units
 
 import (
 	"context"
 	"errors"
 	"fmt"
-
-	"github.com/coreos/go-systemd/v22/dbus"
 )
 
 // Systemd is the system's service manager.
@@ -16,9 +14,9 @@ type Systemd struct{}
 // that is stopped stays so unless evenIfStopped: it reads the new file when it
 // starts, and may be waiting for this very file. One that has failed is started.
 func (Systemd) Refresh(ctx context.Context, unit string, restart, evenIfStopped bool) (acted bool, err error) {
-	conn, err := dbus.NewWithContext(ctx)
+	conn, err := connect(ctx)
 	if err != nil {
-		return false, fmt.Errorf("cannot reach systemd: %w", err)
+		return false, err
 	}
 	defer conn.Close()
 	found, err := conn.ListUnitsByNamesContext(ctx, []string{unit})
