@@ -3,10 +3,12 @@
 package testfleet
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"testing"
@@ -21,6 +23,8 @@ func Binary(name string) string { return filepath.Join(binDir, name) }
 // Main is the TestMain of a package that uses fleets. It builds both binaries,
 // with the race detector if the tests have it, unless POSTERN_BIN says where they are.
 func Main(m *testing.M) int {
+	// These tests mostly wait, so more of them than there are cores can run. -parallel overrides it.
+	_ = flag.Set("test.parallel", fmt.Sprint(3*runtime.GOMAXPROCS(0)))
 	if binDir = os.Getenv("POSTERN_BIN"); binDir != "" {
 		return m.Run()
 	}

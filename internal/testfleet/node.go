@@ -31,6 +31,7 @@ type Node struct {
 	// Configure writes these.
 	Mode                            config.Mode
 	Listen, Advertise, HubAddresses string
+	HubURL                          string
 }
 
 // NewNode prepares a node whose config ends in more. It neither enrols nor starts it.
@@ -68,8 +69,8 @@ func (n *Node) Enroll(invite ...string) {
 
 // Configure writes node.toml with more after the usual keys.
 func (n *Node) Configure(more string) {
-	WriteFile(n.t, n.ConfigPath, fmt.Sprintf("mode = %q\nlisten = %q\nadvertise = %q\nhub_addresses = %s\nstate_dir = %q\nlog_level = %q\n%s\n",
-		n.Mode, n.Listen, n.Advertise, n.HubAddresses, n.StateDir, n.Hub.LogLevel, more))
+	WriteFile(n.t, n.ConfigPath, fmt.Sprintf("mode = %q\nlisten = %q\nadvertise = %q\nhub_addresses = %s\nhub_url = %q\nstate_dir = %q\nlog_level = %q\n%s\n",
+		n.Mode, n.Listen, n.Advertise, n.HubAddresses, n.HubURL, n.StateDir, n.Hub.LogLevel, more))
 }
 
 // Reconfigure is Configure and a reload. The hub learns of it at once.
