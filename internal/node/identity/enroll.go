@@ -88,7 +88,7 @@ func createKeys(dir *durable.Dir) error {
 		return err
 	}
 	_, err = link.EnsureCertificate(dir)
-	return errors.Join(err, dir.WriteFile(signingFile, wire.NewSigningKey().Seed()), dir.WriteFile(sealingFile, sealing.Bytes()), createMarks(dir))
+	return errors.Join(err, dir.WriteFile(signingFile, wire.NewSigningKey().Seed()), dir.WriteFile(sealingFile, sealing.Bytes()), CreateMarks(dir))
 }
 
 func send(ctx context.Context, url string, hub wire.HubPins, request []byte) (wire.Enrolled, error) {

@@ -74,7 +74,7 @@ func Load(state *durable.Dir) (*Identity, error) {
 		id.Signing, err = readKey(dir, signingFile, wire.SigningKeyFromSeed)
 	}
 	if err == nil {
-		id.Marks, err = openMarks(dir)
+		id.Marks, err = OpenMarks(dir)
 	}
 	if errors.Is(err, durable.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%w: enrol again with a token from `postern invite --replace`", err)

@@ -28,7 +28,8 @@ type marks struct {
 	Attempts wire.Millis `json:"attempts,omitempty"`
 }
 
-func createMarks(dir *durable.Dir) error {
+// CreateMarks starts the marks of a new identity.
+func CreateMarks(dir *durable.Dir) error {
 	record, err := json.Marshal(marks{Version: marksFormat})
 	if err != nil {
 		return err
@@ -37,7 +38,8 @@ func createMarks(dir *durable.Dir) error {
 	return errors.Join(err, slot.Close())
 }
 
-func openMarks(dir *durable.Dir) (*Marks, error) {
+// OpenMarks reads the marks in an identity's folder.
+func OpenMarks(dir *durable.Dir) (*Marks, error) {
 	slot, record, err := dir.OpenSlot(marksFile)
 	if err != nil {
 		return nil, err
