@@ -52,8 +52,15 @@ func (d *Dir) OpenSlot(name string) (*Slot, []byte, error) {
 	if s.generation == 0 || len(data)%(2*slotBlock) != 0 {
 		return nil, nil, fmt.Errorf("%s is %w", d.Path(name), ErrDamaged)
 	}
-	s.file, err = d.Open(name, os.O_WRONLY)
-	return s, record, err
+	if s.file, err = d.Open(name, os.O_WRONLY); err != nil {
+		return nil, nil, err
+	}
+	// A process that was killed may have left the record, or the file's name,
+	// unsynced. The next Write would then destroy the only durable half.
+	if err := errors.Join(d.disk.Sync(s.file, true), d.Sync()); err != nil {
+		return nil, nil, errors.Join(err, s.Close())
+	}
+	return s, record, nil
 }
 
 // Write replaces the record, durably.
