@@ -157,6 +157,11 @@ func (e *Engine) reports() []wire.TargetReport {
 func (e *Engine) Run(ctx context.Context) error {
 	e.watcher = startWatcher(e)
 	defer e.watcher.close()
+	e.work(ctx)
+	return nil
+}
+
+func (e *Engine) work(ctx context.Context) {
 	for ctx.Err() == nil {
 		e.Pulse.Beat()
 		e.settle()
@@ -176,7 +181,6 @@ func (e *Engine) Run(ctx context.Context) error {
 		e.watcher.follow(jobs)
 	}
 	e.settle()
-	return nil
 }
 
 // settle finishes or undoes what the journal holds, and forgets targets that are gone.

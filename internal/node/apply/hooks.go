@@ -34,6 +34,8 @@ type hook struct {
 // key is the same for the targets that share a hook.
 func (h hook) key() string { return fmt.Sprintf("%s %q", h.kind, h.argv) }
 
+func (h hook) equal(other hook) bool { return h.kind == other.kind && slices.Equal(h.argv, other.argv) }
+
 func (h hook) pace() pace {
 	if h.kind == restartUnit {
 		return restartPace
@@ -53,6 +55,14 @@ func reloadHooks(c *config.Target) (hooks []hook) {
 		hooks = append(hooks, hook{restartUnit, []string{unit}, timeout})
 	}
 	return hooks
+}
+
+func reloadsBy(c *config.Target, h hook) bool { return slices.ContainsFunc(reloadHooks(c), h.equal) }
+
+// shareHook reports whether one run of some hook would see the files of both targets.
+func shareHook(a, b *config.Target) bool {
+	return a.Validate != nil && !validatesStaged(a) && slices.Equal(a.Validate, b.Validate) ||
+		slices.ContainsFunc(reloadHooks(a), func(h hook) bool { return reloadsBy(b, h) })
 }
 
 // validatesStaged reports whether c's validate takes the staged copy, and so runs before the swap.

@@ -169,6 +169,18 @@ func (s *store) inDirs(changes []*change, visit func(*change, *durable.Dir) erro
 	return failures
 }
 
+// tidy removes the changes' backups for good: once the journal has forgotten
+// them, nothing would remove an old secret that a power cut brought back.
+func (s *store) tidy(changes []*change) error {
+	oneInEachDir := map[string]*change{}
+	for _, c := range changes {
+		oneInEachDir[c.Dir] = c
+	}
+	return errors.Join(
+		s.inDirs(changes, (*change).tidy),
+		s.inDirs(slices.Collect(maps.Values(oneInEachDir)), func(_ *change, dir *durable.Dir) error { return dir.Sync() }))
+}
+
 // commit records how a pass ended, in one write.
 func (s *store) commit(jobs []*job) error {
 	for _, j := range jobs {
@@ -199,7 +211,7 @@ func (s *store) settle() (undone []string, err error) {
 		return undone, errors.Join(err, failed)
 	}
 	if len(s.journal.Done) > 0 {
-		failed := s.inDirs(s.journal.Done, func(c *change, dir *durable.Dir) error { return c.tidy(dir) })
+		failed := s.tidy(s.journal.Done)
 		if err = errors.Join(err, failed); failed == nil {
 			s.journal.Done, s.unsaved = nil, true
 		}

@@ -12,7 +12,7 @@ import (
 )
 
 // pass applies some jobs together. A job that fails drops out, and takes with
-// it only those that share the failing hook.
+// it only those that share the failing hook, or any hook if the disk failed.
 type pass struct {
 	*Engine
 	ctx  context.Context
@@ -55,6 +55,17 @@ func (p *pass) fail(j *job, f *failure) {
 	j.failure = f
 	if err := p.store.undo(j.config.Name); err != nil {
 		p.Log.Error("cannot put the old file back, and will try again", "target", j.config.Name, "error", err)
+	}
+}
+
+// failToWrite is fail for a disk's error. New files that share a hook with j go
+// back too, or the hook would see a new key beside an old certificate.
+func (p *pass) failToWrite(j *job, f *failure) {
+	p.fail(j, f)
+	for _, other := range p.changing() {
+		if j.newContent && other.untried && other.failure == nil && shareHook(j.config, other.config) {
+			p.failToWrite(other, f)
+		}
 	}
 }
 
@@ -107,7 +118,7 @@ func (p *pass) stage() {
 	writers.Wait()
 	for i, j := range jobs {
 		if k := slices.IndexFunc(failures[i], func(err error) bool { return err != nil }); k >= 0 {
-			p.fail(j, failureOf(failures[i][k]))
+			p.failToWrite(j, failureOf(failures[i][k]))
 		}
 	}
 	for _, j := range jobs {
@@ -159,9 +170,11 @@ func mayBeUndone(j *job) bool {
 func (p *pass) eachChange(step func(*job, *change) error) {
 	for _, j := range p.changing() {
 		for _, c := range j.changes {
-			if err := step(j, c); err != nil {
-				p.fail(j, failureOf(err))
+			if j.failure != nil {
 				break
+			}
+			if err := step(j, c); err != nil {
+				p.failToWrite(j, failureOf(err))
 			}
 		}
 	}

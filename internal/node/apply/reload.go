@@ -1,6 +1,9 @@
 package apply
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
 
 // hookGroup is a hook and the jobs that share it.
 type hookGroup struct {
@@ -18,7 +21,7 @@ type hookGroup struct {
 type hookGroups []*hookGroup
 
 func (groups *hookGroups) add(h hook, j *job) {
-	i := slices.IndexFunc(*groups, func(g *hookGroup) bool { return g.kind == h.kind && slices.Equal(g.argv, h.argv) })
+	i := slices.IndexFunc(*groups, func(g *hookGroup) bool { return g.equal(h) })
 	if i < 0 {
 		i, *groups = len(*groups), append(*groups, &hookGroup{hook: h})
 	}
@@ -67,6 +70,13 @@ func (p *pass) reload() {
 }
 
 func (p *pass) runReload(g *hookGroup) {
+	// While a file cannot be put back, the service would read it beside those that were.
+	for _, j := range p.jobs {
+		if err := p.store.stuck(j.config.Name); err != nil && j.failure != nil && reloadsBy(j.config, g.hook) {
+			g.failure = failureOf(fmt.Errorf("%s %s waits for target %s: %w", g.kind, g.argv[0], j.config.Name, err))
+			return
+		}
+	}
 	p.pacer.spend(g.key(), g.pace())
 	// A service that the first run brought down must be brought back.
 	g.acted, g.failure = g.run(p, g.acted)
