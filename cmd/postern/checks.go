@@ -130,10 +130,10 @@ var exitCodes = []struct {
 }{{wire.Down, cli.Down}, {wire.Rejected, cli.Rejected}, {wire.Unmeasured, cli.Unmeasured}}
 
 // exitBy returns the error for the worst of the results, or nil if all are up.
-func exitBy(name string, results []checks.Result) error {
+func exitBy(what string, results []checks.Result) error {
 	for _, exit := range exitCodes {
 		if slices.ContainsFunc(results, func(r checks.Result) bool { return r.Verdict == exit.verdict }) {
-			return cli.Exit(exit.code, fmt.Errorf("check %s is %s", name, exit.verdict))
+			return cli.Exit(exit.code, fmt.Errorf("%s is %s", what, exit.verdict))
 		}
 	}
 	return nil
@@ -149,13 +149,13 @@ func (h *hubClient) runCheck() *cobra.Command {
 		RunE: func(command *cobra.Command, args []string) error {
 			return api.RunCheck.Each(command.Context(), h.api(), args[0], func(results []checks.Result) error {
 				if h.asJSON {
-					return cmp.Or(cli.JSON(results), exitBy(args[0], results))
+					return cmp.Or(cli.JSON(results), exitBy("check "+args[0], results))
 				}
 				table := cli.NewTable()
 				for _, r := range results {
 					table.Row(args[0], cli.State(r.Verdict), cmp.Or(r.Node, "-"), latency(r), r.Reason)
 				}
-				return cmp.Or(table.Print(), exitBy(args[0], results))
+				return cmp.Or(table.Print(), exitBy("check "+args[0], results))
 			})
 		},
 	}

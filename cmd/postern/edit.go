@@ -11,7 +11,6 @@ import (
 
 	"postern/internal/cli"
 	"postern/internal/hub/api"
-	"postern/internal/wire"
 )
 
 // editor prints an edit of the vault, and follows it to the nodes if asked to.
@@ -24,7 +23,7 @@ type editor struct {
 func (h *hubClient) newEditor(command *cobra.Command) *editor {
 	e := &editor{hubClient: h}
 	command.Flags().BoolVar(&e.wait, "wait", false, "show each target's outcome, and fail unless all took the change")
-	command.Flags().DurationVar(&e.timeout, "timeout", 30*time.Second, "how long --wait waits")
+	command.Flags().DurationVar(&e.timeout, "timeout", 30*time.Second, "how long --wait waits; for a rollout the default is an hour")
 	return e
 }
 
@@ -45,7 +44,7 @@ func (e *editor) printDryRun(edited api.Edited) error {
 		table.Row(secret.Name, "would be "+secret.Effect)
 	}
 	for _, use := range edited.Targets {
-		table.Row(use.Node+"/"+use.Name, "would be rewritten")
+		table.Row(use.Node+"/"+use.Name, "would be rewritten", use.Hooks)
 	}
 	for _, check := range edited.Checks {
 		table.Row("check "+check, "would run again")
@@ -57,6 +56,9 @@ func (e *editor) printDryRun(edited api.Edited) error {
 func (e *editor) finish(command *cobra.Command, edited api.Edited) (err error) {
 	if !e.asJSON {
 		err = printEdited(edited)
+		for _, prefix := range edited.Rollouts {
+			cli.Say("The rollout of %s has begun: see `postern rollout status`.", prefix)
+		}
 	}
 	if e.wait && err == nil {
 		edited.Targets, err = e.follow(command, edited)
@@ -69,9 +71,9 @@ func (e *editor) finish(command *cobra.Command, edited api.Edited) (err error) {
 
 // follow prints outcomes as they come, and returns them all.
 func (e *editor) follow(command *cobra.Command, edited api.Edited) (all []api.Use, err error) {
-	request := api.WaitRequest{Revision: edited.Revision, Timeout: e.timeout}
-	for _, secret := range edited.Secrets {
-		request.Names = append(request.Names, secret.Name)
+	request := api.WaitRequest{Revision: edited.Revision, Timeout: e.timeout, Names: edited.Names()}
+	if edited.Rollouts != nil && !command.Flags().Changed("timeout") {
+		request.Timeout = time.Hour
 	}
 	started, table := time.Now(), cli.NewTable()
 	var missed []string
@@ -79,7 +81,7 @@ func (e *editor) follow(command *cobra.Command, edited api.Edited) (all []api.Us
 		all = append(all, outcomes...)
 		for _, use := range outcomes {
 			state := string(use.State)
-			if use.State == api.Behind || use.State == wire.Applying || use.State == wire.Waiting {
+			if use.Underway() {
 				state = "timed out"
 			}
 			if !use.Good() {

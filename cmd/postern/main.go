@@ -22,6 +22,7 @@ func newRoot() *cobra.Command {
 	}{
 		{"Secrets", []*cobra.Command{h.set(), h.get(), h.list(), h.remove(), h.history(), h.rollback(), h.importFile(), h.who()}},
 		{"Fleet", []*cobra.Command{h.status(), h.invite(), h.node(), h.retry(), h.checks()}},
+		{"Safe change", []*cobra.Command{h.approve(), h.deny(), h.rollout()}},
 		{"Machine", h.applianceCommands()},
 		{"Hub", []*cobra.Command{serve(), h.reload(), h.initVault(), h.unlock(), h.lock(), h.audit(), h.proxy()}},
 	} {

@@ -28,6 +28,7 @@ func (h *hubClient) invite() *cobra.Command {
 	flags.StringSliceVar(&request.Grants, "grant", nil, "let the node receive this name and all below it; may be repeated")
 	flags.StringSliceVar(&request.Labels, "label", nil, "a key=value label; may be repeated")
 	flags.BoolVar(&request.Replace, "replace", false, "take over a node's name, labels and grants, and revoke it when the new one enrols")
+	flags.BoolVar(&request.RequireApproval, "require-approval", false, "hold every push to the node until it is approved")
 	life := flags.String("ttl", "15m", "how long the token lasts")
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		if request.Life, err = tomlfile.ParseDuration(*life); err != nil {
@@ -65,6 +66,13 @@ func (h *hubClient) node() *cobra.Command {
 					request.URL = args[0]
 				}
 				return show(h, command, api.Endpoint, request, printNode)
+			}),
+		h.onNode("approval NODE on|off", "Hold every push to a node until it is approved, or stop that", "  postern node approval db1 on", 1,
+			func(command *cobra.Command, node string, args []string) error {
+				if args[0] != "on" && args[0] != "off" {
+					return cli.Misuse(`say "on" or "off"`)
+				}
+				return show(h, command, api.Mark, api.ApprovalSetting{Node: node, Require: args[0] == "on"}, say[api.Node]("Approval is "+args[0]+"."))
 			}),
 		h.onNode("poll NODE", "Poll a listening node now, such as after its config has changed", "  postern node poll web1", 0,
 			func(command *cobra.Command, node string, _ []string) error {
@@ -150,6 +158,9 @@ func printNodeDetail(node api.NodeDetail) error {
 	}
 	table.Row("grants", list(node.Grants))
 	table.Row("labels", labelList(node.Labels))
+	if node.RequireApproval {
+		table.Row("approval", "required")
+	}
 	table.Row("received", list(node.Received))
 	if err := table.Print(); err != nil || len(node.Targets) == 0 {
 		return err

@@ -97,7 +97,7 @@ func (h *hubClient) who() *cobra.Command {
 				fmt.Printf("%s is at version %d, and goes to %s.\n", who.Name, who.Version, cli.Count(len(who.Targets), "target"))
 				table := cli.NewTable()
 				for _, use := range who.Targets {
-					offered := "not offered"
+					offered := "no version"
 					if use.Version != 0 {
 						offered = fmt.Sprint("version ", use.Version)
 					}

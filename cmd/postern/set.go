@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 
 	"postern/internal/cli"
 	"postern/internal/hub/api"
+	"postern/internal/hub/checks"
 	"postern/internal/hub/importer"
 	"postern/internal/names"
 	"postern/internal/secret"
@@ -26,6 +28,8 @@ func (h *hubClient) newStorer(command *cobra.Command) *storer {
 	s := &storer{editor: h.newEditor(command)}
 	command.Flags().BoolVar(&s.request.AllowEmpty, "allow-empty", false, "store an empty value")
 	command.Flags().BoolVar(&s.request.DryRun, "dry-run", false, "show what would change, and store nothing")
+	command.Flags().BoolVar(&s.request.Verify, "verify", false, "store nothing unless the checks that use the values can log in with them")
+	command.Flags().BoolVar(&s.request.NoRollout, "no-rollout", false, "send the change to every node at once")
 	command.MarkFlagsMutuallyExclusive("dry-run", "wait")
 	return s
 }
@@ -40,10 +44,31 @@ func (s *storer) store(command *cobra.Command, values secret.Set) error {
 	if err != nil {
 		return err
 	}
+	if err := s.printTrials(edited); err != nil {
+		return err
+	}
 	if s.request.DryRun {
 		return s.printDryRun(edited)
 	}
 	return s.finish(command, edited)
+}
+
+// printTrials fails, with the worst verdict's exit code, unless all were up.
+func (s *storer) printTrials(edited api.Edited) error {
+	table := cli.NewTable()
+	var results []checks.Result
+	for _, trial := range edited.Trials {
+		table.Row("check "+trial.Check, cli.State(trial.Verdict), cmp.Or(trial.Node, "-"), latency(trial.Result), trial.Reason)
+		results = append(results, trial.Result)
+	}
+	failure := exitBy("nothing was stored: with the new values, a check", results)
+	switch {
+	case !s.asJSON:
+		return cmp.Or(table.Print(), failure)
+	case failure != nil:
+		return cmp.Or(cli.JSON(edited), failure)
+	}
+	return nil
 }
 
 func (h *hubClient) set() *cobra.Command {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -75,6 +76,12 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 		fmt.Fprintln(screen, "The hub is locked, and sends nothing: run `postern unlock`.")
 	case vault.Unlocked:
 		fmt.Fprintf(screen, "The hub is unlocked, at revision %d.\n", status.Revision)
+	}
+	if status.Unconfirmed {
+		fmt.Fprintln(screen, "It was restored from a backup, and sends nothing until `postern confirm`.")
+	}
+	for _, r := range status.Rollouts {
+		fmt.Fprintln(screen, cli.Text(strings.TrimSuffix(fmt.Sprintf("The rollout of %s is %s in wave %d of %d: %s", r.Prefix, r.State, r.Wave, r.Waves, r.Reason), ": ")+"."))
 	}
 	defer printCheckStatus(screen, status.Checks, all)
 	if len(status.Nodes) == 0 {

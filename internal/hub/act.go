@@ -24,8 +24,8 @@ type act struct{ audit.Row }
 // record writes the act's row, in the transaction that does the act.
 func (a act) record(tx store.Tx) error { return audit.Append(tx, a.Row) }
 
-// perform runs a command that concerns the given secrets. If the command
-// fails, the refusal is audited.
+// perform authorises and runs a command that concerns the given secrets. If
+// either fails, the refusal is audited.
 func (h *Hub) perform(caller Caller, action string, secrets []string, command func(act) error) error {
 	a := act{audit.Row{Actor: caller.Name, Action: action}}
 	for _, name := range secrets {
@@ -35,7 +35,10 @@ func (h *Hub) perform(caller Caller, action string, secrets []string, command fu
 		}
 		a.Secrets = append(a.Secrets, audit.Secret{Name: name})
 	}
-	err := command(a)
+	err := errForbidden
+	if h.scopeOf(caller, verbOf[action]...).hasAll(secrets) {
+		err = command(a)
+	}
 	if err == nil {
 		return nil
 	}
@@ -44,4 +47,14 @@ func (h *Hub) perform(caller Caller, action string, secrets []string, command fu
 		h.log.Error("cannot audit a refusal", "action", action, "error", failed)
 	}
 	return err
+}
+
+// Administer runs and audits a command of the daemon's that only an administrator may give.
+func (h *Hub) Administer(caller Caller, action string, command func() error) error {
+	return h.perform(caller, action, nil, func(a act) error {
+		if err := command(); err != nil {
+			return err
+		}
+		return h.db.Update(a.record)
+	})
 }

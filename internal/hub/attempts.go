@@ -39,7 +39,7 @@ func (h checkFleet) Wake(id wire.NodeID) {
 	h.session(id).wake()
 }
 
-func (h checkFleet) Locked() bool { return h.vault.State() != vault.Unlocked }
+func (h checkFleet) Locked() bool { return h.sending() != nil }
 
 // lending is a check's credential, as the audit log last had it go to a node.
 // Only a new one makes a row, so that checks do not grow the log.

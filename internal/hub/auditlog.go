@@ -7,6 +7,7 @@ import (
 
 	"postern/internal/hub/api"
 	"postern/internal/hub/audit"
+	"postern/internal/hub/config"
 	"postern/internal/hub/store"
 	"postern/internal/names"
 	"postern/internal/wire"
@@ -17,10 +18,14 @@ import (
 const auditPage = 1000
 
 // Audit emits matching rows, oldest first.
-func (h *Hub) Audit(ctx context.Context, _ Caller, request api.AuditRequest, emit func([]audit.Entry) error) error {
+func (h *Hub) Audit(ctx context.Context, caller Caller, request api.AuditRequest, emit func([]audit.Entry) error) error {
+	sees, err := h.authorise(caller, "audit", config.Audit)
+	if err != nil {
+		return err
+	}
 	prefix := strings.TrimSuffix(request.Prefix, "/")
-	matches := func(e audit.Entry) bool {
-		return (request.Node == "" || e.Node == request.Node) && !e.Time.Before(request.Since) &&
+	matches := func(e *audit.Entry) bool {
+		return sees.trimRow(e) && (request.Node == "" || e.Node == request.Node) && !e.Time.Before(request.Since) &&
 			(prefix == "" || slices.ContainsFunc(e.Secrets, func(s audit.Secret) bool { return names.Under(s.Name, prefix) }))
 	}
 	var last uint64
@@ -54,7 +59,7 @@ func (h *Hub) Audit(ctx context.Context, _ Caller, request api.AuditRequest, emi
 	return emit(append([]audit.Entry{}, newest...))
 }
 
-func (h *Hub) auditRows(first, last uint64, matches func(audit.Entry) bool) ([]audit.Entry, error) {
+func (h *Hub) auditRows(first, last uint64, matches func(*audit.Entry) bool) ([]audit.Entry, error) {
 	rows := []audit.Entry{}
 	err := h.db.View(func(tx store.Tx) error {
 		for seq := first; seq <= last; seq++ {
@@ -62,7 +67,7 @@ func (h *Hub) auditRows(first, last uint64, matches func(audit.Entry) bool) ([]a
 			if err != nil {
 				return err
 			}
-			if matches(entry) {
+			if matches(&entry) {
 				rows = append(rows, entry)
 			}
 		}
@@ -72,10 +77,25 @@ func (h *Hub) auditRows(first, last uint64, matches func(audit.Entry) bool) ([]a
 }
 
 // VerifyAudit checks the whole chain, and that it holds earlier unless that is zero.
-func (h *Hub) VerifyAudit(_ Caller, earlier wire.Digest) (head audit.Head, err error) {
+func (h *Hub) VerifyAudit(caller Caller, earlier wire.Digest) (head audit.Head, err error) {
+	if _, err := h.authorise(caller, "audit", config.Audit); err != nil {
+		return head, err
+	}
 	err = h.db.View(func(tx store.Tx) error {
 		head, err = audit.Verify(tx, earlier)
 		return err
 	})
 	return head, err
+}
+
+// trimRow cuts e down to the scope, and reports whether anything is left.
+func (s scope) trimRow(e *audit.Entry) bool {
+	if s.all {
+		return true
+	}
+	all := len(e.Secrets)
+	if e.Secrets = slices.DeleteFunc(e.Secrets, func(secret audit.Secret) bool { return !s.has(secret.Name) }); len(e.Secrets) < all && e.Refused != "" {
+		e.Refused = hidden
+	}
+	return len(e.Secrets) > 0
 }

@@ -4,23 +4,51 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"postern/internal/hub/api"
 	"postern/internal/hub/checks"
+	"postern/internal/hub/config"
 	"postern/internal/hub/store"
 	"postern/internal/wire"
 )
 
 // ListChecks reports every check.
-func (h *Hub) ListChecks(Caller, none) ([]checks.Summary, error) { return h.checks.List(), nil }
+func (h *Hub) ListChecks(caller Caller, _ none) ([]checks.Summary, error) {
+	sees, err := h.authorise(caller, "checks", config.See)
+	return h.listChecks(sees), err
+}
+
+func (h *Hub) listChecks(sees scope) []checks.Summary {
+	return slices.DeleteFunc(h.checks.List(), func(c checks.Summary) bool { return !sees.hasAll(c.Secrets) })
+}
+
+// secretsOf returns the secrets of checks, by which access to them goes. If one
+// of the checks has none, only an administrator may, so neither has the result.
+func (h *Hub) secretsOf(checkNames ...string) (secrets []string) {
+	for _, name := range checkNames {
+		rule, err := h.checks.Rule(name)
+		if err != nil || len(rule.Secrets()) == 0 {
+			return nil
+		}
+		secrets = append(secrets, rule.Secrets()...)
+	}
+	return secrets
+}
 
 // ShowCheck reports one check, with its history.
-func (h *Hub) ShowCheck(_ Caller, name string) (checks.Detail, error) { return h.checks.Show(name) }
+func (h *Hub) ShowCheck(caller Caller, name string) (detail checks.Detail, err error) {
+	err = h.perform(caller, "show-check", h.secretsOf(name), func(act) error {
+		detail, err = h.checks.Show(name)
+		return err
+	})
+	return detail, err
+}
 
 // RunCheck runs a check now, and emits its results.
 func (h *Hub) RunCheck(ctx context.Context, caller Caller, name string, emit func([]checks.Result) error) error {
-	return h.perform(caller, "run-check", nil, func(act) error {
+	return h.perform(caller, "run-check", h.secretsOf(name), func(act) error {
 		results, err := h.checks.Run(ctx, name)
 		if err != nil {
 			return err
@@ -31,7 +59,7 @@ func (h *Hub) RunCheck(ctx context.Context, caller Caller, name string, emit fun
 
 // Mute keeps checks from raising alerts for a time.
 func (h *Hub) Mute(caller Caller, request api.MuteRequest) (none, error) {
-	return none{}, h.perform(caller, "mute", nil, func(a act) error {
+	return none{}, h.perform(caller, "mute", h.secretsOf(request.Checks...), func(a act) error {
 		for _, name := range request.Checks {
 			if _, err := h.checks.Rule(name); err != nil && name != checks.All {
 				return err

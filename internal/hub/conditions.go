@@ -9,6 +9,7 @@ import (
 	"postern/internal/hub/alerts"
 	"postern/internal/hub/checks"
 	"postern/internal/hub/config"
+	"postern/internal/hub/rollout"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/wire"
@@ -61,7 +62,7 @@ func (h *Hub) checkConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 	return conditions
 }
 
-var targetAlerts = map[wire.TargetState]string{wire.Failed: "apply", wire.Blocked: "blocked", wire.Drifted: "drift"}
+var targetAlerts = map[wire.TargetState]string{wire.Failed: "apply", wire.Blocked: "blocked", wire.Drifted: "drift", wire.Held: "held"}
 
 func (h *Hub) fleetConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 	h.mu.Lock()
@@ -71,6 +72,13 @@ func (h *Hub) fleetConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 			Kind: "locked", Class: alerts.Monitoring, Subject: "hub", Undecided: time.Since(h.lockedAt) < time.Duration(cfg.AlertLockedAfter),
 			Message: "the hub is locked, so it delivers and checks nothing: run `postern unlock`",
 		})
+	}
+	for prefix, s := range h.stagings {
+		if s.Phase == rollout.Halted {
+			conditions = append(conditions, alerts.Condition{
+				Kind: "rollout", Class: alerts.Attention, Subject: prefix, Message: fmt.Sprintf("the rollout of %s has halted: %s", prefix, s.Reason),
+			})
+		}
 	}
 	for _, s := range h.sessions {
 		node := h.registry.Node(s.id)

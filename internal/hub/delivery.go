@@ -57,7 +57,7 @@ func (h *Hub) prepay(pending resolution) (deliveries []delivery) {
 			return
 		}
 		o := h.offerFor(node, t, pending.selections)
-		if versions := o.versions(); slices.ContainsFunc(versions, t.unlogged) {
+		if versions := o.versions(); o.state == "" && o.staged == nil && slices.ContainsFunc(versions, t.unlogged) {
 			d := newDelivery(node, t, versions, pending.revision)
 			d.prepaid = true
 			deliveries = append(deliveries, d)

@@ -63,11 +63,16 @@ func (h *Hub) newInvite(keys *vault.Keys, request api.InviteRequest) (*registry.
 	case old != nil && old.Active():
 		return nil, fmt.Errorf("the name %q is taken: pass --replace to give it to a new machine", request.Name)
 	}
+	invite.RequireApproval = invite.RequireApproval || request.RequireApproval
 	return invite, errors.Join(amendGrants(&invite.Role, request.Grants, false), amendLabels(&invite.Role, request.Labels, false))
 }
 
 func describeRole(role registry.Role) string {
-	return fmt.Sprintf("grants [%s], labels [%s]", strings.Join(role.Grants, " "), strings.Join(role.LabelList(), " "))
+	text := fmt.Sprintf("grants [%s], labels [%s]", strings.Join(role.Grants, " "), strings.Join(role.LabelList(), " "))
+	if role.RequireApproval {
+		text += ", requires approval"
+	}
+	return text
 }
 
 // DeclinedError is why an enrolment failed, in words for whoever sent it.

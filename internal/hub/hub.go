@@ -40,9 +40,10 @@ type Hub struct {
 	alerts   *alerts.Alerts
 	started  time.Time
 	// reconfigured wakes the heartbeat.
-	reconfigured backoff.Signal
-	certificate  wire.Digest
-	config       atomic.Pointer[config.Hub]
+	reconfigured   backoff.Signal
+	stagingChanged backoff.Signal
+	certificate    wire.Digest
+	config         atomic.Pointer[config.Hub]
 
 	mu        sync.Mutex
 	lockedAt  time.Time
@@ -50,6 +51,8 @@ type Hub struct {
 	sessions  map[wire.NodeID]*session
 	watches   map[names.Selector]*watch
 	followers map[*follower]struct{}
+	rulings   map[targetKey]ruled
+	stagings  map[string]*staging // by prefix
 	attend    func(*Listener)
 }
 
@@ -62,7 +65,8 @@ func Open(dir *durable.Dir, cfg *config.Hub, certificate wire.Digest, log *slog.
 	}
 	h := &Hub{
 		Changed: backoff.NewSignal(), log: log, db: db, certificate: certificate,
-		started: time.Now(), lockedAt: time.Now(), reconfigured: backoff.NewSignal(),
+		started: time.Now(), lockedAt: time.Now(), reconfigured: backoff.NewSignal(), stagingChanged: backoff.NewSignal(),
+		rulings: map[targetKey]ruled{}, stagings: map[string]*staging{},
 		sessions:  map[wire.NodeID]*session{},
 		watches:   map[names.Selector]*watch{},
 		followers: map[*follower]struct{}{},
@@ -72,7 +76,8 @@ func Open(dir *durable.Dir, cfg *config.Hub, certificate wire.Digest, log *slog.
 		h.registry, err = registry.Open(dir, db, log)
 	}
 	if err == nil {
-		err = db.View(h.loadSessions)
+		h.vault.OnUnlock = h.loadRulings
+		err = errors.Join(db.View(h.loadSessions), db.View(h.loadStagings))
 	}
 	if err == nil {
 		h.checks, err = checks.Open(db, checkFleet{h}, h.registry.Nodes())
@@ -104,7 +109,7 @@ func (h *Hub) Configure(cfg *config.Hub) error {
 
 // Tasks is the hub's own work. Each runs until its context ends.
 func (h *Hub) Tasks() []func(context.Context) error {
-	return []func(context.Context) error{h.saveLazily, h.checks.Plan, h.raiseAlerts, h.alerts.Deliver, h.sendHeartbeats}
+	return []func(context.Context) error{h.saveLazily, h.checks.Plan, h.raiseAlerts, h.alerts.Deliver, h.sendHeartbeats, h.driveRollouts}
 }
 
 // saveLazily stores what a crash may lose: the marks of idle beats, and the checks' history.

@@ -82,7 +82,7 @@ func (h *Hub) onNode(caller Caller, action, name string, command func(act, *regi
 		if node, err = command(a, node); err == nil {
 			h.mu.Lock()
 			defer h.mu.Unlock()
-			view = h.viewNode(node)
+			view = h.viewNode(node, everything)
 		}
 		return err
 	})
@@ -97,6 +97,14 @@ func (h *Hub) Grant(caller Caller, request api.Amendment) (api.Node, error) {
 // Label adds or removes labels.
 func (h *Hub) Label(caller Caller, request api.Amendment) (api.Node, error) {
 	return h.amendRole(caller, "label", request, amendLabels)
+}
+
+// Mark says whether every push to a node is held for approval.
+func (h *Hub) Mark(caller Caller, request api.ApprovalSetting) (api.Node, error) {
+	return h.amendRole(caller, "require-approval", api.Amendment{Node: request.Node}, func(role *registry.Role, _ []string, _ bool) error {
+		role.RequireApproval = request.Require
+		return nil
+	})
 }
 
 func (h *Hub) amendRole(caller Caller, action string, request api.Amendment, change func(*registry.Role, []string, bool) error) (api.Node, error) {

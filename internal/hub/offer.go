@@ -14,27 +14,61 @@ import (
 
 // offer is what a target should have: values, or else the reason why not.
 type offer struct {
+	// hash is of the values.
 	hash       wire.Digest
 	selections []*selection
-	blocked    string
+	// staged is a rollout that keeps the target on earlier values.
+	staged *staging
+	// approval goes with the values, if they need one.
+	approval ruled
+	// state is empty if the values may go, and else Blocked, Held or Denied.
+	state  wire.TargetState
+	reason string
+}
+
+func (o offer) withheld(state wire.TargetState, reason string) offer {
+	o.state, o.reason = state, wire.Printable(reason)
+	return o
+}
+
+// stamp is what a node reports once it has had the offer, be it values or a note.
+func (o offer) stamp() (stamp wire.Stamp) {
+	if stamp.Hash = o.hash; o.state != "" {
+		stamp.Hash = sha256.Sum256(wire.Frame([]byte(o.state), []byte(o.reason), o.hash[:]))
+	}
+	if o.approval.ruling != nil {
+		stamp.Approval = uint64(o.approval.Batch.Expiry)
+	}
+	return stamp
+}
+
+// hasHad reports whether t has been made this offer. Values that the node held go again with a new approval.
+func (t *target) hasHad(o offer) bool {
+	stamp := o.stamp()
+	return stamp.Hash == t.Offered.Hash && (t.State != wire.Held || stamp.Approval == t.Offered.Approval)
 }
 
 // offerFor is the one place that applies a node's grants. Selections in
 // pending, which may be nil, stand in for the installed ones. It needs h.mu.
 func (h *Hub) offerFor(node *registry.Node, t *target, pending map[names.Selector]*selection) offer {
+	var o offer
 	// Grants come first, so that a refusal does not tell which names exist.
 	for _, selector := range t.Selectors {
 		if !node.Grants.Cover(selector) {
 			base, _ := selector.Split()
-			return blockedOffer("%s is outside this node's grants: run `postern node grant %s %s`", selector, node.Name, base)
+			return o.blocked("%s is outside this node's grants: run `postern node grant %s %s`", selector, node.Name, base)
 		}
 	}
-	var o offer
 	hash, count, size := sha256.New(), 0, 0
 	for _, selector := range t.Selectors {
 		selected := cmp.Or(pending[selector], h.watches[selector].selection)
+		for _, s := range h.stagings {
+			if s.selectors[selector] && !s.released[node.ID] {
+				selected, o.staged = s.pin(selector, selected), s
+			}
+		}
 		if _, wildcard := selector.Split(); !wildcard && len(selected.versions) == 0 {
-			return blockedOffer("%s is not set: run `postern set %[1]s`", selector)
+			return o.blocked("%s is not set: run `postern set %[1]s`", selector)
 		}
 		hash.Write(selected.digest[:])
 		count, size = count+len(selected.versions), size+selected.size
@@ -45,19 +79,18 @@ func (h *Hub) offerFor(node *registry.Node, t *target, pending map[names.Selecto
 	}
 	switch {
 	case count == 0:
-		return blockedOffer("no secret matches %s", t.Selectors)
+		return o.blocked("no secret matches %s", t.Selectors)
 	case count > wire.MaxTargetValues:
-		return blockedOffer("it selects more than %d secrets, the limit for one target", wire.MaxTargetValues)
+		return o.blocked("it selects more than %d secrets, the limit for one target", wire.MaxTargetValues)
 	case size > wire.MaxTargetBytes:
-		return blockedOffer("its values have %d bytes, and the limit for one target is 4 MiB", size)
+		return o.blocked("its values have %d bytes, and the limit for one target is 4 MiB", size)
 	}
 	o.hash = wire.Digest(hash.Sum(nil))
-	return o
+	return h.hold(node, t, o)
 }
 
-func blockedOffer(format string, args ...any) offer {
-	reason := wire.Printable(fmt.Sprintf(format, args...))
-	return offer{hash: sha256.Sum256([]byte("blocked: " + reason)), blocked: reason}
+func (o offer) blocked(format string, args ...any) offer {
+	return offer{staged: o.staged}.withheld(wire.Blocked, fmt.Sprintf(format, args...))
 }
 
 // versions lists each offered secret once, by name.

@@ -202,7 +202,7 @@ func (h *Hub) advance(r *round) error {
 // observe commits a beat's report with its mark, unless it says nothing new.
 func (h *Hub) observe(s *session, beat *wire.Beat) error {
 	h.mu.Lock()
-	if s.host == beat.Host && slices.EqualFunc(s.targets, beat.Targets, (*target).Equal) {
+	if s.host == beat.Host && slices.Equal(s.approvers, beat.Approvers) && slices.EqualFunc(s.targets, beat.Targets, (*target).Equal) {
 		h.mu.Unlock()
 		return nil
 	}
@@ -213,10 +213,10 @@ func (h *Hub) observe(s *session, beat *wire.Beat) error {
 		resolved, err := resolve(tx, unresolved)
 		h.onCommit(tx, func() {
 			h.install(resolved)
-			s.host = beat.Host
+			s.host, s.approvers = beat.Host, beat.Approvers
 			h.setTargets(s, beat.Targets)
 		})
-		return errors.Join(err, h.saveMark(tx, s), tx.PutJSON(store.Observations, string(s.id), observation{beat.Host, beat.Targets}))
+		return errors.Join(err, h.saveMark(tx, s), tx.PutJSON(store.Observations, string(s.id), observation{beat.Host, beat.Targets, beat.Approvers}))
 	})
 	if err != nil {
 		h.mu.Lock()

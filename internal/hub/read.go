@@ -2,10 +2,12 @@ package hub
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"postern/internal/hub/api"
 	"postern/internal/hub/audit"
+	"postern/internal/hub/config"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/names"
@@ -32,7 +34,7 @@ func (h *Hub) Get(caller Caller, ref api.Ref) (value api.Plain, err error) {
 	if err != nil {
 		value.Clear()
 	}
-	return value, h.suggestSecret(err)
+	return value, h.suggestSecret(caller, err)
 }
 
 func find(tx store.Tx, ref api.Ref) (vault.Version, error) {
@@ -43,35 +45,42 @@ func find(tx store.Tx, ref api.Ref) (vault.Version, error) {
 }
 
 // List returns the secrets at and below prefix. A locked hub can answer.
-func (h *Hub) List(_ Caller, prefix string) ([]vault.Version, error) {
+func (h *Hub) List(caller Caller, prefix string) ([]vault.Version, error) {
+	sees, err := h.authorise(caller, "ls", config.See, config.Get)
+	if err != nil {
+		return nil, err
+	}
+	return h.list(strings.TrimSuffix(prefix, "/"), sees)
+}
+
+func (h *Hub) list(prefix string, sees scope) ([]vault.Version, error) {
 	listing := []vault.Version{}
 	err := h.db.View(func(tx store.Tx) error {
-		found, err := vault.List(tx, strings.TrimSuffix(prefix, "/"))
-		listing = append(listing, found...)
+		found, err := vault.List(tx, prefix)
+		listing = append(listing, slices.DeleteFunc(found, func(v vault.Version) bool { return !sees.has(v.Name) })...)
 		return err
 	})
 	return listing, err
 }
 
 // History returns every version of a secret. A locked hub can answer.
-func (h *Hub) History(_ Caller, name string) (history []vault.Version, err error) {
-	if err := names.CheckSecret(name); err != nil {
-		return nil, err
-	}
-	err = h.db.View(func(tx store.Tx) error {
-		history, err = vault.History(tx, name)
-		return err
+func (h *Hub) History(caller Caller, name string) (history []vault.Version, err error) {
+	err = h.perform(caller, "history", []string{name}, func(act) error {
+		return h.db.View(func(tx store.Tx) error {
+			history, err = vault.History(tx, name)
+			return err
+		})
 	})
-	return history, h.suggestSecret(err)
+	return history, h.suggestSecret(caller, err)
 }
 
 // suggestSecret adds the nearest name to a vault.NotFoundError.
-func (h *Hub) suggestSecret(err error) error {
+func (h *Hub) suggestSecret(caller Caller, err error) error {
 	missing, ok := errors.AsType[vault.NotFoundError](err)
 	if !ok {
 		return err
 	}
-	listing, _ := h.List(Caller{}, "") // without it, there is only no hint
+	listing, _ := h.list("", h.scopeOf(caller, config.See, config.Get)) // without it, there is only no hint
 	known := make([]string, len(listing))
 	for i, version := range listing {
 		known[i] = version.Name

@@ -21,7 +21,7 @@ const pushBudget = wire.MaxBody - 1<<20
 // plan is a reply before anything is read or sealed.
 type plan struct {
 	wire.Reply
-	versions [][]vault.Version // of each push
+	offers []offer // of each push
 	// deliveries are the audit rows that must be committed first.
 	deliveries    []delivery
 	orders        []checks.Order
@@ -88,20 +88,21 @@ func (h *Hub) plan(node *registry.Node, r *round) (p *plan, superseded bool) {
 	if s.latest != r.wake {
 		return nil, true
 	}
-	if h.vault.State() != vault.Unlocked {
+	if h.sending() != nil {
 		return nil, false
 	}
 	p = &plan{Reply: wire.Reply{Run: r.beat.Run, Retry: s.retry}}
 	room, expiry := pushBudget, wire.MillisOf(r.nodeTime().Add(wire.EnvelopeLife+wire.TransferTime(pushBudget)))
 	for _, t := range s.targets {
 		o := h.offerFor(node, t, nil)
-		if o.hash == t.Offered.Hash {
+		if t.hasHad(o) {
 			continue
 		}
-		stamp := wire.Stamp{Hash: o.hash, Epoch: h.vault.Epoch(), Revision: h.revision}
-		if o.blocked != "" {
-			p.Notes = append(p.Notes, wire.Note{Target: t.Name, Stamp: stamp, Reason: o.blocked})
-			p.deliveries = append(p.deliveries, refusedDelivery(node, t, o.blocked))
+		stamp := o.stamp()
+		stamp.Epoch, stamp.Revision = h.vault.Epoch(), h.revisionFor(node.ID)
+		if o.state != "" {
+			p.Notes = append(p.Notes, wire.Note{Target: t.Name, Stamp: stamp, State: o.state, Reason: o.reason})
+			p.deliveries = append(p.deliveries, refusedDelivery(node, t, string(o.state)+": "+o.reason))
 			continue
 		}
 		versions := o.versions()
@@ -110,7 +111,7 @@ func (h *Hub) plan(node *registry.Node, r *round) (p *plan, superseded bool) {
 			continue
 		}
 		p.Pushes = append(p.Pushes, wire.Push{ID: rand.Text(), Target: t.Name, Stamp: stamp, Expiry: expiry})
-		p.versions = append(p.versions, versions)
+		p.offers = append(p.offers, o)
 		if !t.prepaid || slices.ContainsFunc(versions, t.unlogged) {
 			p.deliveries = append(p.deliveries, newDelivery(node, t, versions, h.revision))
 		}
@@ -125,7 +126,7 @@ func (h *Hub) plan(node *registry.Node, r *round) (p *plan, superseded bool) {
 
 // encodedSize is at least the bytes that a push of these versions takes in a reply.
 func encodedSize(versions []vault.Version) int {
-	size := 512
+	size := 4096 // an approval, and the JSON round the envelope
 	for _, v := range versions {
 		size += 8 + len(v.Name) + v.Size
 	}
@@ -134,8 +135,11 @@ func encodedSize(versions []vault.Version) int {
 
 // seal makes the envelopes. It is the only place where a file's values are read.
 func (p *plan) seal(tx store.Tx, keys *vault.Keys, node *registry.Node) error {
-	for i, versions := range p.versions {
-		values, err := readAll(tx, keys, versions)
+	for i, o := range p.offers {
+		values, err := readAll(tx, keys, o.versions())
+		if o.approval.ruling != nil {
+			values[seal.ApprovalField] = o.approval.Batch.Proof(o.approval.index)
+		}
 		if err == nil {
 			err = seal.Push(&p.Pushes[i], node.Keys.Sealing, values)
 		}

@@ -23,6 +23,7 @@ type session struct {
 	mark, savedMark wire.Mark
 	host            wire.Host
 	targets         []*target
+	approvers       []string
 	lastSeen        time.Time
 	lastPolled      time.Time
 	// fault is why the node is not heard. An accepted beat clears it.
@@ -52,8 +53,9 @@ type target struct {
 
 // observation is the part of a beat that outlives a restart.
 type observation struct {
-	Host    wire.Host           `json:"host"`
-	Targets []wire.TargetReport `json:"targets"`
+	Host      wire.Host           `json:"host"`
+	Targets   []wire.TargetReport `json:"targets"`
+	Approvers []string            `json:"approvers,omitempty"`
 }
 
 // silence is how long a node may go unheard: two polls, with some slack.
@@ -92,11 +94,11 @@ func (h *Hub) loadSessions(tx store.Tx) error {
 		if err != nil {
 			return err
 		}
-		if s.mark = wire.Mark(store.Number(tx.In(store.Marks).Get([]byte(node.ID)))); s.mark != 0 {
+		if s.mark = wire.Mark(wire.Number(tx.In(store.Marks).Get([]byte(node.ID)))); s.mark != 0 {
 			s.savedMark, s.lastSeen = s.mark, wire.Millis(s.mark).Time()
 		}
 		if found && node.Active() {
-			s.fault, s.host = "it has not reported since the hub started", seen.Host
+			s.fault, s.host, s.approvers = "it has not reported since the hub started", seen.Host, seen.Approvers
 			h.subscribe(s, seen.Targets)
 			h.setTargets(s, seen.Targets)
 		}

@@ -9,41 +9,67 @@ import (
 	"time"
 
 	"postern/internal/hub/api"
+	"postern/internal/hub/config"
 	"postern/internal/hub/registry"
-	"postern/internal/hub/store"
+	"postern/internal/hub/rollout"
 	"postern/internal/hub/vault"
-	"postern/internal/names"
-	"postern/internal/wire"
 )
 
-// Status reports every node that has not been revoked.
-func (h *Hub) Status(Caller, none) (api.Status, error) {
+// Status reports every node that has not been revoked, the checks and the rollouts in progress.
+func (h *Hub) Status(caller Caller, _ none) (api.Status, error) {
+	sees, err := h.authorise(caller, "status", config.See)
+	if err != nil {
+		return api.Status{}, err
+	}
 	nodes := slices.DeleteFunc(h.registry.Nodes(), func(node *registry.Node) bool { return !node.Active() })
-	status := api.Status{Vault: h.vault.State(), Checks: h.checks.List()}
+	status := api.Status{Vault: h.vault.State(), Unconfirmed: h.vault.Unconfirmed(), Checks: h.listChecks(sees), Nodes: h.viewNodes(nodes, sees)}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	status.Revision, status.Nodes = h.revision, h.viewNodes(nodes)
+	status.Revision = h.revision
+	status.Rollouts = slices.DeleteFunc(h.viewRollouts(sees), func(r api.Rollout) bool { return r.Secrets == nil })
 	return status, nil
 }
 
 // ListNodes reports revoked nodes too.
-func (h *Hub) ListNodes(Caller, none) ([]api.Node, error) {
-	nodes := h.registry.Nodes()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.viewNodes(nodes), nil
+func (h *Hub) ListNodes(caller Caller, _ none) ([]api.Node, error) {
+	sees, err := h.authorise(caller, "nodes", config.See)
+	return h.viewNodes(h.registry.Nodes(), sees), err
 }
 
 // ShowNode reports one node.
-func (h *Hub) ShowNode(_ Caller, name string) (api.NodeDetail, error) {
-	node, err := h.named(name)
+func (h *Hub) ShowNode(caller Caller, name string) (api.NodeDetail, error) {
+	sees, err := h.authorise(caller, "nodes", config.See)
 	if err != nil {
 		return api.NodeDetail{}, err
 	}
+	node, err := h.named(name)
+	var views []api.Node
+	if err == nil {
+		views = h.viewNodes([]*registry.Node{node}, sees)
+	}
+	if len(views) == 0 {
+		if !sees.all {
+			err = fmt.Errorf("you can see no node %q", name)
+		}
+		return api.NodeDetail{}, err
+	}
 	received, err := h.received(node.ID)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return api.NodeDetail{Node: h.viewNode(node), Received: received}, err
+	return api.NodeDetail{Node: views[0], Received: slices.DeleteFunc(received, func(name string) bool { return !sees.has(name) })}, err
+}
+
+// viewNodes leaves out the nodes that have nothing in the scope. It takes the
+// lock for one node at a time, so that no push waits behind a large fleet.
+func (h *Hub) viewNodes(nodes []*registry.Node, sees scope) []api.Node {
+	views := make([]api.Node, 0, len(nodes))
+	for _, node := range nodes {
+		h.mu.Lock()
+		view := h.viewNode(node, sees)
+		h.mu.Unlock()
+		if sees.all || len(view.Targets)+len(view.Grants) > 0 {
+			views = append(views, view)
+		}
+	}
+	return views
 }
 
 // Summary is one line on the hub's state.
@@ -68,20 +94,13 @@ func (h *Hub) Summary() string {
 
 // The view functions need h.mu.
 
-func (h *Hub) viewNodes(nodes []*registry.Node) []api.Node {
-	views := make([]api.Node, len(nodes))
-	for i, node := range nodes {
-		views[i] = h.viewNode(node)
-	}
-	return views
-}
-
-func (h *Hub) viewNode(node *registry.Node) api.Node {
+func (h *Hub) viewNode(node *registry.Node, sees scope) api.Node {
 	s := h.session(node.ID)
 	view := api.Node{
 		Name: node.Name, ID: node.ID, Mode: "dial", Endpoint: node.Endpoint, Enrolled: node.Enrolled,
-		Labels: map[string]string{}, Grants: append([]string{}, node.Grants...), Targets: []api.Target{},
-		State: api.Online, Host: s.host,
+		Labels: map[string]string{}, Targets: []api.Target{},
+		Grants:          slices.DeleteFunc(append([]string{}, node.Grants...), func(grant string) bool { return !sees.has(grant) }),
+		RequireApproval: node.RequireApproval, State: api.Online, Host: s.host,
 		LastSeen: s.lastSeen.UTC().Truncate(time.Millisecond), LastPolled: s.lastPolled.UTC().Truncate(time.Millisecond),
 	}
 	maps.Copy(view.Labels, node.Labels)
@@ -96,7 +115,9 @@ func (h *Hub) viewNode(node *registry.Node) api.Node {
 		view.State, view.Reason = api.Offline, s.whyOffline()
 	}
 	for _, t := range s.targets {
-		view.Targets = append(view.Targets, h.viewTarget(node, s, t))
+		if target, visible := sees.trimTarget(h.viewTarget(node, s, t)); visible {
+			view.Targets = append(view.Targets, target)
+		}
 	}
 	return view
 }
@@ -104,13 +125,19 @@ func (h *Hub) viewNode(node *registry.Node) api.Node {
 func (s *session) whyOffline() string { return cmp.Or(s.fault, "it has stopped reporting") }
 
 func (h *Hub) viewTarget(node *registry.Node, s *session, t *target) api.Target {
-	view := api.Target{Name: t.Name, Selectors: t.Selectors, State: t.State, Reason: t.Reason, Revision: t.Offered.Revision}
-	switch o := h.offerFor(node, t, nil); {
-	case o.blocked != "":
-		view.State, view.Reason = wire.Blocked, o.blocked
-	case o.hash == t.Offered.Hash:
-	case h.vault.State() != vault.Unlocked:
-		view.State, view.Reason = api.Behind, vault.ErrLocked.Error()
+	view := api.Target{Name: t.Name, Selectors: t.Selectors, State: t.State, Reason: t.Reason, Revision: t.Written.Revision, Hooks: t.Hooks}
+	o := h.offerFor(node, t, nil)
+	switch inStep := t.hasHad(o); {
+	case o.staged != nil && (o.state != "" || inStep && view.Good()):
+		view.State, view.Reason = api.Staged, "it awaits its wave in the rollout of "+o.staged.Plan.Prefix
+		if o.staged.Phase == rollout.Halted {
+			view.State, view.Reason = api.Halted, "it keeps the previous values: the rollout of "+o.staged.Plan.Prefix+" has halted"
+		}
+	case o.state != "":
+		view.State, view.Reason = o.state, o.reason
+	case inStep:
+	case h.sending() != nil:
+		view.State, view.Reason = api.Behind, h.sending().Error()
 	case !s.online():
 		view.State, view.Reason = api.Behind, "the node is offline: "+s.whyOffline()
 	default:
@@ -119,14 +146,41 @@ func (h *Hub) viewTarget(node *registry.Node, s *session, t *target) api.Target 
 	return view
 }
 
-// uses returns the targets that select any of the secrets.
-func (h *Hub) uses(secrets []string) []api.Use {
+// hidden stands for a reason that might name a secret outside the caller's scope.
+const hidden = "the reason concerns secrets that you may not see"
+
+// trimTarget cuts t down to the scope, and reports whether anything is left.
+func (s scope) trimTarget(t api.Target) (api.Target, bool) {
+	if s.all {
+		return t, true
+	}
+	all := len(t.Selectors)
+	if t.Selectors = slices.DeleteFunc(slices.Clone(t.Selectors), s.prefixes.Lack); len(t.Selectors) < all && t.Reason != "" {
+		t.Reason = hidden
+	}
+	return t, len(t.Selectors) > 0
+}
+
+// uses returns the targets that select any of the secrets. Of a single secret
+// it also gives the version, where the target has had the present offer.
+func (h *Hub) uses(secrets []string, sees scope) []api.Use {
 	uses := []api.Use{}
 	h.mu.Lock()
 	h.eachUser(h.watching(secrets), func(s *session, t *target) {
-		if node := h.registry.Node(s.id); node.Active() {
-			uses = append(uses, api.Use{Node: node.Name, Target: h.viewTarget(node, s, t)})
+		node := h.registry.Node(s.id)
+		view, visible := sees.trimTarget(h.viewTarget(node, s, t))
+		if !node.Active() || !visible {
+			return
 		}
+		use := api.Use{Node: node.Name, Target: view}
+		if o := h.offerFor(node, t, nil); len(secrets) == 1 && o.hash == t.Written.Hash {
+			for _, v := range o.versions() {
+				if v.Name == secrets[0] {
+					use.Version = v.Number
+				}
+			}
+		}
+		uses = append(uses, use)
 	})
 	h.mu.Unlock()
 	sortUses(uses)
@@ -139,7 +193,7 @@ func sortUses(uses []api.Use) {
 
 // users names what would miss a secret.
 func (h *Hub) users(name string) (users []string) {
-	for _, use := range h.uses([]string{name}) {
+	for _, use := range h.uses([]string{name}, everything) {
 		users = append(users, use.Node+"/"+use.Name)
 	}
 	for _, check := range h.checksUsing([]string{name}) {
@@ -158,24 +212,23 @@ func summarise(words []string) string {
 }
 
 // Who says where a secret is, and at which version.
-func (h *Hub) Who(_ Caller, name string) (api.Whereabouts, error) {
-	if err := names.CheckSecret(name); err != nil {
+func (h *Hub) Who(caller Caller, name string) (api.Whereabouts, error) {
+	history, err := h.History(caller, name)
+	if err != nil {
 		return api.Whereabouts{}, err
 	}
-	who := api.Whereabouts{Name: name, Targets: h.uses([]string{name}), Checks: h.checksUsing([]string{name})}
-	err := h.db.View(func(tx store.Tx) error {
-		history, err := vault.History(tx, name)
+	who := api.Whereabouts{Name: name, Targets: h.uses([]string{name}, h.scopeOf(caller, config.See, config.Get)), Checks: h.checksUsing([]string{name})}
+	if newest := history[len(history)-1]; !newest.Removed {
+		who.Version = newest.Number
+	}
+	for i, use := range who.Targets {
 		for _, v := range history {
-			if who.Version = v.Number; v.Removed {
-				who.Version = 0
-			}
-			for i, use := range who.Targets {
-				if v.Revision <= use.Revision && use.State != wire.Blocked {
-					who.Targets[i].Version = who.Version
+			if use.Version == 0 && v.Revision <= use.Revision {
+				if who.Targets[i].Version = v.Number; v.Removed {
+					who.Targets[i].Version = 0
 				}
 			}
 		}
-		return err
-	})
-	return who, h.suggestSecret(err)
+	}
+	return who, nil
 }

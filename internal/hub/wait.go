@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 
 	"postern/internal/backoff"
 	"postern/internal/hub/api"
+	"postern/internal/hub/config"
+	"postern/internal/hub/rollout"
 	"postern/internal/names"
 	"postern/internal/wire"
 )
@@ -53,12 +56,20 @@ type waiter struct {
 	pending, unknown map[*session]bool
 	settled          map[[2]string]bool // by node id and target
 	started          time.Time
+	sees             scope
+	// unfinished is why a rollout that carries the revision has not come to a good end.
+	unfinished error
 }
 
 // Wait emits each target's outcome as it comes. At the time limit it emits the
 // rest as they stand. It fails if no target uses the names.
-func (h *Hub) Wait(ctx context.Context, _ Caller, request api.WaitRequest, emit func([]api.Use) error) error {
+func (h *Hub) Wait(ctx context.Context, caller Caller, request api.WaitRequest, emit func([]api.Use) error) error {
+	sees := h.scopeOf(caller, config.See, config.Set, config.Remove, config.Operate)
+	if !sees.hasAll(request.Names) {
+		return h.perform(caller, "wait", nil, func(act) error { return errForbidden })
+	}
 	w := h.newWaiter(request)
+	w.sees = sees
 	defer h.unfollow(w.follower)
 	for {
 		outcomes, wait := h.collect(w)
@@ -78,7 +89,7 @@ func (h *Hub) Wait(ctx context.Context, _ Caller, request api.WaitRequest, emit 
 	if len(w.settled) == 0 {
 		return fmt.Errorf("the change is stored, but no target uses %s", summarise(request.Names))
 	}
-	return nil
+	return w.unfinished
 }
 
 func (h *Hub) newWaiter(request api.WaitRequest) *waiter {
@@ -131,11 +142,11 @@ func (h *Hub) collect(w *waiter) (outcomes []api.Use, wait time.Duration) {
 				continue
 			}
 			delete(w.unknown, s)
-			view := h.viewTarget(node, s, t)
-			if view.State == api.Behind && t.Offered.Revision >= w.Revision && t.State != wire.Blocked {
-				view.State, view.Reason = t.State, t.Reason // it is behind a later change, not this one
+			view, _ := w.sees.trimTarget(h.viewTarget(node, s, t))
+			if view.State == api.Behind && t.Written.Revision >= w.Revision && t.Written.Epoch == h.vault.Epoch() {
+				view.State, view.Reason = wire.Current, "" // it is behind a later change, not this one
 			}
-			if !late && (view.State == api.Behind || view.State == wire.Applying || view.State == wire.Waiting) {
+			if !late && (view.Underway()) {
 				w.pending[s] = true
 				continue
 			}
@@ -143,8 +154,17 @@ func (h *Hub) collect(w *waiter) (outcomes []api.Use, wait time.Duration) {
 			outcomes = append(outcomes, api.Use{Node: node.Name, Target: view})
 		}
 	}
+	rolling := false
+	w.unfinished = nil
+	for prefix, s := range h.stagings {
+		if s.First <= w.Revision && s.Phase != rollout.Done && slices.ContainsFunc(w.Names, func(name string) bool { return names.Under(name, prefix) }) &&
+			w.Revision <= s.Revision {
+			rolling = rolling || s.Phase == rollout.Running
+			w.unfinished = fmt.Errorf("the change is stored, but the rollout of %s is %s: %s", prefix, s.Phase, cmp.Or(s.Reason, s.progress))
+		}
+	}
 	switch {
-	case len(w.pending) > 0:
+	case len(w.pending) > 0 || rolling:
 		wait = w.Timeout - elapsed
 	case len(w.unknown) > 0:
 		wait = min(discovery, w.Timeout) - elapsed

@@ -19,13 +19,7 @@ type callerKey struct{}
 
 // Handle serves a call.
 func Handle[Request, Result any](mux *http.ServeMux, call Call[Request, Result], serve func(Caller, Request) (Result, error)) {
-	handle(mux, string(call), false, func(_ context.Context, caller Caller, request Request, emit func(Result) error) error {
-		result, err := serve(caller, request)
-		if err != nil {
-			return err
-		}
-		return emit(result)
-	})
+	HandleSlow(mux, call, func(_ context.Context, caller Caller, request Request) (Result, error) { return serve(caller, request) })
 }
 
 // HandleStream serves a stream. Its context ends when the caller leaves.

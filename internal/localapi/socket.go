@@ -18,6 +18,8 @@ import (
 // Caller is the process at the other end of the socket.
 type Caller struct {
 	UID int
+	// Groups are the primary and the supplementary ones.
+	Groups []int
 	// Name is the user's name, or the number if it has none.
 	Name string
 }
@@ -32,14 +34,16 @@ func identify(conn net.Conn) (Caller, error) {
 		return Caller{}, err
 	}
 	var peer *unix.Ucred
-	var optionErr error
+	var groups []int
+	var optionErr, groupsErr error
 	err = raw.Control(func(fd uintptr) {
+		groups, groupsErr = peerGroups(fd)
 		peer, optionErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
 	})
-	if err := errors.Join(err, optionErr); err != nil {
+	if err := errors.Join(err, optionErr, groupsErr); err != nil {
 		return Caller{}, fmt.Errorf("identify the caller: %w", err)
 	}
-	caller := Caller{UID: int(peer.Uid), Name: strconv.Itoa(int(peer.Uid))}
+	caller := Caller{UID: int(peer.Uid), Groups: append(groups, int(peer.Gid)), Name: strconv.Itoa(int(peer.Uid))}
 	if account, err := user.LookupId(caller.Name); err == nil {
 		caller.Name = account.Username
 	}
@@ -76,7 +80,7 @@ func NobodyListens(err error) bool {
 // Listen opens a socket at path for this user alone. It replaces a dead
 // process's socket, and nothing else.
 func Listen(ctx context.Context, path string) (net.Listener, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return nil, err
 	}
 	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {

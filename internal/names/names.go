@@ -97,6 +97,9 @@ func (g Grants) Cover(s Selector) bool {
 	return false
 }
 
+// Lack is the opposite of Cover.
+func (g Grants) Lack(s Selector) bool { return !g.Cover(s) }
+
 // ParsePrefix reads a grant or an import's prefix, with or without a final "/".
 func ParsePrefix(text string) (string, error) {
 	if base, wildcard := Selector(text).Split(); wildcard {

@@ -62,6 +62,7 @@ type Agent struct {
 	unanswered []sentBeat
 	partial    bool
 	retried    string
+	approvers  []string
 	contact    Contact
 }
 
@@ -88,7 +89,7 @@ func (a *Agent) Beat(hold bool) (wire.Claim, []byte, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.News.Lower()
-	beat := wire.Beat{Run: a.run, Host: a.host, Endpoint: a.endpoint, Targets: a.files.Reports(), Hold: hold, Partial: a.partial, Retried: a.retried}
+	beat := wire.Beat{Run: a.run, Host: a.host, Endpoint: a.endpoint, Targets: a.files.Reports(), Hold: hold, Partial: a.partial, Retried: a.retried, Approvers: a.approvers}
 	results, through, checking := a.checks.Report()
 	beat.Results, beat.Spent = results, a.Identity.Marks.Spent()
 	beat.Busy = checking || applying(beat.Targets) && !a.partial
@@ -174,11 +175,11 @@ func (a *Agent) revoke() error {
 
 // Reconfigure runs change between two beats. Replies to earlier beats were
 // made for the old config, so they are refused.
-func (a *Agent) Reconfigure(change func()) {
+func (a *Agent) Reconfigure(approvers []string, change func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	change()
-	a.unanswered = nil
+	a.unanswered, a.approvers = nil, approvers
 	a.News.Raise()
 }
 

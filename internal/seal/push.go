@@ -10,6 +10,9 @@ import (
 	"postern/internal/wire"
 )
 
+// ApprovalField stands among the values for their approval, if they have one. No secret can have this name.
+const ApprovalField = ":approval"
+
 func pushUse(p *wire.Push) Use {
 	return Use{ForPush, p.ID, p.Target, p.Stamp.Revision, p.Expiry}
 }
@@ -36,7 +39,7 @@ func (id *Identity) OpenPush(p *wire.Push) (secret.Set, error) {
 	values := make(secret.Set, len(fields)/2)
 	for pair := range slices.Chunk(fields, 2) {
 		// A name becomes a file name, so even the hub's are checked.
-		if len(pair) == 2 && names.CheckSecret(string(pair[0])) == nil {
+		if len(pair) == 2 && (names.CheckSecret(string(pair[0])) == nil || string(pair[0]) == ApprovalField) {
 			values[string(pair[0])] = secret.New(pair[1])
 		}
 	}

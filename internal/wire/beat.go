@@ -18,6 +18,8 @@ type Beat struct {
 	Endpoint string         `json:"endpoint,omitempty"`
 	Targets  []TargetReport `json:"targets,omitempty"`
 	Results  []Result       `json:"results,omitempty"`
+	// Approvers are the fingerprints of the SSH keys whose approvals alone count.
+	Approvers []string `json:"approvers,omitempty"`
 	// Spent is the latest expiry of any attempt that the node has taken.
 	Spent Millis `json:"spent,omitempty"`
 	// Hold lets the hub keep a dialled beat until it has something to say.
@@ -42,13 +44,19 @@ type TargetReport struct {
 	Name      string           `json:"name"`
 	Selectors []names.Selector `json:"selectors"`
 	Offered   Stamp            `json:"offered,omitzero"`
-	State     TargetState      `json:"state"`
-	Reason    string           `json:"reason,omitempty"`
+	// Written is the stamp of the values that the target has.
+	Written         Stamp `json:"written,omitzero"`
+	RequireApproval bool  `json:"require_approval,omitempty"`
+	// Hooks words what a change reloads, for a dry run to show.
+	Hooks  string      `json:"hooks,omitempty"`
+	State  TargetState `json:"state"`
+	Reason string      `json:"reason,omitempty"`
 }
 
 // Equal reports whether two reports say the same.
 func (t TargetReport) Equal(other TargetReport) bool {
 	return t.Name == other.Name && t.Offered == other.Offered && t.State == other.State &&
+		t.Written == other.Written && t.RequireApproval == other.RequireApproval && t.Hooks == other.Hooks &&
 		t.Reason == other.Reason && slices.Equal(t.Selectors, other.Selectors)
 }
 
@@ -58,6 +66,8 @@ type Stamp struct {
 	Hash     Digest `json:"hash"`
 	Epoch    uint64 `json:"epoch"`
 	Revision uint64 `json:"revision"`
+	// Approval tells two approvals of the same values apart.
+	Approval uint64 `json:"approval,omitempty"`
 }
 
 // TargetState is how a target's last offer ended.
@@ -71,10 +81,12 @@ const (
 	Failed      TargetState = "failed"       // it keeps its last good file, and will be retried
 	Blocked     TargetState = "blocked"      // the hub cannot supply it
 	Drifted     TargetState = "drifted"      // something else changed the file
+	Held        TargetState = "held"         // its new values await approval
+	Denied      TargetState = "denied"       // its new values were refused approval
 	WouldChange TargetState = "would-change" // it only observes, and the file differs
 )
 
-var targetStates = []TargetState{Waiting, Applying, Current, Failed, Blocked, Drifted, WouldChange}
+var targetStates = []TargetState{Waiting, Applying, Current, Failed, Blocked, Drifted, Held, Denied, WouldChange}
 
 // ParseBeat decodes a beat, holds it to the limits and makes its text printable.
 func ParseBeat(body []byte) (*Beat, error) {
@@ -88,8 +100,11 @@ func ParseBeat(body []byte) (*Beat, error) {
 	for _, text := range []*string{&b.Run, &b.Retried, &b.Host.Name, &b.Host.Platform, &b.Host.Version} {
 		*text = Printable(*text)
 	}
+	for i := range b.Approvers {
+		b.Approvers[i] = Printable(b.Approvers[i])
+	}
 	for i := range b.Targets {
-		b.Targets[i].Reason = Printable(b.Targets[i].Reason)
+		b.Targets[i].Reason, b.Targets[i].Hooks = Printable(b.Targets[i].Reason), Printable(b.Targets[i].Hooks)
 	}
 	return &b, nil
 }
@@ -99,6 +114,9 @@ func (b *Beat) check() error {
 		if _, err := ParseURL(b.Endpoint); err != nil {
 			return err
 		}
+	}
+	if len(b.Approvers) > MaxApprovers {
+		return errors.New("too many approvers")
 	}
 	for _, t := range b.Targets {
 		if !slices.Contains(targetStates, t.State) {

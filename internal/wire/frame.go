@@ -53,3 +53,11 @@ func UnframeExactly(framed []byte, count int) ([][]byte, error) {
 	}
 	return fields, nil
 }
+
+// Number undoes Integer. A field of another length is 0.
+func Number(field []byte) uint64 {
+	if len(field) != 8 {
+		return 0
+	}
+	return binary.BigEndian.Uint64(field)
+}

@@ -9,11 +9,12 @@ const (
 	MaxTargetValues = 4096    // secrets in one target
 	MaxTargets      = 256     // on one node
 	MaxSelectors    = 4096    // over all of one node's targets
+	MaxApprovers    = 64      // on one node
 	MaxText         = 400     // bytes in a reason or a host fact
 	MaxBeat         = 4 << 20 // bytes
 	MaxBody         = 8 << 20 // bytes in any request or response
 
-	maxFields = 2 * MaxTargetValues
+	maxFields = 2 * (MaxTargetValues + 1)
 )
 
 const (

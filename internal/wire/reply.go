@@ -2,7 +2,6 @@ package wire
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -33,7 +32,9 @@ type Push struct {
 type Note struct {
 	Target string `json:"target"`
 	Stamp  Stamp  `json:"stamp"`
-	Reason string `json:"reason"`
+	// State is Blocked, Held or Denied.
+	State  TargetState `json:"state"`
+	Reason string      `json:"reason"`
 }
 
 // Retry asks for these failed or drifted targets to be applied now.
@@ -68,6 +69,19 @@ func SignRevocation(approval SigningKey, node NodeID, key VerifyKey) []byte {
 	return Frame([]byte(revokeDomain), approval.sign(revokeInput(node, key)))
 }
 
+// ApprovalDomain is the domain of approvals.
+const ApprovalDomain = "envv-approval-v1"
+
+// SignApproval signs an approval's statement.
+func SignApproval(approval SigningKey, statement []byte) []byte {
+	return approval.sign(Frame([]byte(ApprovalDomain), statement))
+}
+
+// VerifyApproval undoes SignApproval.
+func VerifyApproval(approval VerifyKey, statement, signature []byte) bool {
+	return approval.verify(Frame([]byte(ApprovalDomain), statement), signature)
+}
+
 // Answer is a verified revocation, or a verified reply to the beat sent at Beat.
 type Answer struct {
 	Revoked bool
@@ -88,7 +102,7 @@ func OpenAnswer(body []byte, approval VerifyKey, node NodeID, key VerifyKey) (*A
 		}
 		return &Answer{Revoked: true}, nil
 	case len(f) == 4 && string(f[0]) == replyDomain && len(f[2]) == 8:
-		answer := &Answer{Beat: Millis(binary.BigEndian.Uint64(f[2]))}
+		answer := &Answer{Beat: Millis(Number(f[2]))}
 		if !approval.verify(replyInput(node, answer.Beat, f[3]), f[1]) {
 			return nil, ErrSignature
 		}

@@ -91,7 +91,7 @@ func (a *Alerts) sendOldest(ctx context.Context, r *receiver) (sent bool, err er
 			if err := json.Unmarshal(row, &n); err != nil {
 				return store.Damaged(store.Outbox, err)
 			}
-			numbers, notices = append(numbers, store.Number(key)), append(notices, n)
+			numbers, notices = append(numbers, wire.Number(key)), append(notices, n)
 		}
 		return nil
 	})

@@ -67,6 +67,12 @@ type SetRequest struct {
 	AllowEmpty bool `json:"allow_empty,omitempty"`
 	// AllowNewEmpty allows an empty value where it wipes nothing.
 	AllowNewEmpty bool `json:"allow_new_empty,omitempty"`
+	// Verify first has nodes log in with the values, through the checks that use them.
+	Verify bool `json:"verify,omitempty"`
+	// NoRollout sends the change to every node at once.
+	NoRollout bool `json:"no_rollout,omitempty"`
+	// IfVersion is the versions that names must have now, or 0 for not set.
+	IfVersion map[string]uint64 `json:"if_version,omitempty"`
 	// DryRun only says what would change.
 	DryRun bool `json:"dry_run,omitempty"`
 }
@@ -104,6 +110,18 @@ type Edited struct {
 	Targets []Use `json:"targets,omitempty"`
 	// Checks is those that a dry run would run again.
 	Checks []string `json:"checks,omitempty"`
+	// Trials is what verifying found. Unless all are up, nothing was stored.
+	Trials []Trial `json:"trials,omitempty"`
+	// Rollouts is the prefixes whose rollouts the edit began.
+	Rollouts []string `json:"rollouts,omitempty"`
+}
+
+// Names lists the names in the edit, changed or not.
+func (e Edited) Names() (names []string) {
+	for _, secret := range e.Secrets {
+		names = append(names, secret.Name)
+	}
+	return names
 }
 
 // EditedName is one name in an edit.
@@ -124,7 +142,7 @@ type WaitRequest struct {
 type Use struct {
 	Node string `json:"node"`
 	Target
-	// Version is the version of the secret that the node was last offered, in Who.
+	// Version is the version of the secret that the target has, in Who.
 	Version uint64 `json:"version,omitempty"`
 }
 

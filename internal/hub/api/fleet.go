@@ -31,6 +31,9 @@ type Status struct {
 	Revision uint64           `json:"revision"`
 	Nodes    []Node           `json:"nodes"`
 	Checks   []checks.Summary `json:"checks"`
+	Rollouts []Rollout        `json:"rollouts"`
+	// Unconfirmed is a hub that was restored, and sends nothing until its nodes are confirmed.
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
 }
 
 // Link is whether the hub hears from a node.
@@ -45,19 +48,20 @@ const (
 
 // Node is a node's record and its last report.
 type Node struct {
-	Name       string            `json:"name"`
-	ID         wire.NodeID       `json:"id"`
-	Mode       string            `json:"mode"`
-	Endpoint   string            `json:"endpoint,omitempty"`
-	Labels     map[string]string `json:"labels"`
-	Grants     []string          `json:"grants"`
-	State      Link              `json:"state"`
-	Reason     string            `json:"reason,omitempty"`
-	Enrolled   time.Time         `json:"enrolled"`
-	LastSeen   time.Time         `json:"last_seen,omitzero"`
-	LastPolled time.Time         `json:"last_polled,omitzero"`
-	Host       wire.Host         `json:"host,omitzero"`
-	Targets    []Target          `json:"targets"`
+	Name            string            `json:"name"`
+	ID              wire.NodeID       `json:"id"`
+	Mode            string            `json:"mode"`
+	Endpoint        string            `json:"endpoint,omitempty"`
+	Labels          map[string]string `json:"labels"`
+	Grants          []string          `json:"grants"`
+	RequireApproval bool              `json:"require_approval"`
+	State           Link              `json:"state"`
+	Reason          string            `json:"reason,omitempty"`
+	Enrolled        time.Time         `json:"enrolled"`
+	LastSeen        time.Time         `json:"last_seen,omitzero"`
+	LastPolled      time.Time         `json:"last_polled,omitzero"`
+	Host            wire.Host         `json:"host,omitzero"`
+	Targets         []Target          `json:"targets"`
 }
 
 // Behind is a target whose node has not taken the latest values. Only the hub
@@ -70,12 +74,19 @@ type Target struct {
 	Selectors []names.Selector `json:"secrets"`
 	State     wire.TargetState `json:"state"`
 	Reason    string           `json:"reason,omitempty"`
-	// Revision is the vault's revision when the node was last offered values.
+	// Revision is the vault's revision when the target was sent the values that it has.
 	Revision uint64 `json:"revision"`
+	// Hooks says what the node reloads or restarts when the target changes.
+	Hooks string `json:"hooks,omitempty"`
 }
 
 // Good reports whether the target needs nobody's attention.
 func (t Target) Good() bool { return t.State == wire.Current || t.State == wire.WouldChange }
+
+// Underway reports whether the target's outcome is yet to come.
+func (t Target) Underway() bool {
+	return t.State == Behind || t.State == Staged || t.State == wire.Applying || t.State == wire.Waiting
+}
 
 // NodeDetail adds every secret that the node was ever sent.
 type NodeDetail struct {
@@ -85,11 +96,12 @@ type NodeDetail struct {
 
 // InviteRequest fixes a new node's name, labels and grants.
 type InviteRequest struct {
-	Name    string        `json:"name"`
-	Labels  []string      `json:"labels,omitempty"`
-	Grants  []string      `json:"grants,omitempty"`
-	Life    time.Duration `json:"life_ns"`
-	Replace bool          `json:"replace,omitempty"`
+	Name            string        `json:"name"`
+	Labels          []string      `json:"labels,omitempty"`
+	Grants          []string      `json:"grants,omitempty"`
+	Life            time.Duration `json:"life_ns"`
+	RequireApproval bool          `json:"require_approval,omitempty"`
+	Replace         bool          `json:"replace,omitempty"`
 }
 
 // Invited is an invite's token, shown once.

@@ -95,7 +95,7 @@ func Verify(tx store.Tx, earlier wire.Digest) (Head, error) {
 	found := earlier == wire.Digest{}
 	err := tx.In(store.Audit).ForEach(func(key, stored []byte) error {
 		head.Rows++
-		if store.Number(key) != head.Rows {
+		if wire.Number(key) != head.Rows {
 			return fmt.Errorf("the audit chain is broken: row %d is missing", head.Rows)
 		}
 		hash, row := split(stored)

@@ -60,7 +60,7 @@ func revise(tx store.Tx, configured []config.Check) ([]*Rule, error) {
 	for i := range configured {
 		c := &configured[i]
 		r := &Rule{
-			c.Name, store.Number(latest.Get([]byte(c.Name))), c.Probe(),
+			c.Name, wire.Number(latest.Get([]byte(c.Name))), c.Probe(),
 			c.User, c.UserSecret, c.Secret, time.Duration(c.Every), c.From, c.Each, c.AlertAfter,
 		}
 		rules[i] = r

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"time"
 
 	"postern/internal/link"
 	"postern/internal/tomlfile"
@@ -20,12 +21,18 @@ const (
 
 // Hub is hub.toml. docs/configuration.md describes each key.
 type Hub struct {
-	URL         string     `toml:"url"`
-	Listen      string     `toml:"listen"`
-	StateDir    string     `toml:"state_dir"`
-	AdminSocket string     `toml:"admin_socket"`
-	LogLevel    slog.Level `toml:"log_level"`
-	Checks      []Check    `toml:"check"`
+	URL           string            `toml:"url"`
+	Listen        string            `toml:"listen"`
+	StateDir      string            `toml:"state_dir"`
+	AdminSocket   string            `toml:"admin_socket"`
+	LogLevel      slog.Level        `toml:"log_level"`
+	Checks        []Check           `toml:"check"`
+	Rollouts      []Rollout         `toml:"rollout"`
+	Uploads       []Upload          `toml:"upload"`
+	Access        []Access          `toml:"access"`
+	KeepVersions  int               `toml:"keep_versions"`
+	BackupCommand []string          `toml:"backup_command"`
+	BackupDelay   tomlfile.Duration `toml:"backup_delay"`
 	Alerting
 	Appliance
 
@@ -35,7 +42,10 @@ type Hub struct {
 
 // Load reads and checks a config. Only the default file may be absent.
 func Load(path string) (*Hub, error) {
-	c := &Hub{Path: path, Listen: ":7640", StateDir: "/var/lib/postern", AdminSocket: DefaultSocket, Alerting: defaultAlerting}
+	c := &Hub{
+		Path: path, Listen: ":7640", StateDir: "/var/lib/postern", AdminSocket: DefaultSocket, Alerting: defaultAlerting,
+		KeepVersions: 50, BackupDelay: tomlfile.Duration(10 * time.Second),
+	}
 	file, err := tomlfile.Load(path, c)
 	if errors.Is(err, fs.ErrNotExist) && path == DefaultPath {
 		return c, nil
@@ -55,6 +65,7 @@ func Load(path string) (*Hub, error) {
 		file.At(tomlfile.ResolvePath(path, &c.AdminSocket), "admin_socket"),
 		c.checkChecks(file),
 		c.checkAlerting(file),
+		c.checkChangeRules(file),
 		c.checkAppliance(file),
 	)
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
 	"sync"
 
 	"postern/internal/durable"
@@ -22,6 +23,8 @@ type daemon struct {
 	hub   *hub.Hub
 	log   *slog.Logger
 	level slog.LevelVar
+	// ownSocket is false if systemd made the admin socket, and so decides its mode.
+	ownSocket bool
 
 	reloading sync.Mutex
 	config    *config.Hub
@@ -64,6 +67,10 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 		if admin, err = localapi.Listen(ctx, cfg.AdminSocket); err != nil {
 			return err
 		}
+		d.ownSocket = true
+	}
+	if err := d.shareSocket(cfg); err != nil {
+		return err
 	}
 
 	if err := d.unlockUnattended(); err != nil {
@@ -96,5 +103,16 @@ func (d *daemon) reload() error {
 	d.config = cfg
 	d.level.Set(cfg.LogLevel)
 	d.log.Info("reloaded the config")
-	return nil
+	return d.shareSocket(cfg)
+}
+
+// shareSocket lets other users connect if the config names any. The hub then tells them apart.
+func (d *daemon) shareSocket(cfg *config.Hub) error {
+	switch {
+	case !d.ownSocket:
+		return nil
+	case len(cfg.Access) > 0 || cfg.AdminGroup != "":
+		return os.Chmod(cfg.AdminSocket, 0o666)
+	}
+	return os.Chmod(cfg.AdminSocket, 0o600)
 }

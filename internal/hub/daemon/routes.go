@@ -16,11 +16,11 @@ func (d *daemon) routes() http.Handler {
 	localapi.Handle(mux, api.BootKey, h.BootKey)
 	localapi.Handle(mux, api.Lock, h.Lock)
 	localapi.Handle(mux, api.State, h.State)
-	localapi.Handle(mux, api.Reload, func(localapi.Caller, localapi.None) (localapi.None, error) {
-		return localapi.None{}, d.reload()
+	localapi.Handle(mux, api.Reload, func(caller localapi.Caller, _ localapi.None) (localapi.None, error) {
+		return localapi.None{}, h.Administer(caller, "reload", d.reload)
 	})
 
-	localapi.Handle(mux, api.Set, h.Set)
+	localapi.HandleSlow(mux, api.Set, h.Set)
 	localapi.Handle(mux, api.Get, h.Get)
 	localapi.Handle(mux, api.List, h.List)
 	localapi.Handle(mux, api.History, h.History)
@@ -47,5 +47,13 @@ func (d *daemon) routes() http.Handler {
 	localapi.Handle(mux, api.ShowCheck, h.ShowCheck)
 	localapi.HandleStream(mux, api.RunCheck, h.RunCheck)
 	localapi.Handle(mux, api.Mute, h.Mute)
-	return mux
+
+	localapi.Handle(mux, api.ListHeld, h.ListHeld)
+	localapi.Handle(mux, api.GetHeldValues, h.HeldValues)
+	localapi.Handle(mux, api.Decide, h.Decide)
+	localapi.Handle(mux, api.Mark, h.Mark)
+	localapi.Handle(mux, api.ListRollouts, h.ListRollouts)
+	localapi.Handle(mux, api.ResumeRollout, h.ResumeRollout)
+	localapi.Handle(mux, api.AbortRollout, h.AbortRollout)
+	return localapi.Admitting(h.Admit, mux)
 }

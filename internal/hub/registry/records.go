@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,6 +19,8 @@ type Role struct {
 	Name   string            `json:"name"`
 	Labels map[string]string `json:"labels,omitempty"`
 	Grants names.Grants      `json:"grants,omitempty"`
+	// RequireApproval holds every push to the node.
+	RequireApproval bool `json:"require_approval,omitempty"`
 }
 
 // LabelList returns the labels as sorted key=value words.
@@ -48,7 +51,7 @@ func (r Role) frame() []byte {
 		}
 		return wire.Frame(fields...)
 	}
-	return wire.Frame([]byte(r.Name), list(r.LabelList()), list(r.Grants))
+	return wire.Frame([]byte(r.Name), list(r.LabelList()), list(r.Grants), strconv.AppendBool(nil, r.RequireApproval))
 }
 
 // Node is one enrolment. Once stored it is never changed, only replaced.

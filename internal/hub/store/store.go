@@ -5,7 +5,6 @@ package store
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -40,13 +39,15 @@ const (
 	Rules         Bucket = "checks-latest"
 	RuleRevisions Bucket = "checks-revisions"
 	CheckHistory  Bucket = "checks-history"
+	Rulings       Bucket = "approvals"
+	Rollouts      Bucket = "rollouts"
 	Firing        Bucket = "alerts-firing"
 	Outbox        Bucket = "alerts-outbox"
 )
 
 var buckets = []Bucket{
 	Meta, Audit, Heads, Versions, Nodes, Invites, Observations, Marks, Received,
-	Rules, RuleRevisions, CheckHistory, Firing, Outbox,
+	Rules, RuleRevisions, CheckHistory, Firing, Outbox, Rulings, Rollouts,
 }
 
 // Tx is a transaction. What it returns is valid only until it ends.
@@ -111,14 +112,6 @@ func (tx Tx) DeleteWhere(bucket Bucket, prefix string, doomed func(key string) b
 // Damaged is the error for a row that does not parse.
 func Damaged(bucket Bucket, cause error) error {
 	return fmt.Errorf("%s is %w in its %s table (%w): restore it from a backup", File, durable.ErrDamaged, bucket, cause)
-}
-
-// Number decodes an 8-byte key or value. Anything else is 0.
-func Number(data []byte) uint64 {
-	if len(data) != 8 {
-		return 0
-	}
-	return binary.BigEndian.Uint64(data)
 }
 
 // DB is the open database.

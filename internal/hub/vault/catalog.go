@@ -43,8 +43,8 @@ func decodeVersion(data []byte) (Version, error) {
 		return Version{}, store.Damaged(store.Versions, errors.New("malformed version"))
 	}
 	return Version{
-		Name: string(f[0]), Number: store.Number(f[1]), ID: [16]byte(f[2]), Size: int(store.Number(f[3])),
-		Revision: store.Number(f[4]), Time: wire.Millis(store.Number(f[5])).Time().UTC(), Actor: string(f[6]), Removed: len(f[7]) > 0,
+		Name: string(f[0]), Number: wire.Number(f[1]), ID: [16]byte(f[2]), Size: int(wire.Number(f[3])),
+		Revision: wire.Number(f[4]), Time: wire.Millis(wire.Number(f[5])).Time().UTC(), Actor: string(f[6]), Removed: len(f[7]) > 0,
 	}, nil
 }
 
@@ -138,7 +138,7 @@ func History(tx store.Tx, name string) ([]Version, error) {
 	versions, prefix := tx.In(store.Versions), []byte(name+"\x00")
 	cursor := versions.Cursor()
 	for key, _ := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
-		version, err := Find(tx, name, store.Number(key[len(prefix):]))
+		version, err := Find(tx, name, wire.Number(key[len(prefix):]))
 		if err != nil {
 			return nil, err
 		}
@@ -163,5 +163,5 @@ func lastNumber(tx store.Tx, name string) uint64 {
 	if !found {
 		return 0
 	}
-	return store.Number(number)
+	return wire.Number(number)
 }

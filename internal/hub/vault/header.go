@@ -17,11 +17,14 @@ import (
 // once for each way to unlock.
 type header struct {
 	// Epoch grows when the vault is restored, since revisions then repeat.
-	Epoch        uint64  `json:"epoch"`
-	Argon2id     stretch `json:"argon2id"`
-	ByPassphrase []byte  `json:"by_passphrase"`
-	ByRecovery   []byte  `json:"by_recovery_key"`
-	HubKeys      []byte  `json:"hub_keys"`
+	Epoch uint64 `json:"epoch"`
+	// Lineage is the last revision that this vault has of each earlier epoch.
+	Lineage      map[uint64]uint64 `json:"lineage,omitempty"`
+	Unconfirmed  bool              `json:"unconfirmed,omitempty"`
+	Argon2id     stretch           `json:"argon2id"`
+	ByPassphrase []byte            `json:"by_passphrase"`
+	ByRecovery   []byte            `json:"by_recovery_key"`
+	HubKeys      []byte            `json:"hub_keys"`
 }
 
 const headerRow = "vault"

@@ -107,6 +107,20 @@ func (k *Keys) Authenticate(record []byte) wire.Digest {
 	return wire.Digest(mac.Sum(nil))
 }
 
+// Encrypt protects a row of the hub's own, under a key for that label alone.
+func (k *Keys) Encrypt(label string, plaintext secret.Value, boundTo []byte) []byte {
+	derived := k.master.derive(label)
+	defer derived.Clear()
+	return derived.encrypt(plaintext, boundTo)
+}
+
+// Decrypt undoes Encrypt.
+func (k *Keys) Decrypt(label string, ciphertext, boundTo []byte) (secret.Value, error) {
+	derived := k.master.derive(label)
+	defer derived.Clear()
+	return derived.decrypt(ciphertext, boundTo)
+}
+
 func (k *Keys) clear() {
 	k.Approval.Clear()
 	k.master.Clear()

@@ -38,12 +38,14 @@ type Edit struct {
 	tx    store.Tx
 	keys  *Keys
 	actor string
-	// Made is the versions that it has added.
-	Made []Version
+	// Replaced is, for each name that it has changed, the version from before, or 0 if there was none.
+	Replaced map[string]uint64
 }
 
 // Edit starts a revision. One that adds no version leaves no trace.
-func (k *Keys) Edit(tx store.Tx, actor string) *Edit { return &Edit{tx: tx, keys: k, actor: actor} }
+func (k *Keys) Edit(tx store.Tx, actor string) *Edit {
+	return &Edit{tx: tx, keys: k, actor: actor, Replaced: map[string]uint64{}}
+}
 
 // Compare returns the current version of name, and whether it holds value.
 // For a name that is not set, the version's Number is 0.
@@ -82,7 +84,7 @@ func (e *Edit) Remove(name string) (Version, error) {
 
 func (e *Edit) add(v Version, value secret.Value) (Version, error) {
 	heads := e.tx.In(store.Heads)
-	if len(e.Made) == 0 {
+	if len(e.Replaced) == 0 {
 		if _, err := heads.NextSequence(); err != nil {
 			return v, err
 		}
@@ -90,7 +92,8 @@ func (e *Edit) add(v Version, value secret.Value) (Version, error) {
 	v.Number, v.Revision = lastNumber(e.tx, v.Name)+1, Revision(e.tx)
 	v.Time, v.Actor = time.Now().UTC().Truncate(time.Millisecond), e.actor
 	rand.Read(v.ID[:])
-	e.Made = append(e.Made, v)
+	before, _ := Head(e.tx, v.Name) // not found is version 0
+	e.Replaced[v.Name] = before.Number
 
 	stored, err := e.tx.In(store.Versions).CreateBucket(versionKey(v.Name, v.Number))
 	if err != nil {
@@ -102,4 +105,16 @@ func (e *Edit) add(v Version, value secret.Value) (Version, error) {
 	}
 	ciphertext := e.keys.values.encrypt(value, v.binding())
 	return v, errors.Join(stored.Put(aboutField, about), stored.Put(valueField, ciphertext), heads.Put(headKey(v.Name), about))
+}
+
+// Prune deletes all but the newest keep versions of name, and the pinned one.
+func Prune(tx store.Tx, name string, keep int, pinned uint64) error {
+	last := lastNumber(tx, name)
+	if last <= uint64(keep) {
+		return nil
+	}
+	return tx.DeleteWhere(store.Versions, name+"\x00", func(key string) bool {
+		number := wire.Number([]byte(key[len(name)+1:]))
+		return number <= last-uint64(keep) && number != pinned
+	})
 }

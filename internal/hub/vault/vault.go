@@ -30,6 +30,9 @@ var (
 
 // Vault is the lock on the secrets.
 type Vault struct {
+	// OnUnlock, if set, runs in the transaction that unlocks the vault.
+	OnUnlock func(store.Tx, *Keys)
+
 	db *store.DB
 	// opening lets one passphrase be stretched at a time.
 	opening sync.Mutex
@@ -132,11 +135,17 @@ func (v *Vault) admit(h *header, master key, record func(store.Tx) error) error 
 	if err != nil {
 		return err
 	}
-	if err := v.db.Update(record); err != nil {
+	err = v.db.Update(func(tx store.Tx) error {
+		if v.OnUnlock != nil {
+			v.OnUnlock(tx, keys)
+		}
+		tx.OnCommit(func() { v.header.CompareAndSwap(nil, h) })
+		return record(tx)
+	})
+	if err != nil {
 		keys.clear()
 		return err
 	}
-	v.header.Store(h)
 	v.replaceKeys(keys)
 	return nil
 }

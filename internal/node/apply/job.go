@@ -44,6 +44,8 @@ type job struct {
 	// failure, if only their reload is owed.
 	stands  bool
 	failure *failure
+	// held says that the failure is only the lack of an approval.
+	held bool
 	// reloadFailure is a reload that failed with the old files back in place.
 	reloadFailure *failure
 }
@@ -59,16 +61,17 @@ func (p *pass) plan(j *job) error {
 	if err != nil {
 		return err
 	}
-	if j.rendered, err = p.render(j); err != nil {
+	approved, err := p.render(j)
+	if _, j.held = errors.AsType[heldError](err); err != nil {
 		return err
 	}
 	j.planned = &record{
 		Version: recordFormat, Node: p.Identity.ID, Recipe: j.config.Recipe, Values: j.values, inMemory: !*j.config.Cache,
-		Files: map[string]fingerprint{}, ReloadOwed: j.record.ReloadOwed,
+		Files: map[string]fingerprint{}, ReloadOwed: j.record.ReloadOwed, Approvals: approved,
 	}
 	// The same values again, such as after a restart, are no reason to undo a hand edit.
-	j.overDrift = j.overDrift || j.config.OnDrift == config.Repair || j.record.Recipe != j.config.Recipe || j.record.Stamp != j.values.Push.Stamp.Hash
-	j.planned.Stamp = j.values.Push.Stamp.Hash
+	j.overDrift = j.overDrift || j.config.OnDrift == config.Repair || j.record.Recipe != j.config.Recipe || j.record.Stamp.Hash != j.values.Push.Stamp.Hash
+	j.planned.Stamp = j.values.Push.Stamp
 
 	err = p.planFiles(j, owner)
 	if j.config.Observe {
@@ -81,16 +84,20 @@ func (p *pass) plan(j *job) error {
 	return err
 }
 
-func (p *pass) render(j *job) (secret.Set, error) {
+// render opens the values, checks their approval, and fills in j.rendered.
+func (p *pass) render(j *job) (approved approvals, err error) {
 	if p.Identity.Sealing == nil {
-		return nil, fmt.Errorf("the node has no usable sealing key: %w", p.Identity.SealingErr)
+		return approved, fmt.Errorf("the node has no usable sealing key: %w", p.Identity.SealingErr)
 	}
 	opened, err := p.Identity.Sealing.OpenPush(j.values.Push)
 	if err != nil {
-		return nil, err
+		return approved, err
 	}
 	defer opened.Clear()
-	return j.config.Renderer.Render(opened)
+	if approved, err = p.checkApproval(j, opened); err == nil {
+		j.rendered, err = j.config.Renderer.Render(opened)
+	}
+	return approved, err
 }
 
 func (p *pass) planFiles(j *job, owner ownership) error {
@@ -167,7 +174,7 @@ func (p *pass) planFile(j *job, owner ownership, dir *durable.Dir, name string, 
 	if !sameContent {
 		j.newContent = true
 		// Content that passed before is put back whatever the hooks say now: at boot their services may not be up.
-		j.untried = j.untried || last.Digest != wanted.Digest && (j.record.Stamp != j.planned.Stamp || j.record.Recipe != j.planned.Recipe || existing != nil)
+		j.untried = j.untried || last.Digest != wanted.Digest && (j.record.Stamp.Hash != j.planned.Stamp.Hash || j.record.Recipe != j.planned.Recipe || existing != nil)
 	}
 	return nil
 }

@@ -22,11 +22,12 @@ type record struct {
 	// Node is the identity that can open Values.
 	Node   wire.NodeID `json:"node"`
 	Recipe wire.Digest `json:"recipe"`
-	Stamp  wire.Digest `json:"stamp"`
+	Stamp  wire.Stamp  `json:"stamp"`
 	Values *values     `json:"values,omitempty"`
 	// Files is what was written, by real path. Folder says that they make up a directory target.
-	Files  map[string]fingerprint `json:"files,omitempty"`
-	Folder bool                   `json:"folder,omitempty"`
+	Files     map[string]fingerprint `json:"files,omitempty"`
+	Folder    bool                   `json:"folder,omitempty"`
+	Approvals approvals              `json:"approvals,omitzero"`
 	// ReloadOwed says that a service may not have read the files as they are.
 	ReloadOwed bool `json:"reload_owed,omitempty"`
 

@@ -3,6 +3,7 @@ package apply
 import (
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"postern/internal/names"
@@ -42,11 +43,13 @@ func (k *task) failed(f *failure) {
 type target struct {
 	name   string
 	config *config.Target
+	hooks  string // the reloads, in words
 	// record has the last good values. It is replaced, never changed.
 	record *record
 
 	offered wire.Stamp
-	blocked string
+	// withheld is why the target may not have what it was last offered.
+	withheld finding
 	// next is values that have not been applied under the present config, and
 	// change is the work of doing so.
 	next   *values
@@ -77,7 +80,14 @@ func (t *target) configure(c *config.Target) {
 			t.offered = t.record.Values.Push.Stamp
 		}
 	}
-	t.config = c
+	var hooks []string
+	for _, h := range reloadHooks(c) {
+		hooks = append(hooks, string(h.kind)+" "+h.argv[0])
+	}
+	t.config, t.hooks = c, wire.Printable(strings.Join(hooks, ", "))
+	if t.withheld.state == wire.Held {
+		t.offered, t.withheld = wire.Stamp{}, finding{} // the edit may be of require_approval or approvers
+	}
 	t.upkeep.due = time.Now()
 	t.reconsider()
 	if t.next != nil {
@@ -93,7 +103,7 @@ func (t *target) reconsider() {
 	switch good := t.record.Values; {
 	case t.next != nil:
 	case !good.cover(t.config.Secrets):
-		if t.blocked == "" {
+		if t.withheld.state == "" {
 			t.offered = wire.Stamp{}
 		}
 	case t.record.Recipe != t.config.Recipe:
@@ -102,19 +112,22 @@ func (t *target) reconsider() {
 }
 
 func (t *target) offer(push *wire.Push) {
-	if push.Stamp.Hash == t.offered.Hash {
+	if push.Stamp.Hash == t.offered.Hash && push.Stamp.Approval == t.offered.Approval {
 		return // a reply crossed the beat that would have said so
 	}
 	// Targets that failed together are tried together: a new key may be what the new certificate lacked.
 	if f := t.change.failure; f != nil {
 		f.release()
 	}
-	t.offered, t.blocked = push.Stamp, ""
+	t.offered, t.withheld = push.Stamp, finding{}
 	t.next, t.change = &values{push, t.config.Secrets}, task{due: time.Now()}
 }
 
 func (t *target) block(note wire.Note) {
-	t.offered, t.blocked = note.Stamp, wire.Printable(note.Reason)
+	if note.State != wire.Held && note.State != wire.Denied {
+		note.State = wire.Blocked
+	}
+	t.offered, t.withheld = note.Stamp, finding{note.State, wire.Printable(note.Reason)}
 	t.next, t.change = nil, task{}
 	t.reconsider()
 }
@@ -131,6 +144,10 @@ func (t *target) finish(j *job, log *slog.Logger) {
 	before := t.report()
 	t.record, t.paths, t.unproven = j.record, j.record.paths(), false
 	switch {
+	case j.held:
+		if t.next == j.values {
+			t.next, t.change, t.withheld = nil, task{}, finding{wire.Held, "the node requires approval, and " + j.failure.reason}
+		}
 	case j.isChange && j.failure != nil && !j.stands:
 		if t.next == j.values && t.config == j.config {
 			t.change.failed(j.failure)
@@ -152,6 +169,8 @@ func (t *target) finish(j *job, log *slog.Logger) {
 	t.reconsider()
 
 	switch after := t.report(); {
+	case j.held:
+		log.Warn("held", "target", t.name, "reason", j.failure.reason)
 	case j.failure != nil && !after.Equal(before):
 		log.Warn("apply failed", "target", t.name, "reason", j.failure.reason)
 	case j.failure == nil && len(j.changes) > 0:
@@ -169,10 +188,10 @@ func (t *target) failure() *failure {
 }
 
 func (t *target) report() wire.TargetReport {
-	r := wire.TargetReport{Name: t.name, Selectors: t.config.Secrets, Offered: t.offered}
+	r := wire.TargetReport{Name: t.name, Selectors: t.config.Secrets, Offered: t.offered, Written: t.record.Stamp, RequireApproval: *t.config.RequireApproval, Hooks: t.hooks}
 	switch f := t.failure(); {
-	case t.blocked != "":
-		r.State, r.Reason = wire.Blocked, t.blocked
+	case t.withheld.state != "":
+		r.State, r.Reason = t.withheld.state, t.withheld.reason
 	case f != nil:
 		r.State, r.Reason = wire.Failed, f.reason
 	case t.next != nil:

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/crypto/ssh"
+
 	"postern/internal/link"
 	"postern/internal/node/probe"
 	"postern/internal/tomlfile"
@@ -34,23 +36,27 @@ const (
 
 // Node is node.toml. docs/configuration.md describes each key.
 type Node struct {
-	Mode         Mode              `toml:"mode"`
-	Listen       string            `toml:"listen"`
-	Advertise    string            `toml:"advertise"`
-	HubAddresses []string          `toml:"hub_addresses"`
-	HubURL       string            `toml:"hub_url"`
-	StateDir     string            `toml:"state_dir"`
-	LogLevel     slog.Level        `toml:"log_level"`
-	Cache        bool              `toml:"cache"`
-	HookTimeout  tomlfile.Duration `toml:"hook_timeout"`
-	AllowChecks  []string          `toml:"allow_checks"`
-	Targets      []Target          `toml:"target"`
+	Mode            Mode              `toml:"mode"`
+	Listen          string            `toml:"listen"`
+	Advertise       string            `toml:"advertise"`
+	HubAddresses    []string          `toml:"hub_addresses"`
+	HubURL          string            `toml:"hub_url"`
+	StateDir        string            `toml:"state_dir"`
+	LogLevel        slog.Level        `toml:"log_level"`
+	Cache           bool              `toml:"cache"`
+	HookTimeout     tomlfile.Duration `toml:"hook_timeout"`
+	RequireApproval *bool             `toml:"require_approval"`
+	Approvers       []string          `toml:"approvers"`
+	AllowChecks     []string          `toml:"allow_checks"`
+	Targets         []Target          `toml:"target"`
 	Appliance
 
 	// Path is the file that this was read from.
 	Path string `toml:"-"`
 	// HubNetworks is HubAddresses, parsed.
 	HubNetworks []netip.Prefix `toml:"-"`
+	// ApproverKeys is Approvers, parsed.
+	ApproverKeys []ssh.PublicKey `toml:"-"`
 	// Allowed is AllowChecks, parsed.
 	Allowed probe.Allowlist `toml:"-"`
 
@@ -74,6 +80,7 @@ func load(path string, outline bool) (*Node, error) {
 	var allowErr error
 	c.Allowed, allowErr = probe.ParseAllowlist(c.AllowChecks)
 	if err := errors.Join(
+		file.At(c.parseApprovers(), "approvers"),
 		file.At(allowErr, "allow_checks"),
 		file.At(c.checkMode(), "mode"),
 		file.At(listenErr, "listen"),

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/crypto/ssh"
+
 	"postern/internal/durable"
 	"postern/internal/names"
 	"postern/internal/node/safepath"
@@ -22,25 +24,27 @@ import (
 
 // Target is one [[target]]. After Load, the node's defaults are filled in.
 type Target struct {
-	Name         string            `toml:"name"`
-	Path         string            `toml:"path"`
-	Secrets      []names.Selector  `toml:"secrets"`
-	Format       render.Format     `toml:"format"`
-	Template     string            `toml:"template"`
-	TemplateFile string            `toml:"template_file"`
-	Owner        string            `toml:"owner"`
-	Group        string            `toml:"group"`
-	Mode         FileMode          `toml:"mode"`
-	Validate     []string          `toml:"validate"`
-	Reload       []string          `toml:"reload"`
-	ReloadUnits  []string          `toml:"reload_units"`
-	RestartUnits []string          `toml:"restart_units"`
-	HookTimeout  tomlfile.Duration `toml:"hook_timeout"`
-	OnDrift      DriftPolicy       `toml:"on_drift"`
-	Observe      bool              `toml:"observe"`
-	Cache        *bool             `toml:"cache"`
+	Name            string            `toml:"name"`
+	Path            string            `toml:"path"`
+	Secrets         []names.Selector  `toml:"secrets"`
+	Format          render.Format     `toml:"format"`
+	Template        string            `toml:"template"`
+	TemplateFile    string            `toml:"template_file"`
+	Owner           string            `toml:"owner"`
+	Group           string            `toml:"group"`
+	Mode            FileMode          `toml:"mode"`
+	Validate        []string          `toml:"validate"`
+	Reload          []string          `toml:"reload"`
+	ReloadUnits     []string          `toml:"reload_units"`
+	RestartUnits    []string          `toml:"restart_units"`
+	HookTimeout     tomlfile.Duration `toml:"hook_timeout"`
+	OnDrift         DriftPolicy       `toml:"on_drift"`
+	RequireApproval *bool             `toml:"require_approval"`
+	Observe         bool              `toml:"observe"`
+	Cache           *bool             `toml:"cache"`
 
-	Renderer *render.Renderer `toml:"-"`
+	Approvers []ssh.PublicKey  `toml:"-"`
+	Renderer  *render.Renderer `toml:"-"`
 	// Recipe changes with every key that decides what is stored, given the values.
 	Recipe wire.Digest `toml:"-"`
 }
@@ -106,6 +110,7 @@ var unitName = regexp.MustCompile(`^[A-Za-z0-9:_.\\@][A-Za-z0-9:_.\\@-]*\.[a-z]+
 // compile checks a target and fills in what follows from it. It returns the key at fault.
 func (c *Node) compile(t *Target) (key string, err error) {
 	t.HookTimeout, t.OnDrift, t.Cache = cmp.Or(t.HookTimeout, c.HookTimeout), cmp.Or(t.OnDrift, Report), cmp.Or(t.Cache, &c.Cache)
+	t.RequireApproval, t.Approvers = cmp.Or(t.RequireApproval, c.RequireApproval), c.ApproverKeys
 	for _, check := range []struct {
 		key string
 		err error

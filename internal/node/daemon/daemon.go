@@ -78,6 +78,7 @@ func run(ctx context.Context, cfg *config.Node, state *durable.Dir, id *identity
 	defer d.files.Close()
 	d.checks = attempts.New(ctx, id, cfg.Allowed, news)
 	d.agent = node.NewAgent(id, d.files, d.checks, news, cfg.Endpoint(), log)
+	d.agent.Reconfigure(cfg.ApproverFingerprints(), func() {})
 
 	transport, err := d.transport(ctx, cfg)
 	if err != nil {
@@ -142,7 +143,7 @@ func (d *daemon) reload() error {
 	d.config.Store(cfg)
 	d.level.Set(cfg.LogLevel)
 	d.checks.Allow(cfg.Allowed)
-	d.agent.Reconfigure(func() { d.files.Configure(cfg.Targets) })
+	d.agent.Reconfigure(cfg.ApproverFingerprints(), func() { d.files.Configure(cfg.Targets) })
 	d.agent.Log.Info("reloaded the config", "targets", len(cfg.Targets))
 	return nil
 }

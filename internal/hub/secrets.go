@@ -1,0 +1,114 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"postern/internal/hub/api"
+	"postern/internal/hub/config"
+	"postern/internal/hub/store"
+	"postern/internal/hub/vault"
+)
+
+// Set stores values as one revision. If they were to be verified and a check
+// did not pass them, the result has only its Trials.
+func (h *Hub) Set(ctx context.Context, caller Caller, request api.SetRequest) (result api.Edited, err error) {
+	secrets := slices.Sorted(maps.Keys(request.Values))
+	var trials []api.Trial
+	err = h.perform(caller, "set", secrets, func(a act) error {
+		switch {
+		case len(secrets) == 0:
+			return errors.New("there is nothing to store")
+		// A dry run tells whether a guess is right, at no cost.
+		case request.DryRun && !h.scopeOf(caller, config.Get).hasAll(secrets), request.NoRollout && !h.scopeOf(caller, config.Operate).hasAll(secrets):
+			return errForbidden
+		case request.Verify:
+			if trials, err = h.verify(ctx, request.Values); err != nil {
+				return err
+			}
+		}
+		result, err = h.edit(a, func(r *revision) error { return r.setAll(secrets, request) })
+		return err
+	})
+	if _, unproven := errors.AsType[unprovenError](err); unproven {
+		err = nil
+	}
+	if result.Trials = trials; request.DryRun && err == nil {
+		result.Targets, result.Checks = h.uses(changedNames(result), h.scopeOf(caller, config.Get)), h.checksUsing(changedNames(result))
+	}
+	return result, err
+}
+
+func (r *revision) setAll(secrets []string, request api.SetRequest) error {
+	r.dryRun, r.unstaged = request.DryRun, request.NoRollout
+	for _, name := range secrets {
+		if expected, given := request.IfVersion[name]; given {
+			if head, _ := vault.Head(r.tx, name); head.Number != expected {
+				return fmt.Errorf("someone else has changed %s meanwhile, so nothing was stored", name)
+			}
+		}
+		if err := r.set(name, request.Values[name].Value); err != nil {
+			return err
+		}
+		wipes := r.result.Secrets[len(r.result.Secrets)-1].Effect == api.Changed
+		if request.Values[name].Len() == 0 && !request.AllowEmpty && (wipes || !request.AllowNewEmpty) {
+			return fmt.Errorf("the value for %s is empty, so nothing was stored: pass --allow-empty if that is meant", name)
+		}
+	}
+	return nil
+}
+
+// Remove takes names out of use, as one revision.
+func (h *Hub) Remove(caller Caller, request api.RemoveRequest) (result api.Edited, err error) {
+	secrets := slices.Compact(slices.Sorted(slices.Values(request.Names)))
+	err = h.perform(caller, "rm", secrets, func(a act) error {
+		for _, name := range secrets {
+			if users := h.users(name); len(users) > 0 && !request.Force {
+				return fmt.Errorf("%s is in use by %s: pass --force to remove it anyway", name, summarise(users))
+			}
+		}
+		result, err = h.edit(a, func(r *revision) (err error) {
+			for _, name := range secrets {
+				err = errors.Join(err, r.remove(name))
+			}
+			return err
+		})
+		return err
+	})
+	return result, h.suggestSecret(caller, err)
+}
+
+// Rollback makes an earlier value current again, as a new version.
+func (h *Hub) Rollback(caller Caller, ref api.Ref) (result api.Edited, err error) {
+	err = h.perform(caller, "rollback", []string{ref.Name}, func(a act) error {
+		result, err = h.edit(a, func(r *revision) error {
+			earlier, err := findEarlier(r.tx, ref)
+			if err != nil {
+				return err
+			}
+			return r.restore(ref.Name, earlier.Number)
+		})
+		return err
+	})
+	return result, h.suggestSecret(caller, err)
+}
+
+// findEarlier returns the given version, or else the last value before the newest.
+func findEarlier(tx store.Tx, ref api.Ref) (vault.Version, error) {
+	if ref.Version != 0 {
+		return vault.Find(tx, ref.Name, ref.Version)
+	}
+	history, err := vault.History(tx, ref.Name)
+	if err != nil {
+		return vault.Version{}, err
+	}
+	for _, v := range slices.Backward(history[:len(history)-1]) {
+		if !v.Removed {
+			return v, nil
+		}
+	}
+	return vault.Version{}, fmt.Errorf("%s has no earlier version", ref.Name)
+}

@@ -1,0 +1,54 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"postern/internal/hub/api"
+	"postern/internal/hub/checks"
+	"postern/internal/secret"
+	"postern/internal/wire"
+)
+
+// verify has nodes log in with candidate values, through every check that uses
+// one. Unless all come back up, it returns an error too.
+func (h *Hub) verify(ctx context.Context, values api.Values) ([]api.Trial, error) {
+	if err := h.sending(); err != nil {
+		return nil, err
+	}
+	secrets, candidates := slices.Sorted(maps.Keys(values)), secret.Set{}
+	for name, value := range values {
+		candidates[name] = value.Value
+	}
+	rules := h.checks.Using(secrets)
+	if len(rules) == 0 {
+		return nil, fmt.Errorf("no check logs in with %s, so nothing was verified or stored", summarise(secrets))
+	}
+	results, failures := make([][]checks.Result, len(rules)), make([]error, len(rules))
+	var running sync.WaitGroup
+	for i, rule := range rules {
+		running.Go(func() { results[i], failures[i] = h.checks.Try(ctx, rule.Name, nil, candidates) })
+	}
+	running.Wait()
+	if err := errors.Join(failures...); err != nil {
+		return nil, err
+	}
+	var trials []api.Trial
+	var failure error
+	for i, rule := range rules {
+		for _, result := range results[i] {
+			if trials = append(trials, api.Trial{Check: rule.Name, Result: result}); result.Verdict != wire.Up {
+				failure = cmp.Or(failure, error(unprovenError{describeResult(rule.Name, result)}))
+			}
+		}
+	}
+	return trials, failure
+}
+
+// unprovenError is candidate values that a check did not pass.
+type unprovenError struct{ error }

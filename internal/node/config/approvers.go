@@ -1,0 +1,36 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"golang.org/x/crypto/ssh"
+
+	"postern/internal/wire"
+)
+
+func (c *Node) parseApprovers() error {
+	if len(c.Approvers) > wire.MaxApprovers {
+		return fmt.Errorf("a node can have at most %d approvers", wire.MaxApprovers)
+	}
+	for i, line := range c.Approvers {
+		key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line))
+		if err != nil {
+			return fmt.Errorf(`approver %d is not an SSH public key, such as the line in id_ed25519.pub`, i+1)
+		}
+		c.ApproverKeys = append(c.ApproverKeys, key)
+	}
+	// Approvers that guarded nothing would only look safe.
+	someGuarded := slices.ContainsFunc(c.Targets, func(t Target) bool { return t.RequireApproval != nil && *t.RequireApproval })
+	c.RequireApproval = cmp.Or(c.RequireApproval, new(len(c.Approvers) > 0 && !someGuarded))
+	return nil
+}
+
+// ApproverFingerprints is how the hub is told of the approvers.
+func (c *Node) ApproverFingerprints() (fingerprints []string) {
+	for _, key := range c.ApproverKeys {
+		fingerprints = append(fingerprints, ssh.FingerprintSHA256(key))
+	}
+	return fingerprints
+}
