@@ -41,7 +41,7 @@ type Tap struct {
 func (n *Node) Tap() *Tap {
 	tap := new(Tap)
 	n.HubURL = tap.front(n.t, n.Hub.Listen, n.Hub.StateDir)
-	n.Advertise = tap.front(n.t, n.Listen, filepath.Join(n.StateDir, "identity"))
+	n.Advertise = tap.front(n.t, n.Listen, n.IdentityDir())
 	return tap
 }
 
