@@ -1,0 +1,31 @@
+package e2e
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"postern/internal/testfleet"
+)
+
+func TestNodeLinksNoHubVaultOrWebCode(t *testing.T) {
+	t.Parallel()
+	linked := func(command string) (found []string) {
+		packages, err := exec.Command("go", "list", "-deps", "postern/cmd/"+command).Output()
+		testfleet.Must(t, err)
+		for name := range strings.FieldsSeq(string(packages)) {
+			for _, hubOnly := range []string{"postern/internal/hub", "html/template", "bbolt", "argon2", "prometheus"} {
+				if strings.Contains(name, hubOnly) {
+					found = append(found, name)
+				}
+			}
+		}
+		return found
+	}
+	if found := linked("postern-node"); found != nil {
+		t.Errorf("the node links %q", found)
+	}
+	if linked("postern") == nil {
+		t.Error("the search is blind: the hub links none of them either")
+	}
+}
