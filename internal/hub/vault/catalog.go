@@ -48,6 +48,16 @@ func decodeVersion(data []byte) (Version, error) {
 	}, nil
 }
 
+// decodeFiled refuses a row under another's key. Grants are checked on the key
+// and values are read by the row, so a copied row would get round them.
+func decodeFiled(data []byte, belongsHere func(Version) bool) (Version, error) {
+	v, err := decodeVersion(data)
+	if err == nil && !belongsHere(v) {
+		return Version{}, store.Damaged(store.Versions, errors.New("a version is filed under another name"))
+	}
+	return v, err
+}
+
 // headKey puts the secrets of one folder side by side, apart from its subfolders.
 func headKey(name string) []byte {
 	key := names.Key(name)
@@ -79,7 +89,7 @@ func Head(tx store.Tx, name string) (Version, error) {
 	if data == nil {
 		return Version{}, NotFoundError(name)
 	}
-	return decodeVersion(data)
+	return decodeFiled(data, func(v Version) bool { return v.Name == name })
 }
 
 // Find returns an earlier version of name.
@@ -88,7 +98,7 @@ func Find(tx store.Tx, name string, number uint64) (Version, error) {
 	if stored == nil {
 		return Version{}, fmt.Errorf("%s has no version %d: see `postern history %[1]s`", name, number)
 	}
-	return decodeVersion(stored.Get(aboutField))
+	return decodeFiled(stored.Get(aboutField), func(v Version) bool { return v.Name == name && v.Number == number })
 }
 
 // Select returns up to limit current versions that s matches, by name.
@@ -123,7 +133,7 @@ func scanHeads(tx store.Tx, keyPrefix string, limit int) ([]Version, error) {
 	var found []Version
 	prefix, cursor := []byte(keyPrefix), tx.In(store.Heads).Cursor()
 	for key, data := cursor.Seek(prefix); key != nil && bytes.HasPrefix(key, prefix) && len(found) != limit; key, data = cursor.Next() {
-		version, err := decodeVersion(data)
+		version, err := decodeFiled(data, func(v Version) bool { return bytes.Equal(headKey(v.Name), key) })
 		if err != nil {
 			return nil, err
 		}
