@@ -10,6 +10,7 @@ package hub
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -59,6 +60,12 @@ type Hub struct {
 // Open loads the hub's state, locked. The caller holds the directory's lock.
 // certificate is the pin of the port that nodes dial.
 func Open(dir *durable.Dir, cfg *config.Hub, certificate wire.Digest, log *slog.Logger) (*Hub, error) {
+	// The registry's file is made after the database, so beside it a new database is a lost one.
+	if _, err := dir.Stat(registry.File); err == nil {
+		if stat, _ := dir.Stat(store.File); stat.Size == 0 {
+			return nil, fmt.Errorf("%s is missing or %w: restore it from a backup", dir.Path(store.File), durable.ErrDamaged)
+		}
+	}
 	db, err := store.Open(dir)
 	if err != nil {
 		return nil, err

@@ -9,9 +9,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
+	"strings"
 	"sync"
 
 	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 
 	"postern/internal/durable"
 )
@@ -131,9 +134,13 @@ type update struct {
 // Open opens the database, and makes it if there is none. The caller holds
 // the directory's lock.
 func Open(dir *durable.Dir) (db *DB, err error) {
+	damaged := func(cause any) error {
+		return fmt.Errorf("%s is %w (%v): restore it from a backup", dir.Path(File), durable.ErrDamaged, cause)
+	}
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // a file cut short faults where it is mapped
 	defer func() {
 		if fault := recover(); fault != nil { // how bbolt reports a bad page
-			db, err = nil, fmt.Errorf("%s is %w (%v): restore it from a backup", dir.Path(File), durable.ErrDamaged, fault)
+			db, err = nil, damaged(fault)
 		}
 	}()
 	file, err := bolt.Open(dir.Path(File), 0o600, &bolt.Options{
@@ -141,14 +148,29 @@ func Open(dir *durable.Dir) (db *DB, err error) {
 		FreelistType: bolt.FreelistMapType,
 		NoStatistics: true,
 	})
+	// bbolt has no error value for a file that is too small.
+	if errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrChecksum) || err != nil && strings.Contains(err.Error(), "file size too small") {
+		return nil, damaged(err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", dir.Path(File), err)
 	}
 	db = &DB{bolt: file}
+	if err := db.View(func(tx Tx) error { return checkLength(tx, dir) }); err != nil {
+		return nil, errors.Join(damaged(err), db.Close())
+	}
 	if err := errors.Join(db.Update(prepare), dir.Sync()); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil
+}
+
+func checkLength(tx Tx, dir *durable.Dir) error {
+	stat, err := dir.Stat(File)
+	if err == nil && stat.Size < tx.Size() {
+		err = errors.New("it is cut short")
+	}
+	return err
 }
 
 func prepare(tx Tx) error {
