@@ -83,8 +83,10 @@ func (stream Stream[Request, Result]) Each(ctx context.Context, c *Client, reque
 			return nil
 		case err != nil:
 			return fmt.Errorf("the service's answer broke off: %w", err)
-		case next.Result == nil:
+		case next.Error != "":
 			return errors.New(next.Error)
+		case next.Result == nil: // null, as a nil slice or map is sent
+			next.Result = new(Result)
 		}
 		if err := each(*next.Result); err != nil {
 			return err

@@ -41,7 +41,12 @@ const (
 type Plain struct{ secret.Value }
 
 // MarshalJSON exposes the value.
-func (p Plain) MarshalJSON() ([]byte, error) { return json.Marshal(p.Expose()) }
+func (p Plain) MarshalJSON() ([]byte, error) {
+	if p.Len() == 0 {
+		return []byte(`""`), nil // and not null
+	}
+	return json.Marshal(p.Expose())
+}
 
 // UnmarshalJSON undoes MarshalJSON.
 func (p *Plain) UnmarshalJSON(data []byte) error {
