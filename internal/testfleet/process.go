@@ -36,6 +36,9 @@ func environment(more ...string) []string {
 	return append(append(os.Environ(), "POSTERN_HOST=", "POSTERN_SOCKET=", "GORACE=atexit_sleep_ms=0"), more...)
 }
 
+// withTheTest ends a process when the test binary does, which runs no clean-up if it times out.
+func withTheTest() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+
 // Result is how a command ended.
 type Result struct {
 	Stdout, Stderr string
@@ -52,6 +55,7 @@ func run(t testing.TB, env []string, stdin, program string, args ...string) Resu
 	var stdout, stderr bytes.Buffer
 	command := exec.CommandContext(ctx, Binary(program), args...)
 	command.Env, command.Stdin, command.Stdout, command.Stderr = environment(env...), strings.NewReader(stdin), &stdout, &stderr
+	command.SysProcAttr = withTheTest()
 	if err := command.Run(); err != nil && command.ProcessState == nil {
 		t.Errorf("run %s: %v", program, err)
 	}
@@ -111,6 +115,7 @@ func (p *Process) Launch() {
 	defer log.Close()
 	command, exited := exec.Command(Binary(p.program), p.args...), make(chan struct{})
 	command.Env, command.Stdout, command.Stderr = environment(p.Env...), log, log
+	command.SysProcAttr = withTheTest()
 	if err := command.Start(); err != nil {
 		p.t.Fatal(err)
 	}
