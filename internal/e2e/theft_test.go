@@ -76,7 +76,9 @@ func TestCopyOfTheHubCannotMakeADiallingNodeAct(t *testing.T) {
 	answers <- func(header http.Header, beat []byte) []byte { return s.reply(s.transport, header, beat, "stolen") }
 	awaitSaid(t, "signature does not verify", s.node.Log)
 	s.expectNothingOffered()
-	answers <- func(http.Header, []byte) []byte { return wire.SignRevocation(s.transport, s.id.ID, s.id.Signing.Public()) }
+	answers <- func(http.Header, []byte) []byte {
+		return wire.SignRevocation(s.transport, s.id.ID, s.id.Signing.Public())
+	}
 	answers <- func(header http.Header, beat []byte) []byte { return s.reply(s.approval, header, beat, "true") }
 	s.node.AwaitFile("password", "true")
 }

@@ -25,7 +25,7 @@ func formsOf(value string) []form {
 		{"a URL's password", strings.TrimPrefix(url.UserPassword("", value).String(), ":")},
 		{"a quoted string", inner(strconv.Quote(value))},
 		{"a JSON string", inner(string(inJSON))},
-		{"a list of bytes", inner(fmt.Sprint([]byte(value)))},
+		{"a list of bytes", inner(fmt.Sprintf("%d", []byte(value)))},
 	}
 	for offset := range 3 {
 		forms = append(forms,

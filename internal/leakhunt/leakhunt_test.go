@@ -26,7 +26,7 @@ func leaksOf(value string) []string {
 	leaks := []string{
 		value, string(inJSON), url.Values{"v": {value}}.Encode(), url.PathEscape(value),
 		(&url.URL{Scheme: "redis", User: url.UserPassword("u", value)}).String(),
-		fmt.Sprintf("%x", value), fmt.Sprintf("%X", value), fmt.Sprintf("%q", value), fmt.Sprint([]byte(value)),
+		fmt.Sprintf("%x", value), fmt.Sprintf("%X", value), fmt.Sprintf("%q", value), fmt.Sprintf("%d", []byte(value)),
 	}
 	for _, before := range []string{"", "\xff", "\xff\xff"} {
 		for _, after := range []string{"", "\xff", "\xff\xff"} {

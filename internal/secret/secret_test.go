@@ -24,7 +24,7 @@ func hidingPlaces(v Value) []any {
 func TestValueCannotBePrintedOrLogged(t *testing.T) {
 	text := leakhunt.Value()
 	hunt, v := leakhunt.For(t, text), New([]byte(text))
-	hunt.Control("the exposed bytes", fmt.Sprint(v.Expose()))
+	hunt.Control("the exposed bytes", fmt.Sprintf("%d", v.Expose()))
 	for _, place := range hidingPlaces(v) {
 		for verb := 'A'; verb <= 'z'; verb++ {
 			for _, flags := range []string{"", "+", "#", " ", "80.70"} {
