@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -83,6 +84,12 @@ func (d *Dir) Create(name string, data []byte, access Access) (err error) {
 		return err
 	}
 	return d.disk.Sync(file, false)
+}
+
+// SetTimes sets when name itself was last read and changed. It is not durable.
+func (d *Dir) SetTimes(name string, to time.Time) error {
+	at := unix.NsecToTimespec(to.UnixNano())
+	return pathError("set the times of", d.Path(name), unix.UtimesNanoAt(fd(d.file), name, []unix.Timespec{at, at}, unix.AT_SYMLINK_NOFOLLOW))
 }
 
 // Rename replaces to with from in one step.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -144,16 +145,27 @@ func copiesIn(n *testfleet.Node, pattern string) (contents []string) {
 
 func TestOnlyForeignContentIsCopiedAside(t *testing.T) {
 	t.Parallel()
-	hub, node := startWithNode(t, config.Dial)
-	testfleet.WriteFile(t, node.Path("password"), "by hand")
-	withTargets(t, node, passwordTarget)
-	hub.Set("app/PASSWORD", "first", "--wait").OK()
-	node.Stop()
-	hub.Set("app/PASSWORD", "second").OK()
-	node.Start()
-	node.AwaitFile("password", "second")
-	if copies := copiesIn(node, "state/replaced/*"); fmt.Sprint(copies) != "[by hand]" {
-		t.Errorf("it kept %q", copies)
+	for cache, copies := range map[string]string{"cache = true": "state/replaced/*", "cache = false": ".postern-replaced-*"} {
+		t.Run(cache, func(t *testing.T) {
+			t.Parallel()
+			hub, node := startWithNode(t, config.Dial)
+			testfleet.WriteFile(t, node.Path("password"), "by hand")
+			withTargets(t, node, passwordTarget+cache)
+			hub.Set("app/PASSWORD", "first", "--wait").OK()
+			changeWhileStopped := func(value string) {
+				hub.Set("app/PASSWORD", value).OK()
+				node.Start()
+				node.AwaitFile("password", value)
+				node.Stop()
+			}
+			node.Stop()
+			changeWhileStopped("second")
+			testfleet.WriteFile(t, node.Path("password"), "edited")
+			changeWhileStopped("third")
+			if kept := slices.Sorted(slices.Values(copiesIn(node, copies))); fmt.Sprint(kept) != "[by hand edited]" {
+				t.Errorf("it kept %q", kept)
+			}
+		})
 	}
 }
 

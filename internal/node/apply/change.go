@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"time"
 
 	"postern/internal/durable"
 	"postern/internal/secret"
@@ -47,11 +48,15 @@ func (c *change) staged() string {
 // backup is a second link to the old file, so it never leaves its file system.
 func (c *change) backup() string { return temporaryPrefix + c.Tag + "-old" }
 
-func (c *change) stage() error {
+func (c *change) stage(hallmark time.Time) error {
 	if c.Kind == removeFile {
 		return nil
 	}
-	return c.dir.Create(c.staged(), c.content.Expose(), c.access)
+	err := c.dir.Create(c.staged(), c.content.Expose(), c.access)
+	if err == nil && c.InMemory {
+		_ = c.dir.SetTimes(c.staged(), hallmark) // without it, the file is only copied aside once too often
+	}
+	return err
 }
 
 func (c *change) backUp() error {

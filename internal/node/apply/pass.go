@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"postern/internal/durable"
 )
@@ -104,13 +105,13 @@ func (p *pass) stage() {
 	jobs := p.changing()
 	failures := make([][]error, len(jobs))
 	var writers sync.WaitGroup
-	turns := make(chan struct{}, 16)
+	turns, hallmark := make(chan struct{}, 16), p.store.hallmark(time.Now())
 	for i, j := range jobs {
 		failures[i] = make([]error, len(j.changes))
 		for k, c := range j.changes {
 			turns <- struct{}{}
 			writers.Go(func() {
-				failures[i][k] = c.stage()
+				failures[i][k] = c.stage(hallmark)
 				<-turns
 			})
 		}

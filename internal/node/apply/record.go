@@ -75,9 +75,10 @@ func (s *store) digest(content secret.Value, inMemory bool) wire.Digest {
 
 const asideFolder = "replaced"
 
-// setAside copies the file that c is about to replace, unless its digest shows
-// that Postern wrote it. A copy stays on its file system, so a secret never
-// moves from tmpfs or an encrypted disk to another.
+// setAside copies the file that c is about to replace, unless its digest or
+// hallmark shows that Postern wrote it.
+// A copy stays on its file system, so a secret never moves from
+// tmpfs or an encrypted disk to another.
 func (s *store) setAside(target string, c *change, dir *durable.Dir, ours wire.Digest) error {
 	content, _, err := safepath.ReadIn(dir, c.Name)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -88,7 +89,7 @@ func (s *store) setAside(target string, c *change, dir *durable.Dir, ours wire.D
 	}
 	defer content.Clear()
 	digest := s.digest(content, c.InMemory)
-	if digest == ours || digest == c.Digest {
+	if digest == ours || digest == c.Digest || c.InMemory && s.isHallmarked(dir, c.Name) {
 		return nil
 	}
 	here, hereErr := dir.Stat(".")
