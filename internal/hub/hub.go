@@ -32,6 +32,9 @@ import (
 type Hub struct {
 	// Changed is raised when the vault is locked or unlocked.
 	Changed backoff.Signal
+	// OnDelivery, if set before any beat, is told how long each change took to
+	// become current on a target. It must not block.
+	OnDelivery func(time.Duration)
 
 	log      *slog.Logger
 	db       *store.DB

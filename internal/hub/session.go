@@ -49,6 +49,8 @@ type target struct {
 	// prepaid whether the last of those rows is for a push that is yet to go.
 	logged  uint64
 	prepaid bool
+	// timed is the revision up to which its deliveries have been timed.
+	timed uint64
 }
 
 // observation is the part of a beat that outlives a restart.

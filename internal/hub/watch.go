@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"maps"
 	"slices"
+	"time"
 
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
@@ -17,6 +18,7 @@ import (
 type watch struct {
 	sessions map[*session]struct{}
 	*selection
+	changed commit
 }
 
 // selection is what a selector matches. It is immutable.
@@ -70,6 +72,7 @@ func (h *Hub) install(r resolution) {
 		}
 		changed := w.selection != nil && w.digest != selected.digest
 		if w.selection = selected; changed {
+			w.changed = commit{r.revision, time.Now()}
 			for s := range w.sessions {
 				s.wake()
 			}
@@ -162,9 +165,10 @@ func (h *Hub) setTargets(s *session, reports []wire.TargetReport) {
 	for i, report := range reports {
 		t := s.target(report.Name)
 		if t == nil || !slices.Equal(t.Selectors, report.Selectors) {
-			t = new(target)
+			t = &target{timed: h.revision}
 		}
 		t.TargetReport, targets[i] = report, t
+		h.timeDelivery(t)
 	}
 	s.targets = targets
 	h.announce(s)
