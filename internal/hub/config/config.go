@@ -25,6 +25,7 @@ type Hub struct {
 	Listen        string            `toml:"listen"`
 	StateDir      string            `toml:"state_dir"`
 	AdminSocket   string            `toml:"admin_socket"`
+	MetricsListen string            `toml:"metrics_listen"`
 	LogLevel      slog.Level        `toml:"log_level"`
 	Checks        []Check           `toml:"check"`
 	Rollouts      []Rollout         `toml:"rollout"`
@@ -58,9 +59,14 @@ func Load(path string) (*Hub, error) {
 		c.URL, urlErr = wire.ParseURL(c.URL)
 	}
 	_, listenErr := link.ParseListen(c.Listen)
+	var metricsErr error
+	if c.MetricsListen != "" {
+		_, metricsErr = link.ParseListen(c.MetricsListen)
+	}
 	return c, errors.Join(
 		file.At(urlErr, "url"),
 		file.At(listenErr, "listen"),
+		file.At(metricsErr, "metrics_listen"),
 		file.At(tomlfile.ResolvePath(path, &c.StateDir), "state_dir"),
 		file.At(tomlfile.ResolvePath(path, &c.AdminSocket), "admin_socket"),
 		c.checkChecks(file),
@@ -74,6 +80,9 @@ func Load(path string) (*Hub, error) {
 func (c *Hub) CanReplace(running *Hub) error {
 	if c.Listen != running.Listen || c.StateDir != running.StateDir || c.AdminSocket != running.AdminSocket {
 		return fmt.Errorf("%s: a change of listen, state_dir or admin_socket needs a restart", c.Path)
+	}
+	if c.MetricsListen != running.MetricsListen {
+		return fmt.Errorf("%s: a change of metrics_listen needs a restart", c.Path)
 	}
 	return nil
 }

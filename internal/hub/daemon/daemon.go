@@ -12,6 +12,7 @@ import (
 	"postern/internal/durable"
 	"postern/internal/hub"
 	"postern/internal/hub/config"
+	"postern/internal/hub/metrics"
 	"postern/internal/hub/poller"
 	"postern/internal/hub/port"
 	"postern/internal/link"
@@ -73,13 +74,22 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 		return err
 	}
 
+	tasks := d.hub.Tasks()
+	if cfg.MetricsListen != "" {
+		endpoint, err := metrics.Listen(ctx, cfg.MetricsListen, d.hub)
+		if err != nil {
+			return err
+		}
+		tasks = append(tasks, endpoint.Serve)
+	}
+
 	if err := d.unlockUnattended(); err != nil {
 		d.log.Error("unattended unlock failed", "error", err)
 	}
 	d.log.Info("serving", "listen", nodes.Addr().String(), "admin_socket", cfg.AdminSocket, "state", d.hub.Summary())
 	return service.Daemon{
 		Log: d.log, Reload: d.reload, Status: d.hub.Summary, Changed: d.hub.Changed,
-		Tasks: append(d.hub.Tasks(),
+		Tasks: append(tasks,
 			func(ctx context.Context) error { return port.Serve(ctx, nodes, certificate, d.hub, d.log) },
 			func(ctx context.Context) error { return poller.Run(ctx, d.hub, d.log) },
 			func(ctx context.Context) error { return localapi.Serve(ctx, admin, d.routes()) },
