@@ -31,20 +31,6 @@ func (h *hubClient) checks() *cobra.Command {
 	return command
 }
 
-func percent(share *float64) string {
-	if share == nil {
-		return "-"
-	}
-	return fmt.Sprintf("%.2f%%", *share)
-}
-
-func latency(r checks.Result) string {
-	if r.LatencyUS == 0 {
-		return "-"
-	}
-	return fmt.Sprintf("%.1f ms", float64(r.LatencyUS)/1000)
-}
-
 func remarks(c checks.Summary) string {
 	words := []string{c.Reason}
 	if left := time.Until(c.CertExpiry); left > 0 {
@@ -61,7 +47,7 @@ func checkTable() *cli.Table {
 }
 
 func checkRow(c checks.Summary) []any {
-	return []any{c.Name, cli.State(c.Verdict), cmp.Or(c.Node, "-"), cli.Ago(c.Time), latency(c.Result), percent(c.Uptime24h), remarks(c)}
+	return []any{c.Name, cli.State(c.Verdict), cmp.Or(c.Node, "-"), cli.Ago(c.Time), cli.Latency(c.LatencyUS), cli.Percent(c.Uptime24h), remarks(c)}
 }
 
 func printChecks(list []checks.Summary) error {
@@ -115,7 +101,7 @@ func printCheckDetail(detail checks.Detail) error {
 		table.Row("result", cli.State(series.Verdict))
 		table.Row("checked", cli.Ago(series.Time)+" from "+cmp.Or(series.Node, "no node"))
 		table.Row("notes", cmp.Or(remarks(series.Summary), "-"))
-		table.Row("uptime", percent(series.Uptime24h)+" in 24 hours, "+percent(series.Uptime30d)+" in 30 days")
+		table.Row("uptime", cli.Percent(series.Uptime24h)+" in 24 hours, "+cli.Percent(series.Uptime30d)+" in 30 days")
 		for _, change := range slices.Backward(series.Changes) {
 			table.Row(stamp(change.Time), strings.TrimSuffix(string(change.Verdict)+": "+change.Reason, ": "))
 		}
@@ -153,7 +139,7 @@ func (h *hubClient) runCheck() *cobra.Command {
 				}
 				table := cli.NewTable()
 				for _, r := range results {
-					table.Row(args[0], cli.State(r.Verdict), cmp.Or(r.Node, "-"), latency(r), r.Reason)
+					table.Row(args[0], cli.State(r.Verdict), cmp.Or(r.Node, "-"), cli.Latency(r.LatencyUS), r.Reason)
 				}
 				return cmp.Or(table.Print(), exitBy("check "+args[0], results))
 			})

@@ -58,7 +58,7 @@ func (s *storer) printTrials(edited api.Edited) error {
 	table := cli.NewTable()
 	var results []checks.Result
 	for _, trial := range edited.Trials {
-		table.Row("check "+trial.Check, cli.State(trial.Verdict), cmp.Or(trial.Node, "-"), latency(trial.Result), trial.Reason)
+		table.Row("check "+trial.Check, cli.State(trial.Verdict), cmp.Or(trial.Node, "-"), cli.Latency(trial.LatencyUS), trial.Reason)
 		results = append(results, trial.Result)
 	}
 	failure := exitBy("nothing was stored: with the new values, a check", results)

@@ -1,0 +1,19 @@
+package cli
+
+import "fmt"
+
+// Percent words an uptime, which is nil if nothing was measured.
+func Percent(share *float64) string {
+	if share == nil {
+		return "-"
+	}
+	return fmt.Sprintf("%.2f%%", *share)
+}
+
+// Latency words a time in microseconds, which is 0 if nothing was measured.
+func Latency(microseconds int64) string {
+	if microseconds == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.1f ms", float64(microseconds)/1000)
+}
