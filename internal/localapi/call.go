@@ -30,6 +30,11 @@ type line[Result any] struct {
 	Error  string  `json:"error,omitempty"`
 }
 
+// ServiceError is the service's own answer to a call, as against a failure to reach it.
+type ServiceError string
+
+func (e ServiceError) Error() string { return string(e) }
+
 // Client calls one server.
 type Client struct{ transport http.Transport }
 
@@ -84,7 +89,7 @@ func (stream Stream[Request, Result]) Each(ctx context.Context, c *Client, reque
 		case err != nil:
 			return fmt.Errorf("the service's answer broke off: %w", err)
 		case next.Error != "":
-			return errors.New(next.Error)
+			return ServiceError(next.Error)
 		case next.Result == nil: // null, as a nil slice or map is sent
 			next.Result = new(Result)
 		}
