@@ -1,6 +1,10 @@
 package api
 
-import "postern/internal/wire"
+import (
+	"slices"
+
+	"postern/internal/wire"
+)
 
 // TargetStates and Verdicts are all that there are, the most urgent first.
 var (
@@ -10,3 +14,29 @@ var (
 	}
 	Verdicts = []wire.Verdict{wire.Down, wire.Rejected, wire.Unmeasured, wire.Up}
 )
+
+// Urgency ranks a target: 0 is the most urgent, and all that are Good are equal.
+func (t Target) Urgency() int {
+	if t.Good() {
+		return len(TargetStates)
+	}
+	return slices.Index(TargetStates, t.State)
+}
+
+// Urgency ranks a node by its worst target. One that is only offline comes
+// after those with a failure, so that a power cut does not bury a bad change.
+func (n Node) Urgency() int {
+	urgency := len(TargetStates)
+	if n.State != Online {
+		urgency = Target{State: Halted}.Urgency()
+	}
+	for _, t := range n.Targets {
+		urgency = min(urgency, t.Urgency())
+	}
+	return urgency
+}
+
+// SortTargets puts problems first, and otherwise keeps the order of the node's config.
+func (n Node) SortTargets() {
+	slices.SortStableFunc(n.Targets, func(a, b Target) int { return a.Urgency() - b.Urgency() })
+}

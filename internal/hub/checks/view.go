@@ -79,8 +79,7 @@ func (b *Board) Show(name string) (Detail, error) {
 	}
 	detail := Detail{Rule: c.Rule}
 	b.eachSeries(c, func(summary Summary, s *series) {
-		history := History{append([]Sample{}, s.Samples...), append([]Result{}, s.Changes...), append([]Tally{}, s.Hours...), append([]Tally{}, s.Days...)}
-		detail.Series = append(detail.Series, Series{summary, history})
+		detail.Series = append(detail.Series, Series{summary, s.clone()})
 	})
 	return detail, nil
 }
