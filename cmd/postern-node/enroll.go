@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -28,6 +30,9 @@ func (h *host) enroll() *cobra.Command {
 	var starter config.Starter
 	flags := command.Flags()
 	tokenFile := flags.String("token-file", "-", "read the token from this file, not from a prompt or stdin")
+	var application identity.Application
+	flags.BoolVar(&application.Print, "print-request", false, "reach for no hub: print the request, for postern node adopt")
+	flags.StringVar(&application.Host, "hostname", "", "what completes the node's name, if the token is for several (default: this host's)")
 	ifNeeded := flags.Bool("if-needed", false, "do nothing if the node is enrolled")
 	flags.StringVar(&starter.Listen, "listen", "", "listen for the hub on this address, such as :7641")
 	flags.StringVar(&starter.Advertise, "advertise", "", "the https://HOST:PORT at which the hub reaches this node")
@@ -47,6 +52,8 @@ func (h *host) enroll() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		hostname, _ := os.Hostname() // the hub says so if it needs one
+		application.Token, application.Host = token, cmp.Or(application.Host, strings.Split(hostname, ".")[0])
 		if _, err := os.Lstat(h.configPath); errors.Is(err, fs.ErrNotExist) {
 			if err := starter.Write(command.Context(), h.configPath, token.Hub.URL); err != nil {
 				return err
@@ -60,7 +67,7 @@ func (h *host) enroll() *cobra.Command {
 		if err := starter.Agrees(cfg); err != nil {
 			return err
 		}
-		return h.join(command, cfg, token)
+		return h.join(command, cfg, application)
 	}
 	return command
 }
@@ -70,7 +77,11 @@ func (h *host) isEnrolled() bool {
 	return err == nil && identity.Exists(cfg.StateDir)
 }
 
-func (h *host) join(command *cobra.Command, cfg *config.Node, token wire.Token) error {
+func (h *host) join(command *cobra.Command, cfg *config.Node, a identity.Application) error {
+	a.HubURL, a.Endpoint = cfg.HubURL, cfg.Endpoint()
+	if a.Print = a.Print || a.HubURL+a.Token.Hub.URL == ""; a.Print && cfg.Mode != config.Listen {
+		return fmt.Errorf(`a node that never reaches its hub must listen: set mode = "listen" in %s`, cfg.Path)
+	}
 	state, err := durable.OpenState(durable.OS{}, cfg.StateDir)
 	if err != nil {
 		return err
@@ -79,14 +90,19 @@ func (h *host) join(command *cobra.Command, cfg *config.Node, token wire.Token) 
 	if err := state.Lock(); err != nil {
 		return fmt.Errorf("%w: stop the running node first", err)
 	}
-	details, err := identity.Enroll(command.Context(), state, token, cfg.HubURL, cfg.Endpoint())
+	details, request, err := identity.Enroll(command.Context(), state, a)
 	if err != nil {
 		return err
 	}
-	if h.asJSON {
+	switch {
+	case a.Print:
+		fmt.Println(wire.EncodeRequest(request))
+		cli.Say("Give that request to `postern node adopt` on the hub.")
+	case h.asJSON:
 		return cli.JSON(map[string]any{"name": details.Name, "id": details.ID, "mode": cfg.Mode})
+	default:
+		cli.Say("Enrolled as %s, in %s mode.", details.Name, cfg.Mode)
 	}
-	cli.Say("Enrolled as %s, in %s mode.", details.Name, cfg.Mode)
 	if len(cfg.Targets) == 0 {
 		cli.Say("Add a [[target]] to %s.", cfg.Path)
 	}

@@ -28,7 +28,7 @@ func newRoot() *cobra.Command {
 	h := new(host)
 	root.PersistentFlags().StringVar(&h.configPath, "config", config.DefaultPath, "the node's config file")
 	root.PersistentFlags().BoolVar(&h.asJSON, "json", false, "print the result as JSON")
-	root.AddCommand(h.enroll(), h.run(), h.status(), h.wait(), h.reload(), h.resetMark())
+	root.AddCommand(h.enroll(), h.run(), h.status(), h.wait(), h.upload(), h.reload(), h.resetMark())
 	root.AddCommand(h.applianceCommands()...)
 	return root
 }

@@ -111,6 +111,7 @@ func (h *hubClient) remove() *cobra.Command {
 	e := h.newEditor(command)
 	var request api.RemoveRequest
 	command.Flags().BoolVar(&request.Force, "force", false, "remove a name that is in use")
+	command.Flags().BoolVar(&request.Purge, "purge", false, "delete every version for good, and rewrite the database without them")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		request.Names = args
 		edited, err := api.Remove.Do(command.Context(), h.api(), request)

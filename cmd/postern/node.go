@@ -29,6 +29,8 @@ func (h *hubClient) invite() *cobra.Command {
 	flags.StringSliceVar(&request.Labels, "label", nil, "a key=value label; may be repeated")
 	flags.BoolVar(&request.Replace, "replace", false, "take over a node's name, labels and grants, and revoke it when the new one enrols")
 	flags.BoolVar(&request.RequireApproval, "require-approval", false, "hold every push to the node until it is approved")
+	flags.IntVar(&request.Count, "count", 0, "let so many nodes enrol, each named NAME-HOSTNAME")
+	flags.BoolVar(&request.Adopt, "adopt", false, "for a node that cannot reach the hub: it prints its request, for node adopt")
 	life := flags.String("ttl", "15m", "how long the token lasts")
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		if request.Life, err = tomlfile.ParseDuration(*life); err != nil {
@@ -37,8 +39,12 @@ func (h *hubClient) invite() *cobra.Command {
 		request.Name = args[0]
 		return show(h, command, api.Invite, request, func(invited api.Invited) error {
 			_, err := fmt.Println(invited.Token)
-			cli.Say("Within %s, run this on %s and paste the token:\n  postern-node enroll --token-file -\n"+
-				"It will dial %s. To have it listen, add --listen ADDR --advertise https://HOST:PORT.", cli.Span(time.Until(invited.Expires)), request.Name, invited.URL)
+			cli.Say("Within %s, run this on the node and paste the token:", cli.Span(time.Until(invited.Expires)))
+			if request.Adopt {
+				cli.Say("  postern-node enroll --advertise https://HOST:PORT --hub-address ADDRESS\nThen give what it prints to `postern node adopt`.")
+			} else {
+				cli.Say("  postern-node enroll --token-file -\nIt will dial %s. To have it listen, add --listen ADDR --advertise https://HOST:PORT.", invited.URL)
+			}
 			if len(invited.Grants) == 0 {
 				cli.Say("It has no grants, so it gets no files until `postern node grant %s PREFIX`.", request.Name)
 			}
@@ -50,7 +56,7 @@ func (h *hubClient) invite() *cobra.Command {
 
 func (h *hubClient) node() *cobra.Command {
 	return cli.Group("node", "List, change and revoke nodes",
-		h.listNodes(),
+		h.listNodes(), h.adopt(), h.rotateNodes(),
 		h.onNode("show NODE", "Show a node, its targets, and every secret that it was sent", "  postern node show web1", 0,
 			func(command *cobra.Command, node string, _ []string) error {
 				return show(h, command, api.ShowNode, node, printNodeDetail)
@@ -160,6 +166,12 @@ func printNodeDetail(node api.NodeDetail) error {
 	table.Row("labels", labelList(node.Labels))
 	if node.RequireApproval {
 		table.Row("approval", "required")
+	}
+	if node.Rotating {
+		table.Row("keys", "it has yet to take up new ones")
+	}
+	for _, source := range node.Sources {
+		table.Row("source", source.Target+" for "+source.Name)
 	}
 	table.Row("received", list(node.Received))
 	if err := table.Print(); err != nil || len(node.Targets) == 0 {

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -25,17 +23,7 @@ func (h *hubClient) get() *cobra.Command {
 	version := command.Flags().Uint64("version", 0, "an earlier version, as history lists it")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		return show(h, command, api.Get, api.Ref{Name: args[0], Version: *version}, func(value api.Plain) error {
-			defer value.Clear()
-			if !cli.IsTerminal(os.Stdout) {
-				_, err := os.Stdout.Write(value.Expose())
-				return err
-			}
-			text := strings.ReplaceAll(string(value.Expose()), "\r\n", "\n")
-			if cli.Text(text) != text {
-				return errors.New("the value is not plain text: send it to a file or a pipe")
-			}
-			_, err := fmt.Println(strings.TrimSuffix(text, "\n"))
-			return err
+			return printValue(value.Value)
 		})
 	}
 	return command

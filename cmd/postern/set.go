@@ -36,10 +36,7 @@ func (h *hubClient) newStorer(command *cobra.Command) *storer {
 
 func (s *storer) store(command *cobra.Command, values secret.Set) error {
 	defer values.Clear()
-	s.request.Values = api.Values{}
-	for name, value := range values {
-		s.request.Values[name] = api.Plain{Value: value}
-	}
+	s.request.Values = api.ValuesOf(values)
 	edited, err := api.Set.Do(command.Context(), s.api(), s.request)
 	if err != nil {
 		return err

@@ -80,6 +80,12 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 	if status.Unconfirmed {
 		fmt.Fprintln(screen, "It was restored from a backup, and sends nothing until `postern confirm`.")
 	}
+	if status.Backup.Outdated {
+		fmt.Fprintln(screen, "Keys have changed since the last backup: run `postern backup`.")
+	}
+	if status.Backup.Failure != "" {
+		fmt.Fprintln(screen, cli.Text(status.Backup.Failure))
+	}
 	for _, r := range status.Rollouts {
 		fmt.Fprintln(screen, cli.Text(strings.TrimSuffix(fmt.Sprintf("The rollout of %s is %s in wave %d of %d: %s", r.Prefix, r.State, r.Wave, r.Waves, r.Reason), ": ")+"."))
 	}

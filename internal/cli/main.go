@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -43,6 +44,12 @@ func Exit(code Code, err error) error {
 	return codedError{err, code}
 }
 
+// CodeOf is the exit status that err was given, or else 0.
+func CodeOf(err error) Code {
+	coded, _ := errors.AsType[codedError](err)
+	return coded.code
+}
+
 // Misuse is an error in the command line.
 func Misuse(format string, args ...any) error { return Exit(Usage, fmt.Errorf(format, args...)) }
 
@@ -63,10 +70,8 @@ func Main(root *cobra.Command) {
 	if err == nil {
 		return
 	}
-	code := Failure
-	if coded, ok := errors.AsType[codedError](err); ok {
-		code = coded.code
-	} else if !started {
+	code := cmp.Or(CodeOf(err), Failure)
+	if !started {
 		code = Usage
 	}
 	fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name(), Text(strings.TrimSpace(err.Error())))

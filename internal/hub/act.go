@@ -19,34 +19,54 @@ func Itself() Caller { return Caller{UID: os.Geteuid(), Name: "hub"} }
 type none = localapi.None
 
 // act is one command of an operator's: the audit row that it will leave.
-type act struct{ audit.Row }
+type act struct {
+	audit.Row
+	// also, if set, is written with the row.
+	also func(store.Tx) error
+}
+
+func newAct(actor, action string) act { return act{Row: audit.Row{Actor: actor, Action: action}} }
+
+func (a *act) name(secret string) { a.Secrets = append(a.Secrets, audit.Secret{Name: secret}) }
 
 // record writes the act's row, in the transaction that does the act.
-func (a act) record(tx store.Tx) error { return audit.Append(tx, a.Row) }
+func (a act) record(tx store.Tx) error {
+	if a.also != nil {
+		if err := a.also(tx); err != nil {
+			return err
+		}
+	}
+	return audit.Append(tx, a.Row)
+}
 
 // perform authorises and runs a command that concerns the given secrets. If
 // either fails, the refusal is audited.
 func (h *Hub) perform(caller Caller, action string, secrets []string, command func(act) error) error {
-	a := act{audit.Row{Actor: caller.Name, Action: action}}
+	a := newAct(caller.Name, action)
 	for _, name := range secrets {
 		// A malformed name may be a mistyped value, so it leaves no row.
 		if err := names.CheckSecret(name); err != nil {
 			return err
 		}
-		a.Secrets = append(a.Secrets, audit.Secret{Name: name})
+		a.name(name)
 	}
 	err := errForbidden
 	if h.scopeOf(caller, verbOf[action]...).hasAll(secrets) {
 		err = command(a)
 	}
-	if err == nil {
-		return nil
-	}
-	a.Refused = wire.Printable(err.Error())
-	if failed := h.db.Update(a.record); failed != nil {
-		h.log.Error("cannot audit a refusal", "action", action, "error", failed)
-	}
+	h.refused(a, err)
 	return err
+}
+
+// refused audits why an act failed, if it did.
+func (h *Hub) refused(a act, why error) {
+	if why == nil {
+		return
+	}
+	a.Refused = wire.Printable(why.Error())
+	if err := h.db.Update(a.record); err != nil {
+		h.log.Error("cannot audit a refusal", "action", a.Action, "error", err)
+	}
 }
 
 // Administer runs and audits a command of the daemon's that only an administrator may give.

@@ -202,7 +202,7 @@ func (h *Hub) subjects(keys *vault.Keys, pushes []heldPush) (subjects []approval
 	err = h.db.View(func(tx store.Tx) error {
 		for _, push := range pushes {
 			if _, known := digests[push.Stamp]; !known {
-				values, err := readAll(tx, keys, push.versions)
+				values, err := keys.ReadAll(tx, push.versions)
 				digests[push.Stamp] = approval.DigestValues(values)
 				if values.Clear(); err != nil {
 					return err

@@ -73,6 +73,11 @@ func (h *Hub) fleetConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 			Message: "the hub is locked, so it delivers and checks nothing: run `postern unlock`",
 		})
 	}
+	if cfg.BackupCommand != nil && (h.backupFailure != "" || h.sending() != nil) {
+		conditions = append(conditions, alerts.Condition{
+			Kind: "backup", Class: alerts.Attention, Subject: "hub", Undecided: h.backupFailure == "", Message: h.backupFailure,
+		})
+	}
 	for prefix, s := range h.stagings {
 		if s.Phase == rollout.Halted {
 			conditions = append(conditions, alerts.Condition{
@@ -90,6 +95,11 @@ func (h *Hub) fleetConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 				Kind: "silent", Class: alerts.Monitoring, Subject: node.Name,
 				Undecided: min(time.Since(s.lastSeen), time.Since(h.started)) < time.Duration(cfg.AlertSilentAfter),
 				Message:   fmt.Sprintf("node %s is silent: %s", node.Name, s.whyOffline()),
+			})
+		}
+		if s.failure != "" {
+			conditions = append(conditions, alerts.Condition{
+				Kind: "upload", Class: alerts.Attention, Subject: node.Name, Message: fmt.Sprintf("cannot follow a file of %s: %s", node.Name, s.failure),
 			})
 		}
 		for _, t := range s.targets {

@@ -50,9 +50,13 @@ func (r *revision) remove(name string) error {
 }
 
 // edit commits one revision with its audit rows, and wakes the nodes that it concerns.
-func (h *Hub) edit(a act, change func(*revision) error) (result api.Edited, err error) {
+func (h *Hub) edit(a act, change func(*revision) error) (api.Edited, error) {
+	return h.editBy(h.db.Update, a, change)
+}
+
+func (h *Hub) editBy(commit func(func(store.Tx) error) error, a act, change func(*revision) error) (result api.Edited, err error) {
 	err = h.vault.With(func(keys *vault.Keys) error {
-		return h.db.Update(func(tx store.Tx) error {
+		return commit(func(tx store.Tx) error {
 			r := &revision{Edit: keys.Edit(tx, a.Actor), tx: tx, keys: keys}
 			if err := change(r); err != nil {
 				return err
@@ -77,7 +81,7 @@ func (r *revision) describe(a act) act {
 	}
 	if r.dryRun {
 		a.Detail = "dry run"
-	} else if len(r.Replaced) == 0 {
+	} else if changedNames(r.result) == nil {
 		a.Detail = "unchanged"
 	}
 	return a

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"postern/internal/hub/api"
-	"postern/internal/hub/audit"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/vault"
 	"postern/internal/names"
@@ -18,13 +17,17 @@ import (
 // Invite makes a token for one new node. It voids an earlier one for that name.
 func (h *Hub) Invite(caller Caller, request api.InviteRequest) (invited api.Invited, err error) {
 	err = h.perform(caller, "invite", nil, func(a act) error {
-		cfg := h.config.Load()
-		if cfg.URL == "" {
-			return fmt.Errorf(`nodes need the hub's address: put url = "https://HOST:PORT" in %s and run `+"`postern reload`", cfg.Path)
+		url := h.config.Load().URL
+		if request.Adopt {
+			url = ""
+		} else if url == "" {
+			return fmt.Errorf("nodes need the hub's address: put url = \"https://HOST:PORT\" in %s and run `postern reload`, or pass --adopt", h.config.Load().Path)
 		}
+		h.rotating.Lock()
+		defer h.rotating.Unlock()
 		return h.vault.With(func(keys *vault.Keys) error {
 			token := wire.Token{
-				Hub: wire.HubPins{URL: cfg.URL, Certificate: h.certificate, Transport: h.registry.Transport.Public(), Approval: keys.Approval.Public()},
+				Hub: wire.HubPins{URL: url, Certificate: h.keyring.Pin(), Transport: h.registry.Transport().Public(), Approval: keys.Approval.Public()},
 				Key: wire.NewSigningKey(),
 			}
 			_, err := h.registry.Apply(func() (registry.Change, error) {
@@ -34,7 +37,7 @@ func (h *Hub) Invite(caller Caller, request api.InviteRequest) (invited api.Invi
 				}
 				invite.ID = wire.InviteID(token.Key.Public())
 				invite.Authenticate(keys)
-				invited = api.Invited{Token: token.Encode(), URL: cfg.URL, Grants: append([]string{}, invite.Grants...), Expires: invite.Expires}
+				invited = api.Invited{Token: token.Encode(), URL: url, Grants: append([]string{}, invite.Grants...), Expires: invite.Expires}
 				a.Node, a.Detail = invite.Name, describeRole(invite.Role)
 				return registry.Change{Invite: invite, Spent: h.registry.InviteFor(invite.Name), Record: a.record}, nil
 			})
@@ -51,8 +54,11 @@ func (h *Hub) newInvite(keys *vault.Keys, request api.InviteRequest) (*registry.
 	if request.Life <= 0 {
 		return nil, errors.New("an invite's life must be longer than zero")
 	}
-	invite := &registry.Invite{Role: registry.Role{Name: request.Name}, Expires: now().Add(request.Life)}
+	invite := &registry.Invite{Role: registry.Role{Name: request.Name}, Uses: request.Count, Expires: now().Add(request.Life)}
 	switch old := h.registry.Named(request.Name); {
+	case request.Count < 0 || request.Count > 0 && request.Replace:
+		return nil, errors.New("an invite for several nodes needs a count above zero, and replaces none")
+	case request.Count > 0:
 	case request.Replace && old == nil:
 		return nil, fmt.Errorf("there is no node %q to replace", request.Name)
 	case request.Replace:
@@ -98,6 +104,8 @@ func (h *Hub) Enroll(request []byte) (answer []byte, err error) {
 	if h.registry.Invite(inviteID) == nil && (again == nil || again.Invite != inviteID) {
 		return nil, errNoInvite
 	}
+	h.rotating.Lock()
+	defer h.rotating.Unlock()
 	err = h.vault.With(func(keys *vault.Keys) error {
 		var node *registry.Node
 		change, err := h.registry.Apply(func() (change registry.Change, err error) {
@@ -134,18 +142,28 @@ func (h *Hub) decideEnrollment(keys *vault.Keys, inviteID wire.Digest, e wire.En
 	if invite == nil || !invite.Authentic(keys) {
 		return nil, registry.Change{}, errNoInvite
 	}
-	node.Role = invite.Role
+	if node.Role, node.Hub = invite.Role, h.publicKeys(); invite.Uses > 0 {
+		if node.Name = strings.TrimSuffix(invite.Name, "-") + "-" + e.Host; e.Host == "" || names.CheckShort(node.Name) != nil {
+			return nil, registry.Change{}, DeclinedError("this host's name cannot be part of a node's: give another with --hostname")
+		}
+	}
 	node.Authenticate(keys)
-	a := act{audit.Row{Actor: nodeActor(node), Action: "enroll", Node: node.Name, Detail: fmt.Sprintf("id %s, %s", node.ID, describeRole(node.Role))}}
+	a := newAct(nodeActor(node), "enroll")
+	a.Node, a.Detail = node.Name, fmt.Sprintf("id %s, %s", node.ID, describeRole(node.Role))
 	change := registry.Change{Spent: invite}
 	if time.Now().After(invite.Expires) {
 		a.Refused = "the token has expired"
 		change.Record = a.record
 		return nil, change, nil
 	}
+	if rest := *invite; rest.Uses > 1 {
+		rest.Uses--
+		rest.Authenticate(keys)
+		change.Invite = &rest
+	}
 	if old := h.registry.Named(node.Name); old != nil && old.Active() {
 		if old.ID != invite.Replaces {
-			return nil, registry.Change{}, DeclinedError(fmt.Sprintf("the name %q has been taken since the token was made", node.Name))
+			return nil, registry.Change{}, DeclinedError(fmt.Sprintf("the name %q is taken", node.Name))
 		}
 		revoked := *old
 		revoked.Revoked = now()
@@ -153,4 +171,24 @@ func (h *Hub) decideEnrollment(keys *vault.Keys, inviteID wire.Digest, e wire.En
 	}
 	change.Nodes, change.Record = slices.Concat(change.Nodes, []*registry.Node{node}), a.record
 	return node, change, nil
+}
+
+// Adopt is Enroll for a request that an operator carries, from a node that cannot reach the hub.
+func (h *Hub) Adopt(caller Caller, request []byte) (view api.Node, err error) {
+	err = h.perform(caller, "adopt", nil, func(a act) error {
+		enrollment, err := wire.OpenEnrollment(request)
+		if err == nil && enrollment.Endpoint == "" {
+			err = errors.New("only a node that listens can be adopted")
+		}
+		if err == nil {
+			_, err = h.Enroll(request)
+		}
+		if err != nil {
+			return err
+		}
+		view = h.viewNodes([]*registry.Node{h.registry.Node(wire.IDOf(enrollment.Keys.Signing))}, everything)[0]
+		a.Node = view.Name
+		return h.db.Update(a.record)
+	})
+	return view, err
 }

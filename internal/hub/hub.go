@@ -2,7 +2,7 @@
 // beat into a reply for both transports, and at edit, which turns an
 // operator's change into wake signals for the nodes that it concerns.
 //
-// Locks are taken in this order: a session's receiving, the vault's keys, the
+// Locks are taken in this order: a session's receiving or Hub.rotating, the vault's keys, the
 // registry's changes, the database's writer, the checks' board, Hub.mu. So
 // nothing waits for the database or the board while it holds Hub.mu.
 package hub
@@ -24,6 +24,7 @@ import (
 	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
+	"postern/internal/link"
 	"postern/internal/names"
 	"postern/internal/wire"
 )
@@ -44,25 +45,30 @@ type Hub struct {
 	alerts   *alerts.Alerts
 	started  time.Time
 	// reconfigured wakes the heartbeat.
-	reconfigured   backoff.Signal
-	stagingChanged backoff.Signal
-	certificate    wire.Digest
-	config         atomic.Pointer[config.Hub]
+	reconfigured          backoff.Signal
+	stagingChanged        backoff.Signal
+	keyring               *link.Keyring
+	pinsMoved, backupSoon backoff.Signal
+	// rotating keeps a rotation apart from all that must see one set of the hub's keys.
+	rotating sync.Mutex
+	config   atomic.Pointer[config.Hub]
 
-	mu        sync.Mutex
-	lockedAt  time.Time
-	revision  uint64 // of the vault, as the watches have it
-	sessions  map[wire.NodeID]*session
-	watches   map[names.Selector]*watch
-	followers map[*follower]struct{}
-	rulings   map[targetKey]ruled
-	stagings  map[string]*staging // by prefix
-	attend    func(*Listener)
+	mu sync.Mutex
+	// backupFailure is why backup_command last failed.
+	backupFailure string
+	lockedAt      time.Time
+	revision      uint64 // of the vault, as the watches have it
+	sessions      map[wire.NodeID]*session
+	watches       map[names.Selector]*watch
+	followers     map[*follower]struct{}
+	rulings       map[targetKey]ruled
+	stagings      map[string]*staging // by prefix
+	attend        func(*Listener)
 }
 
 // Open loads the hub's state, locked. The caller holds the directory's lock.
-// certificate is the pin of the port that nodes dial.
-func Open(dir *durable.Dir, cfg *config.Hub, certificate wire.Digest, log *slog.Logger) (*Hub, error) {
+// keyring is for the port that nodes dial.
+func Open(dir *durable.Dir, cfg *config.Hub, keyring *link.Keyring, log *slog.Logger) (*Hub, error) {
 	// The registry's file is made after the database, so beside it a new database is a lost one.
 	if _, err := dir.Stat(registry.File); err == nil {
 		if stat, _ := dir.Stat(store.File); stat.Size == 0 {
@@ -74,7 +80,7 @@ func Open(dir *durable.Dir, cfg *config.Hub, certificate wire.Digest, log *slog.
 		return nil, err
 	}
 	h := &Hub{
-		Changed: backoff.NewSignal(), log: log, db: db, certificate: certificate,
+		Changed: backoff.NewSignal(), log: log, db: db, keyring: keyring, pinsMoved: backoff.NewSignal(), backupSoon: backoff.NewSignal(),
 		started: time.Now(), lockedAt: time.Now(), reconfigured: backoff.NewSignal(), stagingChanged: backoff.NewSignal(),
 		rulings: map[targetKey]ruled{}, stagings: map[string]*staging{},
 		sessions:  map[wire.NodeID]*session{},
@@ -114,12 +120,18 @@ func (h *Hub) Configure(cfg *config.Hub) error {
 	}
 	h.config.Store(cfg)
 	h.reconfigured.Raise()
+	h.backupSoon.Raise()
+	h.pinsMoved.Raise()
+	h.wakeAll() // [[upload]] may follow other files now
 	return h.alerts.Configure(cfg.Webhooks)
 }
 
 // Tasks is the hub's own work. Each runs until its context ends.
 func (h *Hub) Tasks() []func(context.Context) error {
-	return []func(context.Context) error{h.saveLazily, h.checks.Plan, h.raiseAlerts, h.alerts.Deliver, h.sendHeartbeats, h.driveRollouts}
+	return []func(context.Context) error{
+		h.saveLazily, h.checks.Plan, h.raiseAlerts, h.alerts.Deliver, h.sendHeartbeats, h.driveRollouts,
+		h.retireKeys, h.runBackups,
+	}
 }
 
 // saveLazily stores what a crash may lose: the marks of idle beats, and the checks' history.

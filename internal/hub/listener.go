@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"postern/internal/backoff"
-	"postern/internal/hub/audit"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/vault"
 	"postern/internal/wire"
@@ -53,9 +52,12 @@ func (l *Listener) Node() *registry.Node {
 	return node
 }
 
-// Sign claims a request to the node with the transport key.
+// Sign claims a request to the node with the transport key that it pins.
 func (l *Listener) Sign(route wire.Route, body []byte) wire.Claim {
-	return wire.Sign(l.hub.registry.Transport, route, l.session.id, l.sequence.Next(time.Now()), body)
+	l.hub.mu.Lock()
+	pinned := l.session.pins(l.hub.registry.Node(l.session.id)).Transport
+	l.hub.mu.Unlock()
+	return wire.Sign(l.hub.registry.TransportFor(pinned), route, l.session.id, l.sequence.Next(time.Now()), body)
 }
 
 // Polled records how a round went. A node that does not answer is not failed, only unheard.
@@ -81,7 +83,7 @@ func (l *Listener) Notice(node *registry.Node) ([]byte, error) {
 
 // Notified records that the node has taken its notice.
 func (l *Listener) Notified() error {
-	_, err := l.hub.amend(act{audit.Row{Actor: "hub", Action: "notify"}}, l.session.id, func(node *registry.Node) (string, error) {
+	_, err := l.hub.amend(newAct("hub", "notify"), l.session.id, func(node *registry.Node) (string, error) {
 		node.Notified = true
 		return "the node has deleted its identity", nil
 	})

@@ -12,11 +12,18 @@ import (
 
 const minPassphrase = 8
 
+func checkPassphrase(passphrase api.Plain) error {
+	if utf8.RuneCount(passphrase.Expose()) < minPassphrase {
+		return fmt.Errorf("a passphrase needs at least %d characters", minPassphrase)
+	}
+	return nil
+}
+
 // Init makes the vault and returns its recovery key.
 func (h *Hub) Init(caller Caller, passphrase api.Plain) (recovery api.Plain, err error) {
 	err = h.perform(caller, "init", nil, func(a act) error {
-		if utf8.RuneCount(passphrase.Expose()) < minPassphrase {
-			return fmt.Errorf("a passphrase needs at least %d characters", minPassphrase)
+		if err := checkPassphrase(passphrase); err != nil {
+			return err
 		}
 		recovery.Value, err = h.vault.Init(passphrase.Value, a.record)
 		return err

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"postern/internal/hub/api"
-	"postern/internal/hub/audit"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
@@ -56,6 +55,7 @@ func (h *Hub) nodesChanged(nodes []*registry.Node) {
 		h.mu.Unlock()
 		if !node.Active() {
 			go h.forgetTargets(s)
+			h.pinsMoved.Raise()
 		}
 	}
 }
@@ -178,7 +178,7 @@ func (h *Hub) Endpoint(caller Caller, request api.EndpointRequest) (api.Node, er
 }
 
 func (h *Hub) moveNode(actor string, node *registry.Node, endpoint string) (*registry.Node, error) {
-	return h.amend(act{audit.Row{Actor: actor, Action: "endpoint"}}, node.ID, func(node *registry.Node) (string, error) {
+	return h.amend(newAct(actor, "endpoint"), node.ID, func(node *registry.Node) (string, error) {
 		if node.Endpoint = endpoint; endpoint == "" {
 			return "dials", nil
 		}

@@ -23,7 +23,14 @@ type Arrival struct {
 	Polled wire.NodeID
 	// Verified, if set, is called once the claim is, before the body is read.
 	// It may return a connection that replaces the node's earlier one.
-	Verified func() io.Closer
+	Verified func() Connection
+}
+
+// Connection is one that a node has dialled.
+type Connection interface {
+	io.Closer
+	// AfterClose runs notice, in a goroutine of its own, once the connection has closed.
+	AfterClose(notice func())
 }
 
 // Answer is what Process made of a beat.
@@ -45,7 +52,7 @@ func (e IgnoredError) Unwrap() error { return e.Cause }
 // Process verifies and records a beat, and derives the reply. If there is none
 // and the beat was dialled, it waits for one for up to wire.BeatHold.
 func (h *Hub) Process(ctx context.Context, in Arrival) (Answer, error) {
-	node, err := h.authenticate(in)
+	node, signer, err := h.authenticate(in)
 	if err != nil {
 		return Answer{}, IgnoredError{err}
 	}
@@ -56,7 +63,7 @@ func (h *Hub) Process(ctx context.Context, in Arrival) (Answer, error) {
 	if err != nil {
 		return Answer{}, err
 	}
-	if in.Polled == "" && r.beat.Endpoint != "" {
+	if r.signer = signer; in.Polled == "" && r.beat.Endpoint != "" {
 		h.nodesChanged([]*registry.Node{node}) // a listening node dials only to say where it is
 		return Answer{}, nil
 	}
@@ -73,22 +80,27 @@ func (h *Hub) Process(ctx context.Context, in Arrival) (Answer, error) {
 			return Answer{Body: body, Busy: r.beat.Busy}, err
 		}
 		if !backoff.Sleep(ctx, time.Until(deadline), r.wake) {
-			h.hungUp(r)
 			return Answer{}, nil
 		}
 	}
 }
 
-func (h *Hub) authenticate(in Arrival) (*registry.Node, error) {
+// authenticate also returns which of the node's keys signed, since during a rotation it has two.
+func (h *Hub) authenticate(in Arrival) (_ *registry.Node, signer wire.VerifyKey, _ error) {
 	id := in.Polled
 	if id == "" {
 		id = in.Claim.Node
 	}
 	node := h.registry.Node(id)
 	if node == nil {
-		return nil, errors.New("no node has that id")
+		return nil, signer, errors.New("no node has that id")
 	}
-	err := in.Claim.Verify(node.Keys.Signing, wire.BeatRoute, id, time.Now())
+	signer = node.Keys.Signing
+	err := in.Claim.Verify(signer, wire.BeatRoute, id, time.Now())
+	if errors.Is(err, wire.ErrSignature) && node.Next != (wire.NodeKeys{}) {
+		signer = node.Next.Signing
+		err = in.Claim.Verify(signer, wire.BeatRoute, id, time.Now())
+	}
 	if _, skewed := errors.AsType[wire.SkewError](err); skewed {
 		h.mu.Lock()
 		// A replayed old beat must not make a node that is heard look broken.
@@ -98,9 +110,9 @@ func (h *Hub) authenticate(in Arrival) (*registry.Node, error) {
 		h.mu.Unlock()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("node %s: %w", node.Name, err)
+		return nil, signer, fmt.Errorf("node %s: %w", node.Name, err)
 	}
-	return node, nil
+	return node, signer, nil
 }
 
 // round is one accepted beat, waiting for its reply.
@@ -108,6 +120,7 @@ type round struct {
 	session  *session
 	beat     *wire.Beat
 	sent     wire.Millis // by the node's clock
+	signer   wire.VerifyKey
 	received time.Time
 	wake     backoff.Signal
 	// arrived is whether the node was offline before, and reported how many results the beat had.
@@ -176,6 +189,7 @@ func (h *Hub) admit(node *registry.Node, s *session, in Arrival) error {
 			go s.connection.Close()
 		}
 		s.connection = connection
+		connection.AfterClose(func() { h.hungUp(s, connection) })
 	}
 	return nil
 }
@@ -202,7 +216,8 @@ func (h *Hub) advance(r *round) error {
 // observe commits a beat's report with its mark, unless it says nothing new.
 func (h *Hub) observe(s *session, beat *wire.Beat) error {
 	h.mu.Lock()
-	if s.host == beat.Host && slices.Equal(s.approvers, beat.Approvers) && slices.EqualFunc(s.targets, beat.Targets, (*target).Equal) {
+	if s.host == beat.Host && s.hubKeys == beat.Hub && slices.Equal(s.sources, beat.Sources) &&
+		slices.Equal(s.approvers, beat.Approvers) && slices.EqualFunc(s.targets, beat.Targets, (*target).Equal) {
 		h.mu.Unlock()
 		return nil
 	}
@@ -213,10 +228,14 @@ func (h *Hub) observe(s *session, beat *wire.Beat) error {
 		resolved, err := resolve(tx, unresolved)
 		h.onCommit(tx, func() {
 			h.install(resolved)
-			s.host, s.approvers = beat.Host, beat.Approvers
+			if s.hubKeys != beat.Hub {
+				h.pinsMoved.Raise()
+			}
+			s.host, s.approvers, s.sources, s.hubKeys = beat.Host, beat.Approvers, beat.Sources, beat.Hub
 			h.setTargets(s, beat.Targets)
 		})
-		return errors.Join(err, h.saveMark(tx, s), tx.PutJSON(store.Observations, string(s.id), observation{beat.Host, beat.Targets, beat.Approvers}))
+		seen := observation{beat.Host, beat.Targets, beat.Approvers, beat.Sources, beat.Hub}
+		return errors.Join(err, h.saveMark(tx, s), tx.PutJSON(store.Observations, string(s.id), seen))
 	})
 	if err != nil {
 		h.mu.Lock()
@@ -227,11 +246,18 @@ func (h *Hub) observe(s *session, beat *wire.Beat) error {
 	return err
 }
 
-// hungUp notes that the connection of a held beat has gone.
-func (h *Hub) hungUp(r *round) {
+// hungUp notes that a dialling node's connection has gone. It waits for a beat
+// that is being received, which would otherwise clear the fault.
+func (h *Hub) hungUp(s *session, connection Connection) {
+	s.receiving.Lock()
+	defer s.receiving.Unlock()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if s := r.session; s.latest == r.wake {
-		s.fault, s.connection = "its connection closed", nil
+	if s.connection != connection {
+		return
+	}
+	if s.connection = nil; h.registry.Node(s.id).Endpoint == "" {
+		s.fault = "its connection closed"
+		h.announce(s)
 	}
 }

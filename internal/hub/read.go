@@ -11,6 +11,7 @@ import (
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/names"
+	"postern/internal/secret"
 )
 
 // Get returns a value, once the read is in the audit log.
@@ -35,6 +36,38 @@ func (h *Hub) Get(caller Caller, ref api.Ref) (value api.Plain, err error) {
 		value.Clear()
 	}
 	return value, h.suggestSecret(caller, err)
+}
+
+// Export returns every value at and below prefix, once the read is in the audit log.
+func (h *Hub) Export(caller Caller, prefix string) (api.Values, error) {
+	var values secret.Set
+	var scoped []string
+	if prefix != "" {
+		scoped = []string{prefix}
+	}
+	err := h.perform(caller, "export", scoped, func(a act) error {
+		return h.vault.With(func(keys *vault.Keys) error {
+			err := h.db.View(func(tx store.Tx) error {
+				versions, err := vault.List(tx, prefix)
+				a.Secrets = nil
+				for _, v := range versions {
+					a.Secrets = append(a.Secrets, audit.Secret{Name: v.Name, Version: v.Number})
+				}
+				if err == nil {
+					values, err = keys.ReadAll(tx, versions)
+				}
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			return h.db.Update(a.record)
+		})
+	})
+	if err != nil {
+		values.Clear()
+	}
+	return api.ValuesOf(values), err
 }
 
 func find(tx store.Tx, ref api.Ref) (vault.Version, error) {

@@ -11,7 +11,6 @@ import (
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/seal"
-	"postern/internal/secret"
 	"postern/internal/wire"
 )
 
@@ -28,10 +27,21 @@ type plan struct {
 	attemptExpiry wire.Millis
 }
 
+// errOvertaken is a plan for keys or grants that have changed since. That change wakes the node again.
+var errOvertaken = errors.New("overtaken")
+
 // reply returns the signed reply to r, or nil if there is nothing to say.
 func (h *Hub) reply(node *registry.Node, r *round) (body []byte, superseded bool, err error) {
+	if h.sending() == nil {
+		if node, err = h.followKeys(node, r); err != nil {
+			return nil, false, err
+		}
+		if r.beat.Upload != nil {
+			h.takeUpload(node, r)
+		}
+	}
 	p, superseded := h.plan(node, r)
-	if !superseded {
+	if !superseded && r.signer == node.Keys.Signing && (p == nil || p.Renewal == wire.Renewal{}) {
 		p = h.takeOrders(node, r, p)
 	}
 	if p == nil {
@@ -47,6 +57,9 @@ func (h *Hub) reply(node *registry.Node, r *round) (body []byte, superseded bool
 		}
 	}()
 	err = h.vault.With(func(keys *vault.Keys) error {
+		if h.registry.Node(node.ID).Tag != node.Tag || p.Renewal.Hub != (wire.HubKeys{}) && p.Renewal.Hub.Approval != keys.Approval.Public() {
+			return errOvertaken
+		}
 		if err := node.Verify(keys); err != nil {
 			h.setFault(node, err.Error())
 			return IgnoredError{err}
@@ -63,10 +76,12 @@ func (h *Hub) reply(node *registry.Node, r *round) (body []byte, superseded bool
 			return err
 		}
 		encoded, err := json.Marshal(p.Reply)
-		body = wire.SignReply(keys.Approval, node.ID, r.sent, encoded)
+		if body = wire.SignReply(keys.Approval, node.ID, r.sent, encoded); r.beat.Hub.Approval != keys.Approval.Public() {
+			body = wire.WithHandovers(h.vault.Handovers(), body)
+		}
 		return err
 	})
-	if errors.Is(err, vault.ErrLocked) {
+	if errors.Is(err, vault.ErrLocked) || errors.Is(err, errOvertaken) {
 		return nil, false, nil
 	}
 	if err != nil {
@@ -82,16 +97,26 @@ func (h *Hub) reply(node *registry.Node, r *round) (body []byte, superseded bool
 
 // plan derives a node's work from its latest beat. It returns nil for none.
 func (h *Hub) plan(node *registry.Node, r *round) (p *plan, superseded bool) {
+	renewal := h.renewal(node, r)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	s := r.session
 	if s.latest != r.wake {
 		return nil, true
 	}
-	if h.sending() != nil {
+	// A beat under keys that have been replaced gets nothing, and nor does one whose new keys are not yet the node's only ones.
+	if h.sending() != nil || r.signer != node.Keys.Signing || renewal.Hub != (wire.HubKeys{}) && renewal.Hub.Approval == (wire.VerifyKey{}) {
 		return nil, false
 	}
+	if renewal != (wire.Renewal{}) {
+		return &plan{Reply: wire.Reply{Run: r.beat.Run, Renewal: renewal}}, false
+	}
 	p = &plan{Reply: wire.Reply{Run: r.beat.Run, Retry: s.retry}}
+	if r.beat.Upload == nil {
+		p.Pull = h.planPull(node, s)
+	} else if r.beat.Upload.ID == s.receipt.ID {
+		p.Receipt = s.receipt
+	}
 	room, expiry := pushBudget, wire.MillisOf(r.nodeTime().Add(wire.EnvelopeLife+wire.TransferTime(pushBudget)))
 	for _, t := range s.targets {
 		o := h.offerFor(node, t, nil)
@@ -118,7 +143,7 @@ func (h *Hub) plan(node *registry.Node, r *round) (p *plan, superseded bool) {
 		t.prepaid = false
 	}
 	// Results are acknowledged by the next reply, unless the node's queue is filling up.
-	if p.Pushes == nil && p.Notes == nil && p.Retry.ID == "" && !r.beat.Partial && r.reported < wire.MaxResults/4 {
+	if p.Pushes == nil && p.Notes == nil && p.Retry.ID+p.Pull.ID+p.Receipt.ID == "" && !r.beat.Partial && r.reported < wire.MaxResults/4 {
 		return nil, false
 	}
 	return p, false
@@ -136,7 +161,7 @@ func encodedSize(versions []vault.Version) int {
 // seal makes the envelopes. It is the only place where a file's values are read.
 func (p *plan) seal(tx store.Tx, keys *vault.Keys, node *registry.Node) error {
 	for i, o := range p.offers {
-		values, err := readAll(tx, keys, o.versions())
+		values, err := keys.ReadAll(tx, o.versions())
 		if o.approval.ruling != nil {
 			values[seal.ApprovalField] = o.approval.Batch.Proof(o.approval.index)
 		}
@@ -151,22 +176,14 @@ func (p *plan) seal(tx store.Tx, keys *vault.Keys, node *registry.Node) error {
 	return nil
 }
 
-// readAll decrypts versions. The caller clears the result, even after an error.
-func readAll(tx store.Tx, keys *vault.Keys, versions []vault.Version) (values secret.Set, err error) {
-	values = make(secret.Set, len(versions))
-	for _, v := range versions {
-		if values[v.Name], err = keys.Read(tx, v); err != nil {
-			break
-		}
-	}
-	return values, err
-}
-
 // revocation is the notice for a revoked node, which a locked hub cannot sign.
 func (h *Hub) revocation(node *registry.Node) (Answer, error) {
 	answer := Answer{Revoked: true}
 	err := h.vault.With(func(keys *vault.Keys) error {
 		answer.Body = wire.SignRevocation(keys.Approval, node.ID, node.Keys.Signing)
+		if chain := h.vault.Handovers(); chain != nil {
+			answer.Body = wire.WithHandovers(chain, answer.Body)
+		}
 		return node.Verify(keys)
 	})
 	if err != nil {

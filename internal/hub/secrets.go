@@ -70,6 +70,11 @@ func (h *Hub) Remove(caller Caller, request api.RemoveRequest) (result api.Edite
 				return fmt.Errorf("%s is in use by %s: pass --force to remove it anyway", name, summarise(users))
 			}
 		}
+		if request.Purge {
+			a.Action = "purge"
+			result, err = h.editBy(h.db.Rewrite, a, func(r *revision) error { return r.purge(secrets) })
+			return err
+		}
 		result, err = h.edit(a, func(r *revision) (err error) {
 			for _, name := range secrets {
 				err = errors.Join(err, r.remove(name))
@@ -79,6 +84,27 @@ func (h *Hub) Remove(caller Caller, request api.RemoveRequest) (result api.Edite
 		return err
 	})
 	return result, h.suggestSecret(caller, err)
+}
+
+// purge removes names that are still set, and deletes their versions. No
+// rollout can keep nodes on what no longer exists.
+func (r *revision) purge(secrets []string) error {
+	r.unstaged = true
+	for _, name := range secrets {
+		history, err := vault.History(r.tx, name)
+		if err != nil {
+			return err
+		}
+		if last := history[len(history)-1]; last.Removed {
+			r.result.Secrets = append(r.result.Secrets, api.EditedName{Name: name, Version: last.Number, Effect: api.Removed})
+		} else {
+			err = r.remove(name)
+		}
+		if err := errors.Join(err, vault.Purge(r.tx, name)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Rollback makes an earlier value current again, as a new version.

@@ -2,7 +2,6 @@ package hub
 
 import (
 	"errors"
-	"io"
 	"slices"
 	"sync"
 	"time"
@@ -24,8 +23,10 @@ type session struct {
 	host            wire.Host
 	targets         []*target
 	approvers       []string
-	lastSeen        time.Time
-	lastPolled      time.Time
+	hubKeys         wire.HubKeys
+	uploads
+	lastSeen   time.Time
+	lastPolled time.Time
 	// fault is why the node is not heard. An accepted beat clears it.
 	fault string
 	retry wire.Retry
@@ -39,7 +40,7 @@ type session struct {
 	// poll wakes the node's poller, if it has one.
 	poll backoff.Signal
 	// connection is the one that the node last dialled.
-	connection io.Closer
+	connection Connection
 }
 
 // target is a node's report of one target, and what the audit log has on it.
@@ -58,6 +59,8 @@ type observation struct {
 	Host      wire.Host           `json:"host"`
 	Targets   []wire.TargetReport `json:"targets"`
 	Approvers []string            `json:"approvers,omitempty"`
+	Sources   []wire.Source       `json:"sources,omitempty"`
+	Hub       wire.HubKeys        `json:"hub_keys"`
 }
 
 // silence is how long a node may go unheard: two polls, with some slack.
@@ -100,7 +103,11 @@ func (h *Hub) loadSessions(tx store.Tx) error {
 			s.savedMark, s.lastSeen = s.mark, wire.Millis(s.mark).Time()
 		}
 		if found && node.Active() {
-			s.fault, s.host, s.approvers = "it has not reported since the hub started", seen.Host, seen.Approvers
+			s.fault = "it has not reported since the hub started"
+			s.host, s.approvers, s.sources, s.hubKeys = seen.Host, seen.Approvers, seen.Sources, seen.Hub
+			if _, err := tx.GetJSON(store.Observations, storedSourcesKey(node.ID), &s.stored); err != nil {
+				return err
+			}
 			h.subscribe(s, seen.Targets)
 			h.setTargets(s, seen.Targets)
 		}

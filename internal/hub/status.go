@@ -13,6 +13,7 @@ import (
 	"postern/internal/hub/registry"
 	"postern/internal/hub/rollout"
 	"postern/internal/hub/vault"
+	"postern/internal/wire"
 )
 
 // Status reports every node that has not been revoked, the checks and the rollouts in progress.
@@ -22,10 +23,13 @@ func (h *Hub) Status(caller Caller, _ none) (api.Status, error) {
 		return api.Status{}, err
 	}
 	nodes := slices.DeleteFunc(h.registry.Nodes(), func(node *registry.Node) bool { return !node.Active() })
+	backup := h.viewBackup()
 	status := api.Status{Vault: h.vault.State(), Unconfirmed: h.vault.Unconfirmed(), Checks: h.listChecks(sees), Nodes: h.viewNodes(nodes, sees)}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	status.Revision = h.revision
+	if status.Revision = h.revision; sees.all {
+		status.Backup, status.Backup.Failure = backup, h.backupFailure
+	}
 	status.Rollouts = slices.DeleteFunc(h.viewRollouts(sees), func(r api.Rollout) bool { return r.Secrets == nil })
 	return status, nil
 }
@@ -111,6 +115,8 @@ func (h *Hub) viewNode(node *registry.Node, sees scope) api.Node {
 		view.State = api.Revoked
 		return view
 	}
+	view.Rotating = node.Rotate || h.vault.State() == vault.Unlocked && s.pins(node) != h.publicKeys()
+	view.Sources = slices.DeleteFunc(slices.Clone(s.sources), func(source wire.Source) bool { return !sees.has(source.Name) })
 	if !s.online() {
 		view.State, view.Reason = api.Offline, s.whyOffline()
 	}

@@ -11,7 +11,6 @@ import (
 
 	"postern/internal/hub/api"
 	"postern/internal/hub/checks"
-	"postern/internal/secret"
 	"postern/internal/wire"
 )
 
@@ -21,10 +20,7 @@ func (h *Hub) verify(ctx context.Context, values api.Values) ([]api.Trial, error
 	if err := h.sending(); err != nil {
 		return nil, err
 	}
-	secrets, candidates := slices.Sorted(maps.Keys(values)), secret.Set{}
-	for name, value := range values {
-		candidates[name] = value.Value
-	}
+	secrets, candidates := slices.Sorted(maps.Keys(values)), values.Set()
 	rules := h.checks.Using(secrets)
 	if len(rules) == 0 {
 		return nil, fmt.Errorf("no check logs in with %s, so nothing was verified or stored", summarise(secrets))

@@ -30,24 +30,27 @@ func Pin(certificate tls.Certificate) wire.Digest {
 	return sha256.Sum256(certificate.Certificate[0])
 }
 
-// LoadCertificate reads tls.key and tls.crt.
-func LoadCertificate(dir *durable.Dir) (tls.Certificate, error) {
-	key, keyErr := dir.ReadFile(keyFile)
-	defer clear(key)
-	certificate, certificateErr := dir.ReadFile(certificateFile)
-	if err := errors.Join(keyErr, certificateErr); err != nil {
+// LoadCertificate reads tls.key, which holds the certificate too, so that one
+// rename replaces both. tls.crt is a copy for people and other programs.
+func LoadCertificate(dir *durable.Dir) (tls.Certificate, error) { return loadPair(dir, keyFile) }
+
+func loadPair(dir *durable.Dir, name string) (tls.Certificate, error) {
+	both, err := dir.ReadFile(name)
+	if err != nil {
 		return tls.Certificate{}, err
 	}
-	pair, err := tls.X509KeyPair(certificate, key)
+	defer clear(both)
+	pair, err := tls.X509KeyPair(both, both)
 	if err != nil {
-		return pair, fmt.Errorf("%s or its key is %w: %w", dir.Path(certificateFile), durable.ErrDamaged, err)
+		return pair, fmt.Errorf("%s is %w: %w", dir.Path(name), durable.ErrDamaged, err)
 	}
 	return pair, nil
 }
 
 // EnsureCertificate loads the certificate, or makes one if there is none.
 func EnsureCertificate(dir *durable.Dir) (tls.Certificate, error) {
-	if _, err := dir.Stat(certificateFile); errors.Is(err, fs.ErrNotExist) {
+	_, keyErr := dir.Stat(keyFile)
+	if _, err := dir.Stat(certificateFile); errors.Is(err, fs.ErrNotExist) && errors.Is(keyErr, fs.ErrNotExist) {
 		if err := createCertificate(dir); err != nil {
 			return tls.Certificate{}, err
 		}
@@ -75,8 +78,9 @@ func createCertificate(dir *durable.Dir) error {
 	if err != nil {
 		return err
 	}
-	if err := dir.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encodedKey})); err != nil {
+	public := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
+	if err := dir.WriteFile(keyFile, append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encodedKey}), public...)); err != nil {
 		return err
 	}
-	return dir.WriteFile(certificateFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}))
+	return dir.WriteFile(certificateFile, public)
 }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"postern/internal/wire"
@@ -18,13 +19,13 @@ import (
 // ErrWrongPin is a peer with another certificate. No request was sent to it.
 var ErrWrongPin = errors.New("its TLS certificate is not the pinned one")
 
-// PinnedTLS is a client config that trusts exactly one certificate.
-func PinnedTLS(pin wire.Digest) *tls.Config {
+// PinnedTLS is a client config that trusts these certificates alone.
+func PinnedTLS(pins ...wire.Digest) *tls.Config {
 	return &tls.Config{
 		MinVersion:         tls.VersionTLS13,
 		InsecureSkipVerify: true, // VerifyConnection is stricter than a CA
 		VerifyConnection: func(state tls.ConnectionState) error {
-			if sha256.Sum256(state.PeerCertificates[0].Raw) != pin {
+			if !slices.Contains(pins, sha256.Sum256(state.PeerCertificates[0].Raw)) {
 				return ErrWrongPin
 			}
 			return nil
@@ -48,8 +49,9 @@ type Conn struct {
 	http *http.ClientConn
 }
 
-// Dial connects to base, which is https://host:port.
-func Dial(ctx context.Context, base string, pin wire.Digest, protocol Protocol) (*Conn, error) {
+// Dial connects to base, which is https://host:port. A peer that is changing
+// its certificate may show the next one.
+func Dial(ctx context.Context, base string, pin wire.Digest, protocol Protocol, next ...wire.Digest) (*Conn, error) {
 	u, err := url.Parse(base)
 	if err != nil {
 		return nil, err
@@ -59,13 +61,14 @@ func Dial(ctx context.Context, base string, pin wire.Digest, protocol Protocol) 
 		address = net.JoinHostPort(u.Hostname(), "443")
 	}
 	transport := &http.Transport{
-		TLSClientConfig:        PinnedTLS(pin),
+		TLSClientConfig:        PinnedTLS(append(next, pin)...),
 		Protocols:              new(http.Protocols),
 		DisableCompression:     true,
 		MaxResponseHeaderBytes: maxHeaders,
 		// Longer than a held beat, so that a healthy idle link carries no pings.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: wire.BeatHold + 2*time.Second, PingTimeout: 8 * time.Second},
 	}
+	transport.TLSClientConfig.NextProtos = []string{map[Protocol]string{HTTP1: "http/1.1", HTTP2: "h2"}[protocol], pinProtocol(pin)}
 	transport.Protocols.SetHTTP1(protocol == HTTP1)
 	transport.Protocols.SetHTTP2(protocol == HTTP2)
 	ctx, cancel := context.WithTimeout(ctx, strangerTime)

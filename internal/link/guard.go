@@ -110,6 +110,8 @@ type Peer struct {
 	expiry   *time.Timer
 	answered atomic.Bool // it sent a whole ClientHello, which silent and dripping ones do not
 	requests atomic.Int32
+	closed   atomic.Bool
+	notice   atomic.Pointer[func()]
 }
 
 func (p *Peer) Write(b []byte) (int, error) {
@@ -120,7 +122,22 @@ func (p *Peer) Write(b []byte) (int, error) {
 // Close closes the connection and frees its place.
 func (p *Peer) Close() error {
 	p.guard.release(p)
+	p.closed.Store(true)
+	p.notify()
 	return p.Conn.Close()
+}
+
+// AfterClose runs notice, in a goroutine of its own, once the connection has closed.
+func (p *Peer) AfterClose(notice func()) {
+	if p.notice.Store(&notice); p.closed.Load() {
+		p.notify()
+	}
+}
+
+func (p *Peer) notify() {
+	if notice := p.notice.Swap(nil); notice != nil {
+		go (*notice)()
+	}
 }
 
 // Trust records a verified request, and lifts the limits on strangers. It

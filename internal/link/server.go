@@ -24,7 +24,9 @@ const (
 
 // Server serves one port.
 type Server struct {
+	// Certificate is shown unless there is a Keyring.
 	Certificate tls.Certificate
+	Keyring     *Keyring
 	// Protocol is the newest that is offered.
 	Protocol Protocol
 	Handler  http.Handler
@@ -63,6 +65,9 @@ func (s Server) Serve(ctx context.Context, guard *Guard) error {
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, peerKey{}, conn.(*tls.Conn).NetConn())
 		},
+	}
+	if s.Keyring != nil {
+		server.TLSConfig.Certificates, server.TLSConfig.GetCertificate = nil, s.Keyring.Choose
 	}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(s.Protocol == HTTP2)

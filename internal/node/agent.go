@@ -35,6 +35,19 @@ type Checks interface {
 	Pending() bool
 }
 
+// Sources is the part of the node that reads files for the hub.
+type Sources interface {
+	Report() ([]wire.Source, *wire.Upload)
+	Follow(*wire.Reply)
+}
+
+// Parts do the work that replies bring. Each raises the agent's news when its report changes.
+type Parts struct {
+	Files   Files
+	Checks  Checks
+	Sources Sources
+}
+
 // sentBeat is a beat's time, and the results that a reply to it acknowledges.
 type sentBeat struct {
 	at      wire.Millis
@@ -49,9 +62,10 @@ type Agent struct {
 	News backoff.Signal
 	// Revoked is closed once the hub's notice has been followed.
 	Revoked chan struct{}
+	// Renewed is closed when the identity on disk has changed, and a new agent must take over.
+	Renewed chan struct{}
 
-	files    Files
-	checks   Checks
+	parts    Parts
 	endpoint string
 	run      string
 	host     wire.Host
@@ -61,6 +75,7 @@ type Agent struct {
 	// unanswered is the latest beats that a reply may still answer, oldest first.
 	unanswered []sentBeat
 	partial    bool
+	renewed    bool
 	retried    string
 	approvers  []string
 	contact    Contact
@@ -74,12 +89,12 @@ type Contact struct {
 
 const maxUnanswered = 8
 
-// NewAgent makes an agent. files and checks raise news. endpoint is empty for a node that dials.
-func NewAgent(id *identity.Identity, files Files, checks Checks, news backoff.Signal, endpoint string, log *slog.Logger) *Agent {
+// NewAgent makes an agent. endpoint is empty for a node that dials.
+func NewAgent(id *identity.Identity, parts Parts, news backoff.Signal, endpoint string, log *slog.Logger) *Agent {
 	hostname, _ := os.Hostname() // only for display
 	return &Agent{
-		Identity: id, Log: log, News: news, Revoked: make(chan struct{}),
-		files: files, checks: checks, endpoint: endpoint, run: rand.Text(),
+		Identity: id, Log: log, News: news, Revoked: make(chan struct{}), Renewed: make(chan struct{}),
+		parts: parts, endpoint: endpoint, run: rand.Text(),
 		host: wire.Host{Name: hostname, Platform: runtime.GOOS + "/" + runtime.GOARCH, Version: service.Version},
 	}
 }
@@ -89,9 +104,11 @@ func (a *Agent) Beat(hold bool) (wire.Claim, []byte, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.News.Lower()
-	beat := wire.Beat{Run: a.run, Host: a.host, Endpoint: a.endpoint, Targets: a.files.Reports(), Hold: hold, Partial: a.partial, Retried: a.retried, Approvers: a.approvers}
-	results, through, checking := a.checks.Report()
+	beat := wire.Beat{Run: a.run, Host: a.host, Endpoint: a.endpoint, Targets: a.parts.Files.Reports(), Hold: hold, Partial: a.partial, Retried: a.retried, Approvers: a.approvers}
+	results, through, checking := a.parts.Checks.Report()
 	beat.Results, beat.Spent = results, a.Identity.Marks.Spent()
+	beat.Sources, beat.Upload = a.parts.Sources.Report()
+	beat.Hub, beat.NextKeys = a.Identity.HubKeys(), a.Identity.NextKeys()
 	beat.Busy = checking || applying(beat.Targets) && !a.partial
 	body, err := json.Marshal(beat)
 	at := a.sequence.Next(time.Now())
@@ -113,9 +130,9 @@ func (a *Agent) Settle(ctx context.Context, forFiles, forChecks time.Duration) {
 		var limit time.Duration
 		switch {
 		case partial:
-		case applying(a.files.Reports()):
+		case applying(a.parts.Files.Reports()):
 			limit = forFiles
-		case a.checks.Pending():
+		case a.parts.Checks.Pending():
 			limit = forChecks
 		}
 		if left := limit - time.Since(started); left <= 0 || !backoff.Sleep(ctx, left, a.News) {
@@ -132,6 +149,9 @@ var ErrStale = errors.New("the reply answers no open beat")
 func (a *Agent) Accept(body []byte) error {
 	id := a.Identity
 	answer, err := wire.OpenAnswer(body, id.Hub.Approval, id.ID, id.Signing.Public())
+	if errors.Is(err, wire.ErrSignature) && id.FormerKey != (wire.VerifyKey{}) {
+		answer, err = wire.OpenAnswer(body, id.Hub.Approval, id.ID, id.FormerKey) // revoked before the hub saw the new key
+	}
 	if err != nil {
 		return err
 	}
@@ -142,20 +162,27 @@ func (a *Agent) Accept(body []byte) error {
 	}
 	reply := &answer.Reply
 	answered := slices.IndexFunc(a.unanswered, func(b sentBeat) bool { return b.at == answer.Beat })
-	if answered < 0 || reply.Run != a.run {
+	if answered < 0 || a.renewed || reply.Run != a.run {
 		return ErrStale
 	}
-	a.checks.Acknowledge(a.unanswered[answered].results)
+	a.parts.Checks.Acknowledge(a.unanswered[answered].results)
 	a.unanswered = a.unanswered[answered+1:]
 	a.Log.Debug("reply", "pushes", len(reply.Pushes), "notes", len(reply.Notes), "attempts", len(reply.Attempts))
 
+	if reply.Renewal != (wire.Renewal{}) {
+		if a.renewed, err = id.Renew(reply.Renewal); a.renewed {
+			close(a.Renewed)
+		}
+		return err
+	}
 	a.partial = reply.More
-	a.files.Offer(reply)
+	a.parts.Sources.Follow(reply)
+	a.parts.Files.Offer(reply)
 	if reply.Retry.ID != "" && reply.Retry.ID != a.retried {
 		a.retried = reply.Retry.ID
-		a.files.Retry(reply.Retry.Targets)
+		a.parts.Files.Retry(reply.Retry.Targets)
 	}
-	a.checks.Start(reply.Attempts)
+	a.parts.Checks.Start(reply.Attempts)
 	return nil
 }
 

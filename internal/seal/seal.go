@@ -22,8 +22,9 @@ type Purpose string
 
 // The purposes.
 const (
-	ForPush  Purpose = "envv-push-v1"
-	ForCheck Purpose = "envv-check-v1"
+	ForPush   Purpose = "envv-push-v1"
+	ForCheck  Purpose = "envv-check-v1"
+	ForUpload Purpose = "envv-upload-v1"
 )
 
 // Use is all that an envelope is bound to, besides its recipient.
@@ -91,7 +92,7 @@ func sealWith(ephemeral *Identity, nonce []byte, to wire.SealKey, use Use, plain
 }
 
 // ErrUnopenable is an envelope for another key or use, or a damaged one.
-var ErrUnopenable = errors.New("the envelope does not open with this node's sealing key")
+var ErrUnopenable = errors.New("the envelope does not open with this sealing key")
 
 // Open returns the plaintext. Whether the expiry has passed is for the caller
 // to check, since a cached envelope outlives it.

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -66,7 +65,7 @@ type Daemon struct {
 	// Changed says that Status may have a new answer. Without it, Status is polled.
 	Changed <-chan struct{}
 	// Pulse, if set, is of a loop that Status cannot wait for.
-	Pulse *Pulse
+	Pulse interface{ Overdue() time.Duration }
 }
 
 // Run runs the tasks until one returns, or until SIGINT or SIGTERM.
@@ -79,14 +78,14 @@ func (d Daemon) Run(ctx context.Context) error {
 	signal.Notify(hangup, syscall.SIGHUP)
 	defer signal.Stop(hangup)
 
-	var tasks sync.WaitGroup
-	failures := make([]error, len(d.Tasks))
-	for i, task := range d.Tasks {
-		tasks.Go(func() {
-			defer stop()
-			failures[i] = task(ctx)
-		})
-	}
+	finished := make(chan error, 1)
+	go func() {
+		finished <- RunTasks(ctx, append(d.Tasks, func(ctx context.Context) error {
+			<-ctx.Done()
+			stop()
+			return nil
+		})...)
+	}()
 	if notify(daemon.SdNotifyReady) {
 		go d.report(ctx)
 	}
@@ -101,8 +100,7 @@ func (d Daemon) Run(ctx context.Context) error {
 	}
 	notify(daemon.SdNotifyStopping)
 	stopSignals() // a second signal ends the process at once
-	tasks.Wait()
-	return errors.Join(failures...)
+	return <-finished
 }
 
 func (d Daemon) report(ctx context.Context) {

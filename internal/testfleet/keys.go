@@ -68,7 +68,7 @@ func (h *Hub) Keys() (transport, approval wire.SigningKey) {
 		approval, err = wire.SigningKeyFromSeed(keys.Approval.Seed())
 		return err
 	}))
-	return nodes.Transport, approval
+	return nodes.Transport(), approval
 }
 
 // IdentityDir is where the node keeps its keys.

@@ -18,6 +18,11 @@ type Beat struct {
 	Endpoint string         `json:"endpoint,omitempty"`
 	Targets  []TargetReport `json:"targets,omitempty"`
 	Results  []Result       `json:"results,omitempty"`
+	Sources  []Source       `json:"sources,omitempty"`
+	Upload   *Upload        `json:"upload,omitempty"`
+	// Hub is the keys that the node pins, and NextKeys those that it has made for a rotation.
+	Hub      HubKeys  `json:"hub"`
+	NextKeys NodeKeys `json:"next_keys,omitzero"`
 	// Approvers are the fingerprints of the SSH keys whose approvals alone count.
 	Approvers []string `json:"approvers,omitempty"`
 	// Spent is the latest expiry of any attempt that the node has taken.
@@ -123,7 +128,7 @@ func (b *Beat) check() error {
 			return errors.New("a target has an unknown state")
 		}
 	}
-	return errors.Join(CheckTargets(b.Targets), checkResults(b.Results))
+	return errors.Join(CheckTargets(b.Targets), checkResults(b.Results), checkSources(b.Sources, b.Upload))
 }
 
 // CheckTargets holds the names and selectors of one node's targets to the limits.

@@ -1,14 +1,9 @@
 package wire
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"hash/crc32"
-	"strings"
 )
 
 const (
@@ -17,6 +12,7 @@ const (
 	// MaxEnrollment is the most bytes in an enrolment or its answer.
 	MaxEnrollment = 4 << 10
 
+	requestPrefix  = "postern-request1_"
 	tokenPrefix    = "postern1_"
 	enrollDomain   = "postern-enroll-v1"
 	enrolledDomain = "postern-enrolled-v1"
@@ -45,32 +41,24 @@ func InviteID(key VerifyKey) Digest {
 
 // Encode returns the token as one word.
 func (t Token) Encode() string {
-	body := Frame([]byte(t.Hub.URL), t.Hub.Certificate[:], t.Hub.Transport[:], t.Hub.Approval[:], t.Key.Seed())
-	return tokenPrefix + base64.RawURLEncoding.EncodeToString(append(body, checksum(body)...))
+	return encodeWord(tokenPrefix, Frame([]byte(t.Hub.URL), t.Hub.Certificate[:], t.Hub.Transport[:], t.Hub.Approval[:], t.Key.Seed()))
 }
 
-// checksum tells a token that was pasted badly from a hub that is not the right one.
-func checksum(body []byte) []byte {
-	return Integer(uint64(crc32.ChecksumIEEE(body)))[4:]
-}
-
-// ParseToken undoes Encode. It ignores white space, which terminals add.
+// ParseToken undoes Encode.
 func ParseToken(text string) (Token, error) {
-	encoded, ok := strings.CutPrefix(strings.Join(strings.Fields(text), ""), tokenPrefix)
-	if !ok {
-		return Token{}, fmt.Errorf("this is not a token: one starts with %q and comes from `postern invite`", tokenPrefix)
+	body, err := decodeWord(tokenPrefix, text, "token", "postern invite")
+	if err != nil {
+		return Token{}, err
 	}
-	damaged := errors.New("the token is damaged or cut short: copy all of it again")
-	raw, err := base64.RawURLEncoding.Strict().DecodeString(encoded)
-	end := len(raw) - crc32.Size
-	if err != nil || end < 0 || !bytes.Equal(raw[end:], checksum(raw[:end])) {
-		return Token{}, damaged
-	}
-	f, err := UnframeExactly(raw[:end], 5)
+	damaged := errors.New("the token is damaged")
+	f, err := UnframeExactly(body, 5)
 	if err != nil || len(f[1]) != 32 || len(f[2]) != 32 || len(f[3]) != 32 {
 		return Token{}, damaged
 	}
 	url, urlErr := ParseURL(string(f[0]))
+	if len(f[0]) == 0 { // a hub that nodes cannot reach
+		urlErr = nil
+	}
 	key, keyErr := SigningKeyFromSeed(f[4])
 	if urlErr != nil || keyErr != nil {
 		return Token{}, damaged
@@ -90,6 +78,8 @@ type Enrollment struct {
 	Invite   VerifyKey `json:"invite"`
 	Keys     NodeKeys  `json:"keys"`
 	Endpoint string    `json:"endpoint,omitempty"`
+	// Host completes the name of a node whose invite is for several.
+	Host string `json:"host,omitempty"`
 }
 
 // Sign encodes e, signed by the invite and by the node's own key. The second
@@ -98,6 +88,14 @@ func (e Enrollment) Sign(invite, node SigningKey) ([]byte, error) {
 	body, err := json.Marshal(e)
 	input := Frame([]byte(enrollDomain), body)
 	return Frame(body, invite.sign(input), node.sign(input)), err
+}
+
+// EncodeRequest makes a signed Enrollment one word, for an operator to carry to the hub.
+func EncodeRequest(request []byte) string { return encodeWord(requestPrefix, request) }
+
+// ParseRequest undoes EncodeRequest.
+func ParseRequest(text string) ([]byte, error) {
+	return decodeWord(requestPrefix, text, "request", "postern-node enroll --print-request")
 }
 
 // OpenEnrollment undoes Sign. Whether the invite is open is for the caller to check.

@@ -14,6 +14,9 @@ type Reply struct {
 	Notes    []Note    `json:"notes,omitempty"`
 	Attempts []Attempt `json:"attempts,omitempty"`
 	Retry    Retry     `json:"retry,omitzero"`
+	Pull     Pull      `json:"pull,omitzero"`
+	Receipt  Receipt   `json:"receipt,omitzero"`
+	Renewal  Renewal   `json:"renewal,omitzero"`
 	// More says that pushes did not fit. The node applies none until it has all.
 	More bool `json:"more,omitempty"`
 }
@@ -92,6 +95,7 @@ type Answer struct {
 // OpenAnswer verifies an answer for the node that has this id and key. Whether
 // the node sent that beat is for the caller to check.
 func OpenAnswer(body []byte, approval VerifyKey, node NodeID, key VerifyKey) (*Answer, error) {
+	body, approval = followHandovers(body, approval)
 	f, err := Unframe(body)
 	switch {
 	case err != nil:

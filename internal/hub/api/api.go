@@ -59,6 +59,24 @@ func (p *Plain) UnmarshalJSON(data []byte) error {
 // Values is secrets by name.
 type Values map[string]Plain
 
+// ValuesOf shares the bytes of set.
+func ValuesOf(set secret.Set) Values {
+	values := make(Values, len(set))
+	for name, value := range set {
+		values[name] = Plain{value}
+	}
+	return values
+}
+
+// Set undoes ValuesOf.
+func (v Values) Set() secret.Set {
+	set := make(secret.Set, len(v))
+	for name, value := range v {
+		set[name] = value.Value
+	}
+	return set
+}
+
 // Clear clears every value.
 func (v Values) Clear() {
 	for _, value := range v {
@@ -94,6 +112,8 @@ type RemoveRequest struct {
 	Names []string `json:"names"`
 	// Force removes a name that is in use.
 	Force bool `json:"force,omitempty"`
+	// Purge deletes every version too, and leaves none of their ciphertext in the database.
+	Purge bool `json:"purge,omitempty"`
 }
 
 // Effect is what an edit does to one name.

@@ -32,6 +32,7 @@ type Status struct {
 	Nodes    []Node           `json:"nodes"`
 	Checks   []checks.Summary `json:"checks"`
 	Rollouts []Rollout        `json:"rollouts"`
+	Backup   BackupStatus     `json:"backup,omitzero"`
 	// Unconfirmed is a hub that was restored, and sends nothing until its nodes are confirmed.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
 }
@@ -57,11 +58,15 @@ type Node struct {
 	RequireApproval bool              `json:"require_approval"`
 	State           Link              `json:"state"`
 	Reason          string            `json:"reason,omitempty"`
-	Enrolled        time.Time         `json:"enrolled"`
-	LastSeen        time.Time         `json:"last_seen,omitzero"`
-	LastPolled      time.Time         `json:"last_polled,omitzero"`
-	Host            wire.Host         `json:"host,omitzero"`
-	Targets         []Target          `json:"targets"`
+	// Rotating says that the node has yet to take up new keys, its own or the hub's.
+	Rotating bool `json:"rotating,omitempty"`
+	// Sources are the files that it can upload.
+	Sources    []wire.Source `json:"sources,omitempty"`
+	Enrolled   time.Time     `json:"enrolled"`
+	LastSeen   time.Time     `json:"last_seen,omitzero"`
+	LastPolled time.Time     `json:"last_polled,omitzero"`
+	Host       wire.Host     `json:"host,omitzero"`
+	Targets    []Target      `json:"targets"`
 }
 
 // Behind is a target whose node has not taken the latest values. Only the hub
@@ -101,7 +106,11 @@ type InviteRequest struct {
 	Grants          []string      `json:"grants,omitempty"`
 	Life            time.Duration `json:"life_ns"`
 	RequireApproval bool          `json:"require_approval,omitempty"`
-	Replace         bool          `json:"replace,omitempty"`
+	// Count makes the invite good for so many nodes, each named Name and its host name.
+	Count int `json:"count,omitempty"`
+	// Adopt leaves the hub's address out, so that the node prints its request.
+	Adopt   bool `json:"adopt,omitempty"`
+	Replace bool `json:"replace,omitempty"`
 }
 
 // Invited is an invite's token, shown once.

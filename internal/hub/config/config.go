@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"os"
 	"time"
 
 	"postern/internal/link"
@@ -37,6 +38,8 @@ type Hub struct {
 	Alerting
 	Appliance
 
+	// Text is the file as it was read, for backups.
+	Text []byte `toml:"-"`
 	// Path is the file that this was read from.
 	Path string `toml:"-"`
 }
@@ -52,6 +55,9 @@ func Load(path string) (*Hub, error) {
 		return c, nil
 	}
 	if err != nil {
+		return nil, err
+	}
+	if c.Text, err = os.ReadFile(path); err != nil {
 		return nil, err
 	}
 	var urlErr error

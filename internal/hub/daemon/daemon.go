@@ -11,6 +11,7 @@ import (
 
 	"postern/internal/durable"
 	"postern/internal/hub"
+	"postern/internal/hub/backup"
 	"postern/internal/hub/config"
 	"postern/internal/hub/metrics"
 	"postern/internal/hub/poller"
@@ -45,11 +46,14 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 	if err := dir.Lock(); err != nil {
 		return err
 	}
-	certificate, err := link.EnsureCertificate(dir)
+	if err := backup.Unfinished(dir); err != nil {
+		return err
+	}
+	keyring, err := link.OpenKeyring(dir)
 	if err != nil {
 		return err
 	}
-	if d.hub, err = hub.Open(dir, cfg, link.Pin(certificate), d.log); err != nil {
+	if d.hub, err = hub.Open(dir, cfg, keyring, d.log); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.hub.Close()) }()
@@ -90,7 +94,7 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 	return service.Daemon{
 		Log: d.log, Reload: d.reload, Status: d.hub.Summary, Changed: d.hub.Changed,
 		Tasks: append(tasks,
-			func(ctx context.Context) error { return port.Serve(ctx, nodes, certificate, d.hub, d.log) },
+			func(ctx context.Context) error { return port.Serve(ctx, nodes, keyring, d.hub, d.log) },
 			func(ctx context.Context) error { return poller.Run(ctx, d.hub, d.log) },
 			func(ctx context.Context) error { return localapi.Serve(ctx, admin, d.routes()) },
 		),

@@ -56,5 +56,13 @@ func (d *daemon) routes() http.Handler {
 	localapi.Handle(mux, api.ListRollouts, h.ListRollouts)
 	localapi.Handle(mux, api.ResumeRollout, h.ResumeRollout)
 	localapi.Handle(mux, api.AbortRollout, h.AbortRollout)
+
+	localapi.Handle(mux, api.Rotate, h.Rotate)
+	localapi.Handle(mux, api.RotateNodes, h.RotateNodes)
+	localapi.Handle(mux, api.Adopt, h.Adopt)
+	localapi.HandleStream(mux, api.Backup, h.Backup)
+	localapi.Handle(mux, api.Confirm, h.Confirm)
+	localapi.HandleSlow(mux, api.Pull, h.Pull)
+	localapi.Handle(mux, api.Export, h.Export)
 	return localapi.Admitting(h.Admit, mux)
 }

@@ -101,7 +101,7 @@ func (p *poller) visit(ctx context.Context, node *registry.Node) (again bool, er
 			return false, err
 		}
 	}
-	conn, err := link.Dial(ctx, node.Endpoint, node.Keys.Certificate, link.HTTP1)
+	conn, err := link.Dial(ctx, node.Endpoint, node.Keys.Certificate, link.HTTP1, node.Next.Certificate)
 	if err != nil {
 		return false, err
 	}

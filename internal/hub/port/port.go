@@ -3,9 +3,7 @@ package port
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -22,14 +20,14 @@ import (
 const maxStrangers = 1024
 
 // Serve runs until ctx ends.
-func Serve(ctx context.Context, listener net.Listener, certificate tls.Certificate, h *hub.Hub, log *slog.Logger) error {
+func Serve(ctx context.Context, listener net.Listener, keyring *link.Keyring, h *hub.Hub, log *slog.Logger) error {
 	guard, err := link.NewGuard(listener, maxStrangers, func(netip.Addr) bool { return true })
 	if err != nil {
 		return err
 	}
 	p := &port{h, &service.Sparse{Log: log}}
 	return link.Server{
-		Certificate: certificate, Protocol: link.HTTP2, Handler: p,
+		Keyring: keyring, Protocol: link.HTTP2, Handler: p,
 		Refused: func(err error) { p.log.Warn("dropped a connection", "reason", err) },
 	}.Serve(ctx, guard)
 }
@@ -69,7 +67,7 @@ func (p *port) beat(w http.ResponseWriter, r *http.Request) error {
 	}
 	answer, err := p.hub.Process(r.Context(), hub.Arrival{
 		Claim: claim, Body: r.Body, Length: r.ContentLength,
-		Verified: func() io.Closer {
+		Verified: func() hub.Connection {
 			link.AllowBody(w, r)
 			if peer := link.PeerOf(r); peer.Trust() {
 				return peer

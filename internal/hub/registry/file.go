@@ -27,6 +27,7 @@ type file struct {
 	// Generation counts changes, to tell a file that lags from a database that does.
 	Generation   uint64    `json:"generation"`
 	TransportKey []byte    `json:"transport_key"`
+	RetiringKeys [][]byte  `json:"retiring_transport_keys,omitempty"`
 	Nodes        []*Node   `json:"nodes"`
 	Invites      []*Invite `json:"invites"`
 }
@@ -36,21 +37,25 @@ func (r *Registry) loadFile() error {
 	err := r.dir.ReadJSON(File, fileVersion, &stored)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && r.generation == 0:
-		r.Transport = wire.NewSigningKey()
+		r.transport = []wire.SigningKey{wire.NewSigningKey()}
 		return r.writeFile()
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, durable.ErrDamaged):
-		return fmt.Errorf("%w: it holds the transport key, so put back any earlier copy of it", err)
+		return fmt.Errorf("%w: it holds the transport key, so put back a copy from since that was last rotated, or restore a backup", err)
 	case err != nil:
 		return err
 	case stored.Generation > r.generation:
 		return fmt.Errorf("%s is missing or older than %s: restore both from one backup", r.dir.Path(store.File), File)
 	}
-	if r.Transport, err = wire.SigningKeyFromSeed(stored.TransportKey); err != nil {
-		return fmt.Errorf("%s is %w: %w", r.dir.Path(File), durable.ErrDamaged, err)
+	for _, seed := range append([][]byte{stored.TransportKey}, stored.RetiringKeys...) {
+		key, err := wire.SigningKeyFromSeed(seed)
+		if err != nil {
+			return fmt.Errorf("%s is %w: %w", r.dir.Path(File), durable.ErrDamaged, err)
+		}
+		r.transport = append(r.transport, key)
 	}
 	r.written = stored.Generation
 	have, haveErr := json.Marshal(stored)
-	want, wantErr := json.Marshal(r.snapshot())
+	want, wantErr := json.Marshal(r.snapshot(r.transport))
 	if err := errors.Join(haveErr, wantErr); err != nil || bytes.Equal(have, want) {
 		return err
 	}
@@ -61,13 +66,28 @@ func (r *Registry) loadFile() error {
 }
 
 // snapshot needs r.changing, which keeps every writer of the maps out.
-func (r *Registry) snapshot() file {
+func (r *Registry) snapshot(transport []wire.SigningKey) file {
 	invites := slices.SortedFunc(maps.Values(r.invites), func(a, b *Invite) int { return cmp.Compare(a.Name, b.Name) })
-	return file{fileVersion, r.generation, r.Transport.Seed(), r.Nodes(), invites}
+	var retiring [][]byte
+	for _, key := range transport[1:] {
+		retiring = append(retiring, key.Seed())
+	}
+	return file{fileVersion, r.generation, transport[0].Seed(), retiring, r.Nodes(), invites}
+}
+
+// Freeze calls use with the file as it should be now. Nothing changes until that returns.
+func (r *Registry) Freeze(use func(file []byte) error) error {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	file, err := json.Marshal(r.snapshot(r.transport))
+	if err != nil {
+		return err
+	}
+	return use(file)
 }
 
 func (r *Registry) writeFile() error {
-	err := r.dir.WriteJSON(File, r.snapshot())
+	err := r.dir.WriteJSON(File, r.snapshot(r.transport))
 	if err == nil {
 		r.written = r.generation
 	}

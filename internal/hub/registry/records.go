@@ -58,7 +58,9 @@ func (r Role) frame() []byte {
 type Node struct {
 	ID wire.NodeID `json:"id"`
 	Role
-	Keys     wire.NodeKeys `json:"keys"`
+	Keys wire.NodeKeys `json:"keys"`
+	// Next is keys that the node has made for a rotation, and may use at any moment.
+	Next     wire.NodeKeys `json:"next_keys,omitzero"`
 	Invite   wire.Digest   `json:"invite"`
 	Enrolled time.Time     `json:"enrolled"`
 	// Tag authenticates the id, role and keys. The fields below it change
@@ -68,6 +70,10 @@ type Node struct {
 	// Endpoint is where the hub polls, or empty for a node that dials.
 	Endpoint string    `json:"endpoint,omitempty"`
 	Revoked  time.Time `json:"revoked,omitzero"`
+	// Hub is the keys that the node was given at enrolment.
+	Hub wire.HubKeys `json:"hub_keys"`
+	// Rotate asks the node for new keys.
+	Rotate bool `json:"rotate,omitempty"`
 	// Notified is whether a listening node has taken its revocation notice.
 	Notified bool `json:"notified,omitempty"`
 }
@@ -77,7 +83,7 @@ func (n *Node) Active() bool { return n.Revoked.IsZero() }
 
 func (n *Node) tag(keys *vault.Keys) wire.Digest {
 	return keys.Authenticate(wire.Frame([]byte("node"), []byte(n.ID), n.frame(),
-		n.Keys.Signing[:], n.Keys.Sealing[:], n.Keys.Certificate[:]))
+		n.Keys.Signing[:], n.Keys.Sealing[:], n.Keys.Certificate[:], n.Next.Signing[:], n.Next.Sealing[:], n.Next.Certificate[:]))
 }
 
 // Authenticate sets the tag. Call it only on a new node, or a copy of one that Verify passed.
@@ -95,6 +101,8 @@ func (n *Node) Verify(keys *vault.Keys) error {
 type Invite struct {
 	ID wire.Digest `json:"id"`
 	Role
+	// Uses is how many more nodes may enrol, each named Name and its host name. It is 0 for an invite of one.
+	Uses int `json:"uses,omitempty"`
 	// Replaces is the node that is revoked when the invite is spent.
 	Replaces wire.NodeID `json:"replaces,omitempty"`
 	Expires  time.Time   `json:"expires"`
@@ -102,7 +110,8 @@ type Invite struct {
 }
 
 func (i *Invite) tag(keys *vault.Keys) wire.Digest {
-	return keys.Authenticate(wire.Frame([]byte("invite"), i.ID[:], i.frame(), []byte(i.Replaces), wire.Integer(wire.MillisOf(i.Expires))))
+	return keys.Authenticate(wire.Frame([]byte("invite"), i.ID[:], i.frame(), []byte(i.Replaces),
+		wire.Integer(int64(i.Uses)), wire.Integer(wire.MillisOf(i.Expires))))
 }
 
 // Authenticate sets the tag.

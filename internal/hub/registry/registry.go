@@ -21,9 +21,6 @@ import (
 
 // Registry is safe for concurrent use.
 type Registry struct {
-	// Transport signs polls. It makes no node act, so a locked hub has it too.
-	Transport wire.SigningKey
-
 	dir *durable.Dir
 	db  *store.DB
 	log *slog.Logger
@@ -33,7 +30,9 @@ type Registry struct {
 	written  uint64 // the generation in nodes.json
 	later    *time.Timer
 
-	mu         sync.RWMutex
+	mu sync.RWMutex
+	// transport is the current key, then those that some node may still pin.
+	transport  []wire.SigningKey
 	generation uint64
 	nodes      map[wire.NodeID]*Node
 	named      map[string]*Node // the active one, or else the last revoked
@@ -104,6 +103,10 @@ type Change struct {
 	Invite *Invite
 	// Spent is an invite that is no longer open. It may be nil.
 	Spent *Invite
+	// VoidInvites drops every open invite.
+	VoidInvites bool
+	// Fresh commits into a fresh database file.
+	Fresh bool
 	// Record writes the audit row.
 	Record func(store.Tx) error
 }
@@ -117,7 +120,11 @@ func (r *Registry) Apply(decide func() (Change, error)) (Change, error) {
 	if err != nil || change.Record == nil {
 		return change, err
 	}
-	if err := r.db.Update(func(tx store.Tx) error { return r.store(tx, change) }); err != nil {
+	commit := r.db.Update
+	if change.Fresh {
+		commit = r.db.Rewrite
+	}
+	if err := commit(func(tx store.Tx) error { return r.store(tx, change) }); err != nil {
 		return Change{}, err
 	}
 	r.scheduleFile()
@@ -127,6 +134,9 @@ func (r *Registry) Apply(decide func() (Change, error)) (Change, error) {
 func (r *Registry) store(tx store.Tx, change Change) error {
 	generation, err := tx.In(store.Nodes).NextSequence()
 	err = errors.Join(err, change.Record(tx))
+	if change.VoidInvites {
+		err = errors.Join(err, tx.DeleteWhere(store.Invites, "", func(string) bool { return true }))
+	}
 	if change.Spent != nil {
 		err = errors.Join(err, tx.In(store.Invites).Delete([]byte(change.Spent.ID.String())))
 	}
@@ -140,6 +150,10 @@ func (r *Registry) store(tx store.Tx, change Change) error {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.generation = generation
+		if change.VoidInvites {
+			clear(r.invites)
+			clear(r.invited)
+		}
 		if change.Spent != nil {
 			delete(r.invites, change.Spent.ID)
 			delete(r.invited, change.Spent.Name)

@@ -9,9 +9,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
@@ -54,7 +57,19 @@ var buckets = []Bucket{
 }
 
 // Tx is a transaction. What it returns is valid only until it ends.
-type Tx struct{ *bolt.Tx }
+type Tx struct {
+	*bolt.Tx
+	effects *[]func()
+}
+
+// OnCommit runs effect once the transaction is durable.
+func (tx Tx) OnCommit(effect func()) { *tx.effects = append(*tx.effects, effect) }
+
+func run(effects []func()) {
+	for _, effect := range effects {
+		effect()
+	}
+}
 
 // In returns a table.
 func (tx Tx) In(bucket Bucket) *bolt.Bucket { return tx.Bucket([]byte(bucket)) }
@@ -119,7 +134,10 @@ func Damaged(bucket Bucket, cause error) error {
 
 // DB is the open database.
 type DB struct {
-	bolt *bolt.DB
+	dir  *durable.Dir
+	bolt atomic.Pointer[bolt.DB]
+	// unsyncedRename says that the file's name may not be durable. Only the writer uses it.
+	unsyncedRename bool
 
 	mu      sync.Mutex
 	queue   []*update
@@ -128,7 +146,9 @@ type DB struct {
 
 type update struct {
 	change func(Tx) error
-	done   chan error
+	// fresh is a Rewrite.
+	fresh bool
+	done  chan error
 }
 
 // Open opens the database, and makes it if there is none. The caller holds
@@ -143,23 +163,20 @@ func Open(dir *durable.Dir) (db *DB, err error) {
 			db, err = nil, damaged(fault)
 		}
 	}()
-	file, err := bolt.Open(dir.Path(File), 0o600, &bolt.Options{
-		OpenFile:     func(_ string, flags int, _ os.FileMode) (*os.File, error) { return dir.OpenPrivate(File, flags) },
-		FreelistType: bolt.FreelistMapType,
-		NoStatistics: true,
-	})
+	db = &DB{dir: dir}
+	file, err := db.openBolt(File)
 	// bbolt has no error value for a file that is too small.
 	if errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrChecksum) || err != nil && strings.Contains(err.Error(), "file size too small") {
 		return nil, damaged(err)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("open %s: %w", dir.Path(File), err)
+		return nil, err
 	}
-	db = &DB{bolt: file}
+	db.bolt.Store(file)
 	if err := db.View(func(tx Tx) error { return checkLength(tx, dir) }); err != nil {
 		return nil, errors.Join(damaged(err), db.Close())
 	}
-	if err := errors.Join(db.Update(prepare), dir.Sync()); err != nil {
+	if err := errors.Join(db.Update(prepare), db.removeWorkingFiles(), dir.Sync()); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil
@@ -171,6 +188,23 @@ func checkLength(tx Tx, dir *durable.Dir) error {
 		err = errors.New("it is cut short")
 	}
 	return err
+}
+
+func (db *DB) openBolt(name string) (*bolt.DB, error) {
+	file, err := bolt.Open(db.dir.Path(name), 0o600, &bolt.Options{
+		OpenFile: func(path string, flags int, _ os.FileMode) (*os.File, error) {
+			return db.dir.OpenPrivate(filepath.Base(path), flags)
+		},
+		FreelistType: bolt.FreelistMapType,
+		NoStatistics: true,
+		// Growing the map waits for every reader, so it starts large. It is only address space.
+		InitialMmapSize: 1 << 30,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", db.dir.Path(name), err)
+	}
+	file.AllocSize = 1 << 20
+	return file, nil
 }
 
 func prepare(tx Tx) error {
@@ -190,19 +224,29 @@ func prepare(tx Tx) error {
 }
 
 // Close waits for open transactions.
-func (db *DB) Close() error { return db.bolt.Close() }
+func (db *DB) Close() error { return db.bolt.Load().Close() }
 
 // View reads a snapshot. It must not wait for an Update, nor for a lock that
 // one takes.
 func (db *DB) View(read func(Tx) error) error {
-	return db.bolt.View(func(tx *bolt.Tx) error { return read(Tx{tx}) })
+	for {
+		file := db.bolt.Load()
+		err := file.View(func(tx *bolt.Tx) error { return read(Tx{Tx: tx}) })
+		if !errors.Is(err, bolterrors.ErrDatabaseNotOpen) || db.bolt.Load() == file {
+			return err
+		}
+	}
 }
 
 // Update commits change, or nothing if it fails. It may run change twice, so
 // effects outside the database belong in tx.OnCommit. Those run in the order
 // of the changes, before any later transaction begins.
 func (db *DB) Update(change func(Tx) error) error {
-	u := &update{change, make(chan error, 1)}
+	return db.submit(&update{change: change})
+}
+
+func (db *DB) submit(u *update) error {
+	u.done = make(chan error, 1)
 	db.mu.Lock()
 	db.queue = append(db.queue, u)
 	idle := !db.writing
@@ -219,10 +263,17 @@ func (db *DB) Update(change func(Tx) error) error {
 func (db *DB) write() {
 	db.mu.Lock()
 	batch := db.queue
-	db.queue = nil
+	if alone := slices.IndexFunc(batch, func(u *update) bool { return u.fresh }); alone >= 0 {
+		batch = batch[:max(alone, 1)]
+	}
+	db.queue = slices.Clone(db.queue[len(batch):])
 	db.mu.Unlock()
 
-	db.commit(batch)
+	if batch[0].fresh {
+		batch[0].done <- db.rewrite(batch[0])
+	} else {
+		db.commit(batch)
+	}
 
 	db.mu.Lock()
 	defer db.mu.Unlock()
@@ -234,9 +285,16 @@ func (db *DB) write() {
 func (db *DB) commit(batch []*update) {
 	for len(batch) > 0 {
 		failed := -1
-		err := db.bolt.Update(func(tx *bolt.Tx) error {
+		var effects []func()
+		err := db.bolt.Load().Update(func(tx *bolt.Tx) error {
+			if db.unsyncedRename {
+				if err := db.dir.Sync(); err != nil {
+					return err
+				}
+				db.unsyncedRename = false
+			}
 			for i, u := range batch {
-				if err := u.run(Tx{tx}); err != nil {
+				if err := u.run(Tx{tx, &effects}); err != nil {
 					failed = i
 					return err
 				}
@@ -246,6 +304,8 @@ func (db *DB) commit(batch []*update) {
 		if failed < 0 {
 			if err != nil {
 				err = fmt.Errorf("write %s: %w", File, err)
+			} else {
+				run(effects)
 			}
 			for _, u := range batch {
 				u.done <- err

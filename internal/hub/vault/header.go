@@ -11,6 +11,7 @@ import (
 	"golang.org/x/crypto/argon2"
 
 	"postern/internal/secret"
+	"postern/internal/wire"
 )
 
 // header is the vault's one row in the meta table: the master key, wrapped
@@ -25,6 +26,7 @@ type header struct {
 	ByPassphrase []byte            `json:"by_passphrase"`
 	ByRecovery   []byte            `json:"by_recovery_key"`
 	HubKeys      []byte            `json:"hub_keys"`
+	Handovers    []wire.Handover   `json:"handovers,omitempty"`
 }
 
 const headerRow = "vault"
@@ -66,19 +68,23 @@ func newHeader(passphrase secret.Value) (h *header, master key, recovery secret.
 var ErrWrongPassphrase = errors.New("that is neither the passphrase nor the recovery key")
 
 // unwrap returns the master key, given the passphrase or the recovery key.
-func (h *header) unwrap(phrase secret.Value) (key, error) {
+func (h *header) unwrap(phrase secret.Value) (_ key, isRecoveryKey bool, _ error) {
 	byRecovery := recoveryWrapping(phrase)
 	defer byRecovery.Clear()
 	if master, err := byRecovery.decrypt(h.ByRecovery, nil); err == nil {
-		return key{master}, nil
+		return key{master}, true, nil
+	}
+	// The costs may come from a file, and Argon2id panics on some.
+	if s := h.Argon2id; s.Passes < 1 || s.Passes > 64 || s.Lanes < 1 || s.MemoryKiB > 4<<20 {
+		return key{}, false, errors.New("the vault's header is damaged")
 	}
 	byPassphrase := h.Argon2id.key(phrase)
 	defer byPassphrase.Clear()
 	master, err := byPassphrase.decrypt(h.ByPassphrase, nil)
 	if err != nil {
-		return key{}, ErrWrongPassphrase
+		return key{}, false, ErrWrongPassphrase
 	}
-	return key{master}, nil
+	return key{master}, false, nil
 }
 
 // newRecoveryKey is 200 random bits in groups that can be copied from paper.

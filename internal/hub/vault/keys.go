@@ -56,6 +56,7 @@ type Keys struct {
 	// Sealing opens what nodes seal to the hub.
 	Sealing *seal.Identity
 
+	approvalPublic           wire.VerifyKey
 	master, values, registry key
 }
 
@@ -95,8 +96,10 @@ func openKeys(master key, hubKeys []byte) (*Keys, error) {
 	}
 	approval, approvalErr := wire.SigningKeyFromSeed(fields[0])
 	sealing, sealingErr := seal.ParseIdentity(fields[1])
-	keys := &Keys{approval, sealing, master, master.derive(valuesLabel), master.derive(registryLabel)}
-	return keys, errors.Join(approvalErr, sealingErr)
+	if err := errors.Join(approvalErr, sealingErr); err != nil {
+		return nil, err
+	}
+	return &Keys{approval, sealing, approval.Public(), master, master.derive(valuesLabel), master.derive(registryLabel)}, nil
 }
 
 // Authenticate returns a tag for a registry record that nobody can make

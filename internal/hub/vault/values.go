@@ -33,6 +33,17 @@ func (k *Keys) Read(tx store.Tx, v Version) (secret.Value, error) {
 	return value, nil
 }
 
+// ReadAll decrypts versions. The caller clears the result, even after an error.
+func (k *Keys) ReadAll(tx store.Tx, versions []Version) (values secret.Set, err error) {
+	values = make(secret.Set, len(versions))
+	for _, v := range versions {
+		if values[v.Name], err = k.Read(tx, v); err != nil {
+			break
+		}
+	}
+	return values, err
+}
+
 // Edit is one revision in the making.
 type Edit struct {
 	tx    store.Tx

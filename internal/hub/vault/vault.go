@@ -99,7 +99,7 @@ func (v *Vault) Unlock(phrase secret.Value, record func(store.Tx) error) error {
 	if h == nil {
 		return ErrUninitialised
 	}
-	master, err := h.unwrap(phrase)
+	master, _, err := h.unwrap(phrase)
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (v *Vault) BootKey(phrase secret.Value) (secret.Value, error) {
 	if h == nil {
 		return secret.Value{}, ErrUninitialised
 	}
-	master, err := h.unwrap(phrase)
+	master, _, err := h.unwrap(phrase)
 	return master.Value, err
 }
 

@@ -76,6 +76,7 @@ func Open(options Options, targets []config.Target) (*Engine, error) {
 
 // Configure replaces the targets. The files of one that is gone stay.
 func (e *Engine) Configure(configs []config.Target) {
+	configs = slices.DeleteFunc(slices.Clone(configs), func(c config.Target) bool { return c.Source != "" })
 	e.update(func() {
 		targets := make([]*target, len(configs))
 		for i := range configs {

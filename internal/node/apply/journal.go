@@ -2,7 +2,6 @@ package apply
 
 import (
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 
 	"postern/internal/durable"
 	"postern/internal/node/safepath"
-	"postern/internal/wire"
 )
 
 const (
@@ -50,7 +48,7 @@ type store struct {
 func openStore(options Options) (_ *store, err error) {
 	s := &store{Options: options, records: map[string]*record{}}
 	s.journal = journal{Version: journalFormat, Open: map[string][]*change{}, Records: map[string]*record{}}
-	s.storedKey = sha256.Sum256(wire.Frame([]byte("postern-fingerprint-v1"), s.Identity.Signing.Seed()))
+	s.storedKey = s.Identity.FingerprintKey
 	rand.Read(s.memoryKey[:])
 	if s.folder, err = s.State.Sub(recordsFolder); err != nil {
 		return nil, err
@@ -63,7 +61,7 @@ func openStore(options Options) (_ *store, err error) {
 	}
 	maps.Copy(s.records, s.journal.Records)
 	maps.DeleteFunc(s.records, func(_ string, r *record) bool { return r.Node != s.Identity.ID })
-	return s, nil
+	return s, s.reseal()
 }
 
 func (s *store) loadRecords() error {

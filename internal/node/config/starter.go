@@ -68,7 +68,7 @@ func (s Starter) Write(ctx context.Context, path, hubURL string) (err error) {
 }
 
 func (s *Starter) completeListening(ctx context.Context, hubURL string) error {
-	if s.Mode = Dial; s.Listen == "" && s.Advertise == "" && s.HubAddresses == nil {
+	if s.Mode = Dial; s.Listen == "" && s.Advertise == "" && s.HubAddresses == nil && hubURL != "" {
 		return nil
 	}
 	if s.Mode = Listen; s.Advertise == "" {
@@ -85,6 +85,9 @@ func (s *Starter) completeListening(ctx context.Context, hubURL string) error {
 	s.Listen = cmp.Or(s.Listen, ":"+cmp.Or(advertised.Port(), "443"))
 	if _, err := link.ParseListen(s.Listen); err != nil {
 		return fmt.Errorf("--listen: %w", err)
+	}
+	if s.HubAddresses == nil && hubURL == "" {
+		return errors.New("the token has no address of the hub: give the one that it polls from with --hub-address")
 	}
 	if s.HubAddresses == nil {
 		var err error

@@ -26,6 +26,7 @@ import (
 type Target struct {
 	Name            string            `toml:"name"`
 	Path            string            `toml:"path"`
+	Source          string            `toml:"source"`
 	Secrets         []names.Selector  `toml:"secrets"`
 	Format          render.Format     `toml:"format"`
 	Template        string            `toml:"template"`
@@ -128,6 +129,9 @@ func (c *Node) compile(t *Target) (key string, err error) {
 			return check.key, fmt.Errorf("%s: %w", check.key, check.err)
 		}
 	}
+	if t.Source != "" {
+		return "source", t.checkSource()
+	}
 	if t.OnDrift != Report && t.OnDrift != Repair {
 		return "on_drift", fmt.Errorf(`on_drift is "report" or "repair", not %q`, t.OnDrift)
 	}
@@ -146,6 +150,13 @@ func (c *Node) compile(t *Target) (key string, err error) {
 	t.Recipe = sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q %q %o %t %t",
 		t.Path, t.Secrets, t.Format, t.Template, t.Owner, t.Group, t.Mode, t.Observe, *t.Cache))
 	return "", nil
+}
+
+func (t *Target) checkSource() error {
+	if len(t.Secrets)+len(t.Format)+len(t.Template)+len(t.Owner)+len(t.Group)+len(t.Validate)+len(t.Reload)+len(t.ReloadUnits)+len(t.RestartUnits) > 0 || t.Mode != 0 {
+		return errors.New("a target with source is only read, so it takes only name and path")
+	}
+	return names.CheckSecret(t.Source)
 }
 
 func (c *Node) readTemplate(t *Target) error {

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 
@@ -15,9 +16,10 @@ type none = localapi.None
 
 // The calls on the control socket, which only the node's own user can open.
 const (
-	GetStatus localapi.Call[none, Status] = "status"
-	Reload    localapi.Call[none, none]   = "reload"
-	ResetMark localapi.Call[none, none]   = "reset-mark"
+	GetStatus localapi.Call[none, Status]           = "status"
+	Reload    localapi.Call[none, none]             = "reload"
+	ResetMark localapi.Call[none, none]             = "reset-mark"
+	Upload    localapi.Call[[]string, wire.Receipt] = "upload"
 )
 
 // Status is the node as it sees itself.
@@ -48,14 +50,17 @@ func (s Status) Summary() string {
 }
 
 func (d *daemon) status() Status {
-	id := d.agent.Identity
-	return Status{id.Name, id.ID, d.config.Load().Mode, d.agent.Contact(), d.files.Status()}
+	l := d.life.Load()
+	return Status{l.identity.Name, l.identity.ID, d.config.Load().Mode, l.agent.Contact(), l.files.Status()}
 }
 
 func (d *daemon) routes() http.Handler {
 	mux := http.NewServeMux()
 	localapi.Handle(mux, GetStatus, func(localapi.Caller, none) (Status, error) { return d.status(), nil })
 	localapi.Handle(mux, Reload, func(localapi.Caller, none) (none, error) { return none{}, d.reload() })
-	localapi.Handle(mux, ResetMark, func(localapi.Caller, none) (none, error) { return none{}, d.agent.Identity.Marks.Reset() })
+	localapi.Handle(mux, ResetMark, func(localapi.Caller, none) (none, error) { return none{}, d.life.Load().identity.Marks.Reset() })
+	localapi.HandleSlow(mux, Upload, func(ctx context.Context, _ localapi.Caller, targets []string) (wire.Receipt, error) {
+		return d.life.Load().sources.Upload(ctx, targets)
+	})
 	return mux
 }

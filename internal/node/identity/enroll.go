@@ -3,6 +3,7 @@ package identity
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -18,45 +19,66 @@ import (
 // enrolment leaves a working identity alone.
 const pendingFolder = "enrolling"
 
-// Enroll joins the hub that made token. It can be run again after any failure,
-// and then sends the same keys. hubURL, if set, overrides the token's. The
+// Application is how a node asks to join.
+type Application struct {
+	Token wire.Token
+	// HubURL, if set, overrides the token's.
+	HubURL string
+	// Endpoint is empty for a node that dials.
+	Endpoint string
+	// Host completes the name if the token is for several nodes.
+	Host string
+	// Print sends nothing: the operator carries the request, and the node never dials.
+	Print bool
+}
+
+// Enroll joins the hub that made the token, and returns the signed request too.
+// It can be run again after any failure, and then uses the same keys. The
 // caller holds the state directory's lock.
-func Enroll(ctx context.Context, state *durable.Dir, token wire.Token, hubURL, endpoint string) (Details, error) {
-	details := Details{Version: detailsFormat, Invite: wire.InviteID(token.Key.Public()), Hub: token.Hub, Endpoint: endpoint}
+func Enroll(ctx context.Context, state *durable.Dir, a Application) (details Details, request []byte, err error) {
+	details = Details{Version: detailsFormat, Invite: wire.InviteID(a.Token.Key.Public()), Hub: a.Token.Hub, Endpoint: a.Endpoint}
 	if current, err := Load(state); err == nil {
-		if err := current.Close(); err != nil || current.Invite == details.Invite {
-			return current.Details, err
+		defer current.Close()
+		if current.Invite == details.Invite {
+			_, request, err = a.sign(current.dir)
+			return current.Details, request, err
 		}
 	}
+	rand.Read(details.FingerprintKey[:])
 	dir, err := pendingKeys(state, details)
 	if err != nil {
-		return details, err
+		return details, nil, err
 	}
 	defer dir.Close()
-	signing, signingErr := readKey(dir, signingFile, wire.SigningKeyFromSeed)
-	sealing, sealingErr := readKey(dir, sealingFile, seal.ParseIdentity)
-	certificate, certificateErr := link.LoadCertificate(dir)
-	if err := errors.Join(signingErr, sealingErr, certificateErr); err != nil {
-		return details, err
+	if details.ID, request, err = a.sign(dir); err != nil {
+		return details, nil, err
 	}
-	keys := wire.NodeKeys{Signing: signing.Public(), Sealing: sealing.Recipient(), Certificate: link.Pin(certificate)}
-	request, err := wire.Enrollment{Invite: token.Key.Public(), Keys: keys, Endpoint: endpoint}.Sign(token.Key, signing)
-	if err != nil {
-		return details, err
+	if a.Print {
+		details.Hub.URL = ""
+	} else {
+		hubURL := cmp.Or(a.HubURL, a.Token.Hub.URL)
+		enrolled, err := send(ctx, hubURL, a.Token.Hub, request)
+		if err != nil {
+			return details, nil, fmt.Errorf("enrol at %s: %w", hubURL, err)
+		}
+		details.Name, details.HubSealing = enrolled.Name, enrolled.Sealing
 	}
-	hubURL = cmp.Or(hubURL, token.Hub.URL)
-	enrolled, err := send(ctx, hubURL, token.Hub, request)
-	if err != nil {
-		return details, fmt.Errorf("enrol at %s: %w", hubURL, err)
-	}
-	details.ID, details.Name, details.HubSealing = wire.IDOf(keys.Signing), enrolled.Name, enrolled.Sealing
 	if err := dir.WriteJSON(detailsFile, details); err != nil {
-		return details, err
+		return details, nil, err
 	}
 	if err := state.RemoveAll(folder); err != nil {
-		return details, err
+		return details, nil, err
 	}
-	return details, errors.Join(state.Rename(pendingFolder, folder), state.Sync())
+	return details, request, errors.Join(state.Rename(pendingFolder, folder), state.Sync())
+}
+
+func (a Application) sign(dir *durable.Dir) (wire.NodeID, []byte, error) {
+	signing, keys, err := readKeys(dir)
+	if err != nil {
+		return "", nil, err
+	}
+	request, err := wire.Enrollment{Invite: a.Token.Key.Public(), Keys: keys, Endpoint: a.Endpoint, Host: a.Host}.Sign(a.Token.Key, signing)
+	return wire.IDOf(keys.Signing), request, err
 }
 
 // pendingKeys returns the folder with the keys for this invite, which it makes
@@ -76,7 +98,7 @@ func pendingKeys(state *durable.Dir, details Details) (*durable.Dir, error) {
 	if dir, err = state.Sub(pendingFolder); err != nil {
 		return nil, err
 	}
-	if err := createKeys(dir); err != nil {
+	if err := errors.Join(createKeys(dir), CreateMarks(dir)); err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
 	return dir, dir.WriteJSON(detailsFile, details) // last, since it vouches for the rest
@@ -88,7 +110,7 @@ func createKeys(dir *durable.Dir) error {
 		return err
 	}
 	_, err = link.EnsureCertificate(dir)
-	return errors.Join(err, dir.WriteFile(signingFile, wire.NewSigningKey().Seed()), dir.WriteFile(sealingFile, sealing.Bytes()), CreateMarks(dir))
+	return errors.Join(err, dir.WriteFile(signingFile, wire.NewSigningKey().Seed()), dir.WriteFile(sealingFile, sealing.Bytes()))
 }
 
 func send(ctx context.Context, url string, hub wire.HubPins, request []byte) (wire.Enrolled, error) {

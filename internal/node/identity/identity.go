@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"postern/internal/durable"
 	"postern/internal/link"
@@ -35,6 +36,11 @@ type Details struct {
 	HubSealing wire.SealKey `json:"hub_sealing_key"`
 	// Endpoint is the last that the hub was told, or empty for "I dial".
 	Endpoint string `json:"endpoint,omitempty"`
+	// FingerprintKey keys the digests of written files. It outlasts a rotation.
+	FingerprintKey wire.Digest `json:"fingerprint_key"`
+	// FormerTransport is the hub's key before the pinned one, and FormerKey the node's own before its present one.
+	FormerTransport wire.VerifyKey `json:"former_transport_key,omitzero"`
+	FormerKey       wire.VerifyKey `json:"former_key,omitzero"`
 }
 
 // Identity is an enrolled node.
@@ -47,7 +53,13 @@ type Identity struct {
 	SealingErr error
 	Marks      *Marks
 
+	// FormerSealing is set from a rotation until the cache has been sealed anew.
+	FormerSealing *seal.Identity
+
 	state, dir *durable.Dir
+	mu         sync.Mutex
+	stored     Details
+	next       wire.NodeKeys
 }
 
 // ErrNotEnrolled is a node that never enrolled, or was revoked.
@@ -68,7 +80,17 @@ func Load(state *durable.Dir) (*Identity, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := finishSwitch(dir); err != nil {
+		return nil, errors.Join(err, dir.Close())
+	}
 	id := &Identity{state: state, dir: dir}
+	id.FormerSealing, _ = readKey(dir, formerSealingFile, seal.ParseIdentity) // usually there is none
+	if _, err := dir.Stat(nextFolder); err == nil {
+		if next, err := dir.Sub(nextFolder); err == nil {
+			_, id.next, _ = readKeys(next) // half-made keys were never reported, and are made again
+			_ = next.Close()
+		}
+	}
 	id.Sealing, id.SealingErr = readKey(dir, sealingFile, seal.ParseIdentity)
 	if err = dir.ReadJSON(detailsFile, detailsFormat, &id.Details); err == nil {
 		id.Signing, err = readKey(dir, signingFile, wire.SigningKeyFromSeed)
@@ -82,6 +104,7 @@ func Load(state *durable.Dir) (*Identity, error) {
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
+	id.stored = id.Details
 	return id, nil
 }
 
@@ -102,15 +125,6 @@ func (id *Identity) Close() error { return errors.Join(id.Marks.slot.Close(), id
 
 // Certificate loads the certificate that the hub has pinned.
 func (id *Identity) Certificate() (tls.Certificate, error) { return link.LoadCertificate(id.dir) }
-
-// SetEndpoint records what the hub has been told.
-func (id *Identity) SetEndpoint(endpoint string) error {
-	if id.Endpoint == endpoint {
-		return nil
-	}
-	id.Endpoint = endpoint
-	return id.dir.WriteJSON(detailsFile, id.Details)
-}
 
 // Delete removes the folder, after which nothing that was sealed to the node opens.
 func (id *Identity) Delete() error { return id.state.RemoveAll(folder) }

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"time"
 
 	"postern/internal/link"
 	"postern/internal/node"
@@ -86,7 +85,7 @@ func (h *handler) authenticate(w http.ResponseWriter, r *http.Request, route wir
 	if err != nil {
 		return nil, false, err
 	}
-	if err := claim.Verify(id.Hub.Transport, route, id.ID, time.Now()); err != nil {
+	if err := id.VerifyRequest(claim, route); err != nil {
 		return nil, false, err
 	}
 	if err := id.Marks.AdmitRequest(claim.Time); err != nil {

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"postern/internal/cli"
+	"postern/internal/hub/api"
+	"postern/internal/hub/vault"
+	"postern/internal/names"
+	"postern/internal/secret"
+)
+
+func (h *hubClient) edit() *cobra.Command {
+	command := &cobra.Command{
+		Use:               "edit NAME",
+		Short:             "Edit a secret in $VISUAL or $EDITOR, in memory only",
+		Example:           "  postern edit site/config.yaml --wait",
+		Args:              cli.Args(1, 1),
+		ValidArgsFunction: h.completeSecrets,
+	}
+	s := h.newStorer(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		name := args[0]
+		if err := names.CheckSecret(name); err != nil {
+			return err
+		}
+		listing, err := api.List.Do(command.Context(), h.api(), name)
+		if err != nil {
+			return err
+		}
+		var before api.Plain
+		s.request.IfVersion = map[string]uint64{name: 0}
+		if i := slices.IndexFunc(listing, func(v vault.Version) bool { return v.Name == name }); i >= 0 {
+			s.request.IfVersion[name] = listing[i].Number
+			if before, err = api.Get.Do(command.Context(), h.api(), api.Ref{Name: name, Version: listing[i].Number}); err != nil {
+				return err
+			}
+		}
+		defer before.Clear()
+		return editInMemory(names.Key(name), before.Value, func(after secret.Value) error {
+			// Editors end the last line, which would break a password.
+			if before.Len() == 0 || !bytes.Contains(before.Expose(), []byte("\n")) {
+				after = cli.TrimLine(after)
+			}
+			return s.store(command, secret.Set{name: after})
+		})
+	}
+	return command
+}
+
+// memoryDir makes a private directory that is on no disk.
+func memoryDir() (string, error) {
+	for _, parent := range []string{os.Getenv("XDG_RUNTIME_DIR"), "/dev/shm"} {
+		var fs unix.Statfs_t
+		if unix.Statfs(parent, &fs) == nil && fs.Type == unix.TMPFS_MAGIC && unix.Access(parent, unix.W_OK) == nil {
+			return os.MkdirTemp(parent, "postern-edit")
+		}
+	}
+	return "", errors.New("neither $XDG_RUNTIME_DIR nor /dev/shm is a tmpfs, so an edit would put the value on disk")
+}
+
+// editInMemory has the operator edit content, and stores the result. If that
+// fails, someone at a terminal can go back to their edit.
+func editInMemory(fileName string, content secret.Value, store func(secret.Value) error) error {
+	dir, err := memoryDir()
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	// These are the editor's to act on. Caught, they leave this process to clean up.
+	caught := make(chan os.Signal, 1)
+	signal.Notify(caught, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM)
+	defer signal.Stop(caught)
+
+	path := filepath.Join(dir, fileName)
+	if err := os.WriteFile(path, content.Expose(), 0o600); err != nil {
+		return err
+	}
+	for {
+		if err := runEditor(path); err != nil {
+			return fmt.Errorf("the editor failed, so nothing was stored: %w", err)
+		}
+		after, err := cli.ReadFile(path)
+		if err == nil {
+			err = store(after)
+		}
+		if err == nil || cli.CodeOf(err) == cli.Undelivered || !cli.IsTerminal(os.Stdin) || !cli.Agree(cli.Text(err.Error())+"\nEdit it again?") {
+			return err
+		}
+	}
+}
+
+func runEditor(path string) error {
+	editor := cmp.Or(strings.TrimSpace(os.Getenv("VISUAL")), strings.TrimSpace(os.Getenv("EDITOR")), "vi")
+	program, _ := exec.LookPath(strings.Fields(editor)[0]) // the shell says so if there is none
+	if real, _ := filepath.EvalSymlinks(program); strings.Contains(filepath.Base(real), "vim") {
+		// Vim would keep registers, swap, undo and backup files in the home directory.
+		editor += ` -n -i NONE -c 'set noundofile nobackup nowritebackup'`
+	}
+	command := exec.Command("sh", "-c", editor+` "$1"`, "sh", path)
+	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
+	return command.Run()
+}

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"postern/internal/backoff"
+	"postern/internal/cli"
+	"postern/internal/hub/api"
+)
+
+func (h *hubClient) rotate() *cobra.Command {
+	passphrase := h.rotateKey(api.Passphrase, "Change the passphrase, and with it the master key, the recovery key and the approval key")
+	passphrase.Flags().String("new-passphrase-file", "-", "read the new passphrase from this file")
+	return cli.Group("rotate", "Replace one of the hub's keys; no node enrols again",
+		h.rotateKey(api.Certificate, "Replace the TLS certificate that dialling nodes pin"),
+		h.rotateKey(api.TransportKey, "Replace the key that signs polls"),
+		h.rotateKey(api.ApprovalKey, "Replace the key that signs replies, and the one that uploads are sealed to"),
+		passphrase,
+		h.rotateKey(api.RecoveryKey, "Replace the recovery key, and with it the master key and the approval key"))
+}
+
+func (h *hubClient) rotateKey(key api.Key, short string) *cobra.Command {
+	command := &cobra.Command{Use: string(key), Short: short, Example: "  postern rotate " + string(key), Args: cli.Args(0, 0)}
+	var phraseFile *string
+	if key == api.Passphrase || key == api.RecoveryKey {
+		phraseFile = passphraseFlag(command)
+	}
+	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		request := api.RotateRequest{Key: key}
+		defer func() { request.Clear() }()
+		if phraseFile != nil {
+			request.Phrase.Value, err = cli.ReadLine(*phraseFile, "Present passphrase")
+		}
+		if key == api.Passphrase && err == nil {
+			request.NewPassphrase.Value, err = readNewPassphrase(command.Flag("new-passphrase-file").Value.String())
+		}
+		if err != nil {
+			return err
+		}
+		if phraseFile != nil {
+			cli.Say("Encrypting the vault anew...")
+		}
+		rotated, err := api.Rotate.Do(command.Context(), h.api(), request)
+		if err != nil {
+			return err
+		}
+		if phraseFile != nil {
+			if err := h.printRecoveryKey(rotated.RecoveryKey); err != nil {
+				return err
+			}
+			cli.Say("If the hub unlocks unattended, set that up again: what it has opens nothing now.")
+		}
+		cli.Say("Rotated. Open invites are void.")
+		return h.reportRotation(command, rotated, phraseFile == nil)
+	}
+	return command
+}
+
+func (h *hubClient) rotateNodes() *cobra.Command {
+	command := &cobra.Command{
+		Use:               "rotate NODE...",
+		Short:             "Have nodes replace their keys and certificates",
+		Example:           "  postern node rotate web1\n  postern node rotate --all",
+		ValidArgsFunction: h.completeNodes,
+	}
+	all := command.Flags().Bool("all", false, "every node")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if *all == (len(args) > 0) {
+			return cli.Misuse("name the nodes, or pass --all")
+		}
+		rotated, err := api.RotateNodes.Do(command.Context(), h.api(), args)
+		if err != nil {
+			return err
+		}
+		return h.reportRotation(command, rotated, true)
+	}
+	return command
+}
+
+// reportRotation waits while nodes take up the new keys, and names those that have not.
+func (h *hubClient) reportRotation(command *cobra.Command, rotated api.Rotated, printJSON bool) error {
+	const patience = 5 * time.Second // since a node last moved
+	behind, lastMove := []string{}, time.Now()
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+		nodes, err := api.ListNodes.Do(command.Context(), h.api(), none{})
+		if err != nil {
+			return err
+		}
+		nodes = slices.DeleteFunc(nodes, func(node api.Node) bool { return !node.Rotating })
+		if len(nodes) != len(behind) {
+			lastMove = time.Now()
+		}
+		behind = behind[:0]
+		for _, node := range nodes {
+			behind = append(behind, node.Name)
+		}
+		// A node is offline for a moment as it changes keys, so only silence counts.
+		expected := slices.ContainsFunc(nodes, func(node api.Node) bool { return node.State == api.Online || time.Since(node.LastSeen) < time.Second })
+		if !expected || time.Since(lastMove) > patience || !backoff.Sleep(command.Context(), pause, nil) {
+			break
+		}
+	}
+	if len(behind) == 0 {
+		cli.Say("Every node has the new keys.")
+	} else {
+		cli.Say("%s will catch up on coming back, and the old keys stay until then: %s", cli.Count(len(behind), "node"), list(behind))
+	}
+	if rotated.Backup.Outdated {
+		cli.Say("The backup of %s is now outdated: restored, it would lock nodes out. Run `postern backup`.", stamp(rotated.Backup.Last))
+	}
+	if h.asJSON && printJSON {
+		return cli.JSON(map[string]any{"behind": behind, "backup": rotated.Backup})
+	}
+	return nil
+}

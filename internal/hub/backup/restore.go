@@ -1,0 +1,139 @@
+package backup
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"postern/internal/durable"
+	"postern/internal/hub/audit"
+	"postern/internal/hub/store"
+	"postern/internal/hub/vault"
+	"postern/internal/secret"
+)
+
+// marker is in the state directory from a restore's first write to its last.
+const marker = "restoring"
+
+// Unfinished is an error for a state directory whose restore was cut short.
+func Unfinished(dir *durable.Dir) error {
+	if _, err := dir.Stat(marker); err == nil {
+		return fmt.Errorf("the restore into %s was cut short: run `postern restore` again", dir.Path(""))
+	}
+	return nil
+}
+
+// Restore fills a state directory that has no vault. The caller holds its lock.
+// The hub then has a new epoch and no invites, and sends nothing until it is confirmed.
+func Restore(dir *durable.Dir, backup io.Reader, phrase secret.Value, actor string) error {
+	if Unfinished(dir) == nil {
+		if err := checkUnused(dir); err != nil {
+			return err
+		}
+	}
+	if err := dir.WriteFile(marker, nil); err != nil {
+		return err
+	}
+	if err := unpack(dir, backup, phrase); err != nil {
+		return err
+	}
+	db, err := store.Open(dir)
+	if err != nil {
+		return err
+	}
+	err = db.Update(func(tx store.Tx) error {
+		all := func(string) bool { return true }
+		_, err := tx.In(store.Nodes).NextSequence() // so that nodes.json is written without the invites
+		return errors.Join(err, vault.BeginEpoch(tx), tx.DeleteWhere(store.Invites, "", all), tx.DeleteWhere(store.Rulings, "", all),
+			audit.Append(tx, audit.Row{Actor: actor, Action: "restore", Detail: fmt.Sprint("at revision ", vault.Revision(tx))}))
+	})
+	if err := errors.Join(err, db.Close()); err != nil {
+		return err
+	}
+	return errors.Join(dir.Remove(marker), dir.Sync())
+}
+
+// checkUnused allows the files of a hub that has started and never been given a vault.
+func checkUnused(dir *durable.Dir) error {
+	if _, err := dir.Stat(store.File); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	db, err := store.Open(dir)
+	if err != nil {
+		return fmt.Errorf("%w; to restore, first move %s away", err, dir.Path(""))
+	}
+	defer db.Close()
+	v, err := vault.Open(db)
+	if err != nil || v.State() != vault.Uninitialised {
+		return errors.Join(err, fmt.Errorf("%s already holds a vault: move it away first", dir.Path("")))
+	}
+	return nil
+}
+
+func unpack(dir *durable.Dir, backup io.Reader, phrase secret.Value) error {
+	err := Read(backup, phrase, func(name string, content io.Reader) error {
+		if name == ConfigFile {
+			return nil
+		}
+		return save(dir, name, content)
+	})
+	return errors.Join(err, dir.Sync())
+}
+
+func save(dir *durable.Dir, name string, content io.Reader) error {
+	file, err := dir.Open(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
+// Export returns the current values at and below prefix, with no hub running.
+func Export(backup io.Reader, phrase secret.Value, prefix string) (values secret.Set, err error) {
+	scratch, err := os.MkdirTemp("", "postern-export")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(scratch)
+	dir, err := durable.OpenState(durable.OS{}, scratch)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	// Only the database, whose values are encrypted, touches the disk.
+	err = Read(backup, phrase, func(name string, content io.Reader) error {
+		if name != store.File {
+			return nil
+		}
+		return save(dir, name, content)
+	})
+	if err != nil {
+		return nil, err
+	}
+	db, err := store.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer db.Close()
+	v, err := vault.Open(db)
+	if err == nil {
+		err = v.Unlock(phrase, func(store.Tx) error { return nil })
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer v.Lock()
+	err = v.With(func(keys *vault.Keys) error {
+		return db.View(func(tx store.Tx) error {
+			versions, err := vault.List(tx, prefix)
+			if err == nil {
+				values, err = keys.ReadAll(tx, versions)
+			}
+			return err
+		})
+	})
+	return values, err
+}

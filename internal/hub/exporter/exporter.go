@@ -1,0 +1,82 @@
+// Package exporter writes secrets so that other tools, and the importer, read the same bytes back.
+package exporter
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"postern/internal/envfile"
+	"postern/internal/secret"
+)
+
+// Directory is the one format that holds any name and any bytes.
+const Directory = "directory"
+
+// Formats are all that can be written.
+var Formats = []string{"json", "sh", "systemd", "compose", "docker", Directory}
+
+// Relative names values by what follows prefix, as import would have been given them.
+func Relative(values secret.Set, prefix string) (secret.Set, error) {
+	relative := make(secret.Set, len(values))
+	for name, value := range values {
+		if name == prefix {
+			return nil, fmt.Errorf("%s is a secret, not a folder: use `postern get`, or export the folder above it", name)
+		}
+		relative[strings.TrimPrefix(name, prefix+"/")] = value
+	}
+	if len(relative) == 0 {
+		return nil, fmt.Errorf("there are no secrets below %q", prefix)
+	}
+	return relative, nil
+}
+
+// Encode returns values as one file in a format other than Directory.
+func Encode(values secret.Set, format string) (secret.Value, error) {
+	if format != "json" {
+		encoded, err := envfile.Encode(envfile.Dialect(format), values)
+		if err != nil {
+			err = fmt.Errorf("%w; --format json or directory can hold more", err)
+		}
+		return encoded, err
+	}
+	texts := make(map[string]string, len(values))
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if texts[name] = string(values[name].Expose()); !utf8.ValidString(texts[name]) {
+			return secret.Value{}, fmt.Errorf("%s is not text, which JSON cannot hold: use --format directory", name)
+		}
+	}
+	encoded, err := json.MarshalIndent(texts, "", "  ")
+	return secret.New(append(encoded, '\n')), err
+}
+
+// WriteDirectory makes a private directory at to, with a file for each value.
+func WriteDirectory(values secret.Set, to string) error {
+	for name := range values {
+		for folder := path.Dir(name); folder != "."; folder = path.Dir(folder) {
+			if _, clash := values[folder]; clash {
+				return fmt.Errorf("%s is both a secret and a folder, which a directory cannot hold: use --format json", folder)
+			}
+		}
+	}
+	if err := os.Mkdir(to, 0o700); err != nil {
+		return fmt.Errorf("%w: name a directory that does not exist yet", err)
+	}
+	root, err := os.OpenRoot(to)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for name, value := range values {
+		if err := errors.Join(root.MkdirAll(path.Dir(name), 0o700), root.WriteFile(name, value.Expose(), 0o600)); err != nil {
+			return errors.Join(err, os.RemoveAll(to))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,77 @@
+package store
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+// The working files of Rewrite. A crash can leave them, so Open removes them.
+const (
+	scratchFile = ".hub.db.scratch"
+	freshFile   = ".hub.db.fresh"
+)
+
+// Rewrite is Update into a fresh file. bbolt leaves what was deleted or
+// replaced in its free pages, and this leaves none of it.
+func (db *DB) Rewrite(change func(Tx) error) error {
+	return db.submit(&update{change: change, fresh: true})
+}
+
+func (db *DB) removeWorkingFiles() error {
+	return errors.Join(db.dir.Remove(scratchFile), db.dir.Remove(freshFile))
+}
+
+// rewrite runs as the one writer. The rename is its commit.
+func (db *DB) rewrite(u *update) (err error) {
+	defer func() { err = errors.Join(err, db.removeWorkingFiles()) }()
+	if err := db.View(func(tx Tx) error { return tx.CopyFile(db.dir.Path(scratchFile), 0o600) }); err != nil {
+		return err
+	}
+	scratch, err := db.openBolt(scratchFile)
+	if err != nil {
+		return err
+	}
+	defer scratch.Close()
+	var effects []func()
+	scratch.NoSync = true
+	if err := scratch.Update(func(tx *bolt.Tx) error { return u.run(Tx{tx, &effects}) }); err != nil {
+		return err
+	}
+	fresh, err := db.openBolt(freshFile)
+	if err != nil {
+		return err
+	}
+	fresh.NoSync = true
+	err = errors.Join(bolt.Compact(fresh, scratch, 16<<20), fresh.Sync())
+	if fresh.NoSync = false; err == nil {
+		err = db.dir.Rename(freshFile, File)
+	}
+	if err != nil {
+		return errors.Join(err, fresh.Close())
+	}
+	old := db.bolt.Swap(fresh)
+	go old.Close() // it waits for its readers
+	db.unsyncedRename = db.dir.Sync() != nil
+	run(effects)
+	return nil
+}
+
+// Snapshot returns a copy of the database that no slow reader can hold up
+// writers with. It has no name, so closing it removes it.
+func (db *DB) Snapshot() (*os.File, error) {
+	file, err := os.CreateTemp(db.dir.Path(""), ".snapshot")
+	if err != nil {
+		return nil, err
+	}
+	err = errors.Join(os.Remove(file.Name()), db.View(func(tx Tx) error {
+		_, err := tx.WriteTo(file)
+		return err
+	}))
+	if _, seekErr := file.Seek(0, io.SeekStart); err != nil || seekErr != nil {
+		return nil, errors.Join(err, seekErr, file.Close())
+	}
+	return file, nil
+}

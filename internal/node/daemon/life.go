@@ -1,0 +1,110 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+
+	"postern/internal/backoff"
+	"postern/internal/durable"
+	"postern/internal/node"
+	"postern/internal/node/apply"
+	"postern/internal/node/attempts"
+	"postern/internal/node/config"
+	"postern/internal/node/dial"
+	"postern/internal/node/identity"
+	"postern/internal/node/listen"
+	"postern/internal/node/sources"
+	"postern/internal/node/units"
+	"postern/internal/service"
+)
+
+// life is the node under one set of keys. Building it anew when they change
+// leaves a single way to load them, the one that a crash would take too.
+type life struct {
+	identity   *identity.Identity
+	agent      *node.Agent
+	files      *apply.Engine
+	checks     *attempts.Runner
+	sources    *sources.Keeper
+	stopChecks context.CancelFunc
+}
+
+var errRenewed = errors.New("the identity has changed")
+
+func (d *daemon) beginLife() (err error) {
+	d.changing.Lock()
+	defer d.changing.Unlock()
+	l, cfg, news := new(life), d.config.Load(), backoff.NewSignal()
+	if l.identity, err = identity.Load(d.state); err != nil {
+		return err
+	}
+	if err := l.identity.SealingErr; err != nil {
+		d.log.Error("without a sealing key no secret can be opened: mend the file, or run `postern node rotate` on the hub", "error", err)
+	}
+	l.files, err = apply.Open(apply.Options{
+		Disk: durable.OS{}, State: d.state, Identity: l.identity, Units: units.Systemd{}, Launch: units.Launcher(), Log: d.log, News: news,
+	}, cfg.Targets)
+	if err != nil {
+		return errors.Join(err, l.identity.Close())
+	}
+	checking, stopChecks := context.WithCancel(context.Background())
+	l.checks, l.stopChecks = attempts.New(checking, l.identity, cfg.Allowed, news), stopChecks
+	l.sources = sources.New(l.identity, cfg.Targets, news)
+	l.agent = node.NewAgent(l.identity, node.Parts{Files: l.files, Checks: l.checks, Sources: l.sources}, news, cfg.Endpoint(), d.log)
+	l.configure(cfg)
+	d.life.Store(l)
+	return nil
+}
+
+func (l *life) configure(cfg *config.Node) {
+	l.agent.Reconfigure(cfg.ApproverFingerprints(), func() {
+		l.files.Configure(cfg.Targets)
+		l.sources.Configure(cfg.Targets)
+		l.checks.Allow(cfg.Allowed)
+	})
+}
+
+func (d *daemon) runLife(ctx context.Context, l *life) error {
+	defer l.identity.Close()
+	defer l.files.Close()
+	defer l.stopChecks()
+	return service.RunTasks(ctx, l.files.Run, l.sources.Run, l.awaitEnd, func(ctx context.Context) error { return d.transport(ctx, l) })
+}
+
+func (l *life) awaitEnd(ctx context.Context) error {
+	select {
+	case <-l.agent.Revoked:
+		return ErrRevoked
+	case <-l.agent.Renewed:
+		return errRenewed
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+func (d *daemon) transport(ctx context.Context, l *life) error {
+	cfg, id := d.config.Load(), l.identity
+	hubURL := cmp.Or(cfg.HubURL, id.Hub.URL)
+	if cfg.Mode == config.Dial {
+		if hubURL == "" {
+			return errors.New("this node was adopted, and knows no address of its hub: listen, or set hub_url")
+		}
+		return dial.Run(ctx, l.agent, hubURL)
+	}
+	// Serving closes its listener, and the socket must outlast this life.
+	socket, err := d.listener.(*net.TCPListener).File()
+	if err != nil {
+		return err
+	}
+	listener, err := net.FileListener(socket)
+	if err := errors.Join(err, socket.Close()); err != nil {
+		return err
+	}
+	if id.Endpoint != cfg.Advertise && hubURL != "" {
+		go dial.Announce(ctx, l.agent, hubURL, cfg.Advertise)
+	}
+	return listen.Serve(ctx, listener, l.agent, func(source netip.Addr) bool { return d.config.Load().Admits(source) })
+}

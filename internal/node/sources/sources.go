@@ -1,0 +1,187 @@
+// Package sources is the node's read-only targets: files that go to the hub,
+// sealed, when it pulls them or the node's own root uploads them.
+package sources
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"postern/internal/backoff"
+	"postern/internal/durable"
+	"postern/internal/node/config"
+	"postern/internal/node/identity"
+	"postern/internal/node/safepath"
+	"postern/internal/seal"
+	"postern/internal/wire"
+)
+
+// lookEvery is how often the files are looked at. A change is reported once all
+// have stood still for that long, so that a certificate and its key go together.
+const lookEvery = time.Second
+
+// Keeper is safe for concurrent use.
+type Keeper struct {
+	identity *identity.Identity
+	news     backoff.Signal
+	wake     backoff.Signal
+
+	mu       sync.Mutex
+	targets  []config.Target
+	reported []wire.Source
+	// offered is in every beat until its receipt comes, which goes to receipts.
+	offered  *wire.Upload
+	receipts chan wire.Receipt
+}
+
+// New makes a keeper of those targets that are sources.
+func New(id *identity.Identity, targets []config.Target, news backoff.Signal) *Keeper {
+	k := &Keeper{identity: id, news: news, wake: backoff.NewSignal()}
+	k.Configure(targets)
+	return k
+}
+
+// Configure replaces the targets.
+func (k *Keeper) Configure(targets []config.Target) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.targets = slices.DeleteFunc(slices.Clone(targets), func(t config.Target) bool { return t.Source == "" })
+	k.reported = k.look()
+	k.wake.Raise()
+}
+
+func describe(t *config.Target) wire.Source {
+	source := wire.Source{Target: t.Name, Name: t.Source}
+	if info, err := os.Stat(t.Path); err == nil {
+		source.Stamp = fmt.Sprintf("%x-%x-%x", info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano())
+	}
+	return source
+}
+
+// look needs k.mu.
+func (k *Keeper) look() (sources []wire.Source) {
+	for i := range k.targets {
+		sources = append(sources, describe(&k.targets[i]))
+	}
+	return sources
+}
+
+// Run watches the files until ctx ends.
+func (k *Keeper) Run(ctx context.Context) error {
+	var before []wire.Source
+	for {
+		k.mu.Lock()
+		now, wait := k.look(), lookEvery
+		if slices.Equal(now, before) && !slices.Equal(now, k.reported) {
+			k.reported = now
+			k.news.Raise()
+		}
+		k.mu.Unlock()
+		if before = now; now == nil {
+			wait = time.Hour
+		}
+		if !backoff.Sleep(ctx, wait, k.wake) {
+			return nil
+		}
+	}
+}
+
+// Report is the sources' part of a beat.
+func (k *Keeper) Report() ([]wire.Source, *wire.Upload) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.reported, k.pending()
+}
+
+// pending needs k.mu.
+func (k *Keeper) pending() *wire.Upload {
+	if k.offered != nil && time.Now().After(k.offered.Expiry.Time()) {
+		k.offered = nil
+	}
+	return k.offered
+}
+
+// Follow takes a verified reply's receipt and pull.
+func (k *Keeper) Follow(reply *wire.Reply) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.offered != nil && reply.Receipt.ID == k.offered.ID {
+		k.receipts <- reply.Receipt
+		k.offered = nil
+	}
+	if reply.Pull.ID != "" && k.pending() == nil {
+		k.offer(reply.Pull.ID, reply.Pull.Targets)
+	}
+}
+
+// offer needs k.mu. A failure is offered too, so that the hub can say why.
+func (k *Keeper) offer(id string, targets []string) {
+	upload := &wire.Upload{ID: id, Expiry: wire.MillisOf(time.Now().Add(wire.UploadLife))}
+	if err := k.read(upload, targets); err != nil {
+		upload.Files, upload.Error = nil, wire.Printable(err.Error())
+	}
+	k.offered, k.receipts = upload, make(chan wire.Receipt, 1)
+	k.news.Raise()
+}
+
+func (k *Keeper) read(upload *wire.Upload, targets []string) error {
+	room := wire.MaxUpload
+	for _, name := range targets {
+		i := slices.IndexFunc(k.targets, func(t config.Target) bool { return t.Name == name })
+		if i < 0 {
+			return fmt.Errorf("no target %q has a source", name)
+		}
+		file := wire.UploadedFile{Source: describe(&k.targets[i])}
+		content, err := safepath.Resolver{Disk: durable.OS{}}.ReadFile(k.targets[i].Path)
+		if room -= content.Len(); err == nil && (room < 0 || content.Len() > wire.MaxValue) {
+			err = errors.New("a file can have 1 MiB, and those of one upload 128 KiB more")
+		}
+		if err == nil {
+			file.Envelope, err = seal.Seal(k.identity.HubSealing, seal.UploadUse(k.identity.ID, upload, name), content)
+		}
+		if content.Clear(); err != nil {
+			return fmt.Errorf("target %q: %w", name, err)
+		}
+		upload.Files = append(upload.Files, file)
+	}
+	return nil
+}
+
+// Upload sends the targets to the hub as one revision, and waits for its receipt.
+func (k *Keeper) Upload(ctx context.Context, targets []string) (wire.Receipt, error) {
+	ctx, cancel := context.WithTimeout(ctx, wire.UploadLife)
+	defer cancel()
+	late := errors.New("the hub did not take the upload in time: is it reachable, and unlocked?")
+	k.mu.Lock()
+	for k.pending() != nil {
+		k.mu.Unlock()
+		if !backoff.Sleep(ctx, 50*time.Millisecond, nil) {
+			return wire.Receipt{}, late
+		}
+		k.mu.Lock()
+	}
+	k.offer(rand.Text(), targets)
+	receipts, unreadable := k.receipts, k.offered.Error
+	if unreadable != "" {
+		k.offered = nil
+	}
+	k.mu.Unlock()
+	if unreadable != "" {
+		return wire.Receipt{}, errors.New(unreadable)
+	}
+	select {
+	case receipt := <-receipts:
+		if receipt.Error != "" {
+			return receipt, errors.New("the hub refused the upload: " + wire.Printable(receipt.Error))
+		}
+		return receipt, nil
+	case <-ctx.Done():
+		return wire.Receipt{}, late
+	}
+}
