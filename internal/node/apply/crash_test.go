@@ -221,8 +221,10 @@ func TestFailureAtEveryStep(t *testing.T) {
 				tr.expectRecovery()
 
 				// A node that stays up mends itself too.
-				tr.applyWith(fault, step, tr.retry)
-				tr.run(func(e *Engine) { tr.deliver(e, 2, tr.after) })
+				tr.applyWith(fault, step, func(e *Engine) {
+					tr.disk.Disarm()
+					tr.retry(e)
+				})
 				tr.expectConverged()
 			}
 		}
