@@ -21,7 +21,7 @@ func newRoot() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Secrets", []*cobra.Command{h.set(), h.get(), h.list(), h.remove(), h.history(), h.rollback(), h.edit(), h.importFile(), h.export(), h.pull(), h.who()}},
-		{"Fleet", []*cobra.Command{h.status(), h.invite(), h.node(), h.retry(), h.checks()}},
+		{"Fleet", []*cobra.Command{h.status(), h.ui(), h.invite(), h.node(), h.retry(), h.checks()}},
 		{"Safe change", []*cobra.Command{h.approve(), h.deny(), h.rollout(), h.rotate(), h.backup(), restore(), h.confirm()}},
 		{"Machine", h.applianceCommands()},
 		{"Hub", []*cobra.Command{serve(), h.reload(), h.initVault(), h.unlock(), h.lock(), h.audit(), h.proxy()}},

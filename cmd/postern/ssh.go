@@ -28,7 +28,7 @@ func dialSSH(host, socket string) (net.Conn, error) {
 	}
 	remote := "postern proxy"
 	if socket != "" {
-		remote += " --socket '" + strings.ReplaceAll(socket, "'", `'\''`) + "'"
+		remote += " --socket " + shellWord(socket)
 	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -46,6 +46,14 @@ func dialSSH(host, socket string) (net.Conn, error) {
 	go func() { _ = ssh.Wait() }() // it ends with the connection, and says why itself
 	conn, err := net.FileConn(ours)
 	return sshConn{conn, u.Hostname()}, err
+}
+
+// shellWord quotes text, unless no shell would change it.
+func shellWord(text string) string {
+	if text != "" && strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789@:/._-") == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 type sshConn struct {

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"postern/internal/cli"
+	"postern/internal/hub/dashboard"
+)
+
+func (h *hubClient) ui() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "ui",
+		Short: "Serve the dashboard to a browser on this machine",
+		Long: "Serve the dashboard on loopback until interrupted, and print a link that signs one browser in.\n" +
+			"It acts as you, through the admin socket or SSH, and never shows a value.",
+		Example: "  postern ui\n  postern --host ssh://hub ui --port 7642",
+		Args:    cli.Args(0, 0),
+	}
+	port := command.Flags().Uint16("port", 0, "the port on 127.0.0.1 (default: any that is free)")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGINT, syscall.SIGTERM)
+		defer stop()
+		// `postern ui | head -1` must outlive its reader.
+		signal.Ignore(syscall.SIGPIPE)
+		host, again := cmp.Or(h.host, os.Getenv("POSTERN_HOST")), "postern"
+		if host != "" {
+			again += " --host " + shellWord(host)
+		}
+		if h.socket != "" {
+			again += " --socket " + shellWord(h.socket)
+		}
+		return dashboard.Dashboard{Hub: h.api(), Host: strings.TrimPrefix(host, "ssh://"), Command: again, Offer: offerLink}.Serve(ctx, *port)
+	}
+	return command
+}
+
+// offerLink starts no browser, since every local user could read the token in its command line.
+func offerLink(link string, first bool) {
+	if first {
+		cli.Say("Open this link, which works once. Ctrl-C stops the dashboard.")
+	} else {
+		cli.Say("A browser has signed in. This link is for another:")
+	}
+	fmt.Println(link)
+}

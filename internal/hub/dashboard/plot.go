@@ -1,0 +1,123 @@
+package dashboard
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"postern/internal/cli"
+	"postern/internal/hub/api"
+	"postern/internal/hub/checks"
+	"postern/internal/wire"
+)
+
+// Every plot is drawn in a box of this size, which the style sheet stretches.
+const (
+	plotWidth  = 600
+	plotHeight = 100
+)
+
+func round(x float64) float64 { return math.Round(x*10) / 10 }
+
+// column is one sample's or period's stretch of a plot.
+type column struct {
+	X, Width float64
+	Verdict  wire.Verdict
+	// Failed is the height of the share that was not up.
+	Failed float64
+	Title  string
+}
+
+// curve is latency over the last runs. Only a run that was up has a point on it.
+type curve struct {
+	Line, Area string
+	Columns    []column
+	// Top is the latency at the upper edge, in microseconds.
+	Top         int64
+	First, Last time.Time
+}
+
+func latencyPlot(samples []checks.Sample) (c curve) {
+	if len(samples) == 0 {
+		return c
+	}
+	up := func(i int) bool { return i >= 0 && i < len(samples) && samples[i].Verdict == wire.Up }
+	for i, s := range samples {
+		if up(i) {
+			c.Top = max(c.Top, ceiling(s.LatencyUS))
+		}
+	}
+	var line, area strings.Builder
+	width := plotWidth / float64(len(samples))
+	for i, s := range samples {
+		left, title := float64(i)*width, stamp(s.Time.Time())+": "+string(s.Verdict)
+		if up(i) {
+			title += ", " + cli.Latency(s.LatencyUS)
+			y := round(plotHeight - plotHeight*float64(max(s.LatencyUS, 0))/float64(c.Top))
+			// A stretch runs to the edges of its columns, so that a lone sample shows too.
+			points := fmt.Sprintf("L%g %g", round(left+width/2), y)
+			if !up(i + 1) {
+				points += fmt.Sprintf("H%g", round(left+width))
+			}
+			if !up(i - 1) {
+				fmt.Fprintf(&line, "M%g %g", round(left), y)
+				fmt.Fprintf(&area, "M%g %dV%g", round(left), plotHeight, y)
+			}
+			line.WriteString(points)
+			if area.WriteString(points); !up(i + 1) {
+				fmt.Fprintf(&area, "V%dZ", plotHeight)
+			}
+		}
+		c.Columns = append(c.Columns, column{X: round(left), Width: round(width), Verdict: s.Verdict, Title: title})
+	}
+	c.Line, c.Area, c.First, c.Last = line.String(), area.String(), samples[0].Time.Time(), samples[len(samples)-1].Time.Time()
+	return c
+}
+
+// ceiling is the next 1, 2 or 5 times a power of ten. A node may claim any latency, so it stops at hours.
+func ceiling(microseconds int64) int64 {
+	const most = 1e10
+	for power := int64(100); power < most; power *= 10 {
+		for _, step := range []int64{power, 2 * power, 5 * power} {
+			if step > microseconds {
+				return step
+			}
+		}
+	}
+	return most
+}
+
+func hourPlot(tallies []checks.Tally) []column {
+	return uptimePlot(tallies, time.Now(), time.Hour, 24, func(start time.Time) string { return start.Local().Format("Jan 2, 15:04") })
+}
+
+func dayPlot(tallies []checks.Tally) []column {
+	return uptimePlot(tallies, time.Now(), 24*time.Hour, 30, func(start time.Time) string { return start.UTC().Format("Jan 2 (MST)") })
+}
+
+// uptimePlot has a column for each period up to now. One with no verdict is unmeasured, and not down.
+func uptimePlot(tallies []checks.Tally, now time.Time, period time.Duration, periods int, name func(time.Time) string) []column {
+	byStart := map[wire.Millis]checks.Tally{}
+	for _, t := range tallies {
+		byStart[t.Start] = t
+	}
+	columns, width := make([]column, periods), plotWidth/float64(periods)
+	for i := range columns {
+		start := now.Truncate(period).Add(-time.Duration(periods-1-i) * period)
+		c := column{X: round(float64(i) * width), Width: round(width * .8), Verdict: wire.Unmeasured, Title: name(start) + ": not measured"}
+		if t := byStart[wire.MillisOf(start)]; t.Total > 0 {
+			c.Verdict, c.Title = wire.Up, fmt.Sprintf("%s: up in %d of %d", name(start), t.Up, t.Total)
+			if t.Up < t.Total { // one failure in a day must still show
+				c.Failed = round(max(12, plotHeight*float64(t.Total-t.Up)/float64(t.Total)))
+			}
+		}
+		columns[i] = c
+	}
+	return columns
+}
+
+// progress is how far along a bar the rollout's released nodes reach.
+func progress(r api.Rollout) float64 {
+	return round(plotWidth * float64(min(r.Released, r.Nodes)) / float64(max(r.Nodes, 1)))
+}

@@ -1,0 +1,80 @@
+package dashboard
+
+import (
+	"slices"
+
+	"postern/internal/hub/api"
+	"postern/internal/wire"
+)
+
+// total is one kind of thing, counted by state.
+type total struct {
+	// Good of All are in a state that Word sums up.
+	Good, All int
+	// Page lists the things, and Parts are worst first.
+	Title, Word, Page string
+	Parts             []part
+}
+
+// part is one state's count, and its stretch of a bar that is plotWidth long.
+type part struct {
+	State    string
+	Count    int
+	X, Width float64
+}
+
+func (t total) of(parts []part, good func(state string) bool) total {
+	t.Parts = slices.DeleteFunc(parts, func(p part) bool { return p.Count == 0 })
+	for _, p := range t.Parts {
+		if t.All += p.Count; good(p.State) {
+			t.Good += p.Count
+		}
+	}
+	// One failure among ten thousand must still show.
+	weight := func(p part) float64 { return max(float64(p.Count), float64(t.All)/60) }
+	var whole, x float64
+	for _, p := range t.Parts {
+		whole += weight(p)
+	}
+	for i, p := range t.Parts {
+		t.Parts[i].X, t.Parts[i].Width = round(x), round(plotWidth*weight(p)/whole)
+		x += t.Parts[i].Width
+	}
+	return t
+}
+
+func partsOf[State ~string](counts map[State]int, order []State) (parts []part) {
+	for _, state := range order {
+		parts = append(parts, part{State: string(state), Count: counts[state]})
+	}
+	return parts
+}
+
+// NodeTotal counts the nodes.
+func (v *view) NodeTotal() total {
+	return total{Title: "Nodes", Word: "online", Page: "./"}.
+		of(partsOf(v.NodeCounts, []api.Link{api.Offline, api.Online}), func(state string) bool { return api.Link(state) == api.Online })
+}
+
+// TargetTotal counts the targets.
+func (v *view) TargetTotal() total {
+	return total{Title: "Targets", Word: "current", Page: "./"}.
+		of(partsOf(v.TargetCounts, api.TargetStates), func(state string) bool { return api.Target{State: wire.TargetState(state)}.Good() })
+}
+
+// CheckTotal counts the checks.
+func (v *view) CheckTotal() total {
+	return total{Title: "Checks", Word: "up", Page: "checks"}.
+		of(partsOf(v.CheckCounts, api.Verdicts), func(state string) bool { return wire.Verdict(state) == wire.Up })
+}
+
+// Failing counts the checks with a bad verdict, which an unmeasured one lacks.
+func (v *view) Failing() int { return v.CheckCounts[wire.Down] + v.CheckCounts[wire.Rejected] }
+
+// Waiting counts the pushes that await a decision.
+func (v *view) Waiting() int { return v.TargetCounts[wire.Held] }
+
+// Rolling is the rollouts in progress.
+func (v *view) Rolling() []api.Rollout {
+	return slices.DeleteFunc(slices.Clone(v.Rollouts), func(r api.Rollout) bool { return r.Secrets == nil })
+}
