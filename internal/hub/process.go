@@ -123,8 +123,9 @@ type round struct {
 	signer   wire.VerifyKey
 	received time.Time
 	wake     backoff.Signal
-	// arrived is whether the node was offline before, and reported how many results the beat had.
-	arrived  bool
+	// arrived is whether the node was offline before, and restarted whether it has been started anew.
+	arrived, restarted bool
+	// reported is how many results the beat had.
 	reported int
 }
 
@@ -156,8 +157,8 @@ func (h *Hub) receive(node *registry.Node, in Arrival) (*round, error) {
 		return nil, err
 	}
 	h.checks.Report(node.ID, r.beat.Results)
-	if r.reported, r.beat.Results = len(r.beat.Results), nil; r.arrived {
-		h.checks.NodeArrived()
+	if r.reported, r.beat.Results = len(r.beat.Results), nil; r.arrived || r.restarted {
+		h.checks.NodeArrived(node.ID, r.restarted)
 	}
 	if in.Polled == "" && r.beat.Endpoint != node.Endpoint {
 		if _, err := h.moveNode(nodeActor(node), node, r.beat.Endpoint); err != nil {
@@ -202,7 +203,7 @@ func (h *Hub) advance(r *round) error {
 	if err := s.mark.Admit(r.sent, r.received); err != nil {
 		return err
 	}
-	r.arrived = !s.online()
+	r.arrived, r.restarted, s.run = !s.online(), s.run != r.beat.Run, r.beat.Run
 	s.mark, s.lastSeen, s.fault = wire.Mark(r.sent), r.received, ""
 	if r.beat.Retried == s.retry.ID {
 		s.retry = wire.Retry{}
@@ -257,7 +258,7 @@ func (h *Hub) hungUp(s *session, connection Connection) {
 		return
 	}
 	if s.connection = nil; h.registry.Node(s.id).Endpoint == "" {
-		s.fault = "its connection closed"
+		s.fault, s.lastSeen = "its connection closed", time.Now()
 		h.announce(s)
 	}
 }

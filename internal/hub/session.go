@@ -20,6 +20,7 @@ type session struct {
 	receiving sync.Mutex
 
 	mark, savedMark wire.Mark
+	run             string
 	host            wire.Host
 	targets         []*target
 	approvers       []string

@@ -48,6 +48,8 @@ func (h *Hub) driveRollouts(ctx context.Context) error {
 	}
 }
 
+var whilePaused = backoff.Policy{First: 20 * time.Millisecond, Most: 2 * time.Second}
+
 type driver struct {
 	*Hub
 	*staging
@@ -57,7 +59,7 @@ type driver struct {
 type haltError struct{ error }
 
 func (d *driver) run(ctx context.Context) {
-	for {
+	for pauses := 1; ; pauses++ {
 		var err error
 		if len(d.Trying) == 0 {
 			err = d.release()
@@ -71,7 +73,7 @@ func (d *driver) run(ctx context.Context) {
 		if err == nil {
 			return
 		}
-		if d.report(true, err.Error()); !backoff.Sleep(ctx, time.Second, nil) {
+		if d.report(true, err.Error()); !backoff.Sleep(ctx, whilePaused.After(pauses), nil) {
 			return
 		}
 	}

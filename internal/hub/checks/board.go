@@ -43,6 +43,8 @@ type Board struct {
 	stranded map[*check]bool
 	// arrivals says that a node has come online since the stranded were last looked at.
 	arrivals bool
+	// restarts is when nodes were found to have restarted, since the last sweep.
+	restarts map[wire.NodeID]time.Time
 	nodes    map[wire.NodeID]*registry.Node
 	// matching lists nodes by each word that can stand in `from`.
 	matching map[string][]wire.NodeID
@@ -69,7 +71,7 @@ type check struct {
 func Open(db *store.DB, fleet Fleet, nodes []*registry.Node) (*Board, error) {
 	b := &Board{
 		Changed: backoff.NewSignal(), db: db, fleet: fleet, wake: backoff.NewSignal(),
-		checks: map[string]*check{}, stranded: map[*check]bool{},
+		checks: map[string]*check{}, stranded: map[*check]bool{}, restarts: map[wire.NodeID]time.Time{},
 		nodes: map[wire.NodeID]*registry.Node{}, matching: map[string][]wire.NodeID{},
 		attempts: map[string]*job{}, queued: map[wire.NodeID][]*job{}, mutes: map[string]time.Time{},
 	}
@@ -164,12 +166,15 @@ func (b *Board) eligible(c *check) []wire.NodeID {
 }
 
 // NodeArrived says that a node is heard again, so what had nowhere to run can.
-func (b *Board) NodeArrived() {
+// One that has restarted will never report what it had taken.
+func (b *Board) NodeArrived(node wire.NodeID, restarted bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.arrivals = true; len(b.stranded) > 0 {
-		b.wake.Raise()
+	if restarted {
+		b.restarts[node] = time.Now()
 	}
+	b.arrivals = true
+	b.wake.Raise()
 }
 
 // Using returns the rules that log in with any of the secrets, by name.

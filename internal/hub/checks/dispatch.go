@@ -44,11 +44,13 @@ type job struct {
 	attempt  string // empty when none is open
 	node     wire.NodeID
 	nodeName string
-	taken    bool
+	taken    time.Time // zero until it is in a reply
 	deadline time.Time
 }
 
-func (j *job) awaits(node wire.NodeID) bool { return j.attempt != "" && j.node == node && !j.taken }
+func (j *job) awaits(node wire.NodeID) bool {
+	return j.attempt != "" && j.node == node && j.taken.IsZero()
+}
 
 func unmeasured(reason string) wire.Outcome {
 	return wire.Outcome{Verdict: wire.Unmeasured, Reason: reason}
@@ -75,7 +77,7 @@ func (b *Board) assign(j *job) {
 		b.finish(j, newResult(unmeasured(noNode), j.key))
 		return
 	}
-	j.attempt, j.node, j.nodeName, j.taken = rand.Text(), node, b.nodes[node].Name, false
+	j.attempt, j.node, j.nodeName, j.taken = rand.Text(), node, b.nodes[node].Name, time.Time{}
 	j.tried, j.deadline = append(j.tried, node), time.Now().Add(takeTime)
 	b.attempts[j.attempt] = j
 	b.queued[node] = append(b.queued[node], j)
@@ -169,7 +171,7 @@ func (b *Board) Take(node wire.NodeID, room int) (orders []Order) {
 		if room -= 600 + 2*(len(j.rule.Probe.CA)+len(j.rule.Probe.URL)+len(j.rule.Probe.ExpectBody)); room < 0 {
 			break
 		}
-		j.taken = true
+		j.taken = now
 		j.deadline = now.Add(wire.AttemptLife + time.Duration(j.rule.Probe.TimeoutMS)*time.Millisecond + reportSlack)
 		order := Order{Attempt: j.attempt, Rule: j.rule}
 		if j.candidates != nil {
@@ -195,7 +197,7 @@ func (b *Board) Report(node wire.NodeID, results []wire.Result) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, result := range results {
-		if j := b.attempts[result.Attempt]; j != nil && j.node == node && j.taken {
+		if j := b.attempts[result.Attempt]; j != nil && j.node == node && !j.taken.IsZero() {
 			b.conclude(j, result.Outcome)
 		}
 	}

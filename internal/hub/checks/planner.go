@@ -120,13 +120,14 @@ func (b *Board) abandon(c *check) {
 func (b *Board) sweep(now time.Time) {
 	var lost []*job
 	for _, j := range b.attempts {
-		if now.After(j.deadline) || b.nodes[j.node] == nil || !b.fleet.Online(j.node) {
+		if now.After(j.deadline) || b.nodes[j.node] == nil || !b.fleet.Online(j.node) || !j.taken.IsZero() && j.taken.Before(b.restarts[j.node]) {
 			lost = append(lost, j)
 		}
 	}
+	clear(b.restarts)
 	for _, j := range lost {
 		reason := noNode + ": " + j.nodeName + " did not take the attempt"
-		if j.taken {
+		if !j.taken.IsZero() {
 			reason = "attempt expired: " + j.nodeName + " did not report"
 		}
 		b.conclude(j, unmeasured(reason))
