@@ -77,7 +77,7 @@ func (d *Dir) Create(name string, data []byte, access Access) (err error) {
 	if err := d.disk.WriteAt(file, data, 0); err != nil {
 		return err
 	}
-	if err := file.Chown(access.UID, access.GID); err != nil {
+	if err := chown(file, access); err != nil {
 		return err
 	}
 	if err := file.Chmod(access.Mode); err != nil {
@@ -90,6 +90,16 @@ func (d *Dir) Create(name string, data []byte, access Access) (err error) {
 func (d *Dir) SetTimes(name string, to time.Time) error {
 	at := unix.NsecToTimespec(to.UnixNano())
 	return pathError("set the times of", d.Path(name), unix.UtimesNanoAt(fd(d.file), name, []unix.Timespec{at, at}, unix.AT_SYMLINK_NOFOLLOW))
+}
+
+// chown makes no call that would change nothing, since an unprivileged service's sandbox forbids it.
+func chown(file *os.File, access Access) error {
+	var stat unix.Stat_t
+	err := unix.Fstat(fd(file), &stat)
+	if err == nil && (access.UID < 0 || access.UID == int(stat.Uid)) && (access.GID < 0 || access.GID == int(stat.Gid)) {
+		return nil
+	}
+	return file.Chown(access.UID, access.GID)
 }
 
 // Rename replaces to with from in one step.
