@@ -8,20 +8,22 @@ import (
 )
 
 // Appliance is the keys that concern the hub's machine and its units.
+// docs/appliance.md describes them.
 type Appliance struct {
 	// PassphraseFile unlocks the vault at start.
 	PassphraseFile string `toml:"passphrase_file"`
 	// AdminGroup is the Unix group whose members may do all that root may. Empty is none.
-	AdminGroup string `toml:"admin_group"`
+	AdminGroup    string   `toml:"admin_group"`
+	WritablePaths []string `toml:"writable_paths"`
 }
 
 func (c *Hub) checkAppliance(file *tomlfile.File) error {
-	var pathErr, groupErr error
-	if c.PassphraseFile != "" {
-		pathErr = tomlfile.ResolvePath(c.Path, &c.PassphraseFile)
-	}
+	problems := []error{file.At(c.resolveOptional(&c.PassphraseFile), "passphrase_file")}
 	if c.AdminGroup != "" {
-		groupErr = names.CheckAccount(c.AdminGroup)
+		problems = append(problems, file.At(names.CheckAccount(c.AdminGroup), "admin_group"))
 	}
-	return errors.Join(file.At(pathErr, "passphrase_file"), file.At(groupErr, "admin_group"))
+	for i := range c.WritablePaths {
+		problems = append(problems, file.At(tomlfile.ResolvePath(c.Path, &c.WritablePaths[i]), "writable_paths"))
+	}
+	return errors.Join(problems...)
 }

@@ -2,39 +2,61 @@ package daemon
 
 import (
 	"errors"
-	"io/fs"
+	"fmt"
 	"os"
 	"path/filepath"
 
 	"postern/internal/cli"
 	"postern/internal/hub"
 	"postern/internal/hub/api"
+	"postern/internal/hub/appliance"
 	"postern/internal/hub/config"
+	"postern/internal/hub/vault"
+	"postern/internal/localapi"
 	"postern/internal/secret"
 )
 
-// BootCredential is the systemd credential that holds the master key.
-const BootCredential = "postern-boot-key"
-
 // unlockUnattended unlocks the vault if the operator has provided for that.
 func (d *daemon) unlockUnattended() error {
-	if credentials := os.Getenv("CREDENTIALS_DIRECTORY"); credentials != "" {
-		master, err := os.ReadFile(filepath.Join(credentials, BootCredential))
-		if err == nil {
-			return d.hub.UnlockAtBoot(secret.New(master))
-		}
-		if !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
+	keyErr := d.unlockByBootKey()
+	if keyErr != nil {
+		keyErr = fmt.Errorf("%w: run `postern unlock`, then `postern boot-key`", keyErr)
 	}
-	if d.config.PassphraseFile == "" {
+	if state, _ := d.hub.State(hub.Itself(), localapi.None{}); state != vault.Locked || d.config.PassphraseFile == "" {
+		return keyErr
+	}
+	return errors.Join(keyErr, d.unlockByPassphraseFile())
+}
+
+func (d *daemon) unlockByBootKey() error {
+	credentials := os.Getenv("CREDENTIALS_DIRECTORY")
+	if credentials == "" {
 		return nil
 	}
+	// The unit stands a line ending in for a key that it could not get.
+	master, _ := os.ReadFile(filepath.Join(credentials, appliance.BootCredential))
+	switch {
+	case len(master) > 1:
+		if err := d.hub.UnlockAtBoot(secret.New(master)); err != nil {
+			return fmt.Errorf("the boot key is stale: %w", err)
+		}
+	case appliance.HasBootKey():
+		return errors.New("the boot key does not decrypt on this machine")
+	}
+	return nil
+}
+
+func (d *daemon) unlockByPassphraseFile() error {
 	phrase, err := cli.ReadLine(config.Locate(d.config.PassphraseFile), "")
 	defer phrase.Clear()
-	if err != nil {
-		return err
+	if err == nil && len(phrase.Expose()) == 0 {
+		err = errors.New("it is missing or empty")
 	}
-	_, err = d.hub.Unlock(hub.Itself(), api.Plain{Value: phrase})
-	return err
+	if err == nil {
+		_, err = d.hub.Unlock(hub.Itself(), api.Plain{Value: phrase})
+	}
+	if err != nil {
+		return fmt.Errorf("passphrase_file %s: %w", d.config.PassphraseFile, err)
+	}
+	return nil
 }

@@ -1,0 +1,74 @@
+// Package appliance fits the hub's systemd units to hub.toml, and keeps the key
+// for unattended boot. Start at [Derive].
+package appliance
+
+import (
+	"fmt"
+	"strings"
+
+	"postern/internal/dropin"
+	"postern/internal/hub/config"
+)
+
+// Service is the hub's service and socket.
+const Service dropin.Service = "postern"
+
+// User is who the service runs as.
+const User = "postern"
+
+// maxSocketPath is what fits in a Unix socket's address.
+const maxSocketPath = 107
+
+// Derive returns the drop-ins that cfg calls for.
+func Derive(cfg *config.Hub) (dropin.Set, error) {
+	if len(cfg.AdminSocket) > maxSocketPath {
+		return nil, fmt.Errorf("%s: systemd cannot open an admin_socket whose path has more than %d bytes", cfg.Path, maxSocketPath)
+	}
+	return dropin.NewSet(map[string]*dropin.File{Service.Unit(): service(cfg), Service.Socket(): socket(cfg)})
+}
+
+func service(cfg *config.Hub) *dropin.File {
+	f := new(dropin.File)
+	for _, path := range cfg.SecretFiles() {
+		if strings.ContainsAny(path, ` \"'`) {
+			continue // systemd 257 would fail the service, silently; the hub tries the file itself
+		}
+		f.Set("Service", "LoadCredential", config.CredentialFor(path)+":"+path)
+		// A missing file then reads as empty, and the hub says which it is.
+		f.Set("Service", "SetCredential", config.CredentialFor(path)+`:\n`)
+	}
+	for _, webhook := range cfg.Webhooks {
+		if webhook.URLCredential != "" {
+			f.Set("Service", "LoadCredential", webhook.URLCredential)
+		}
+	}
+	f.Open(dropin.Reach{State: cfg.StateDir, Write: cfg.WritablePaths})
+	f.Add("Unit", "RequiresMountsFor", cfg.SecretFiles()...)
+	return f
+}
+
+func socket(cfg *config.Hub) *dropin.File {
+	f := new(dropin.File)
+	f.Set("Socket", "ListenStream", "")
+	f.Listen(cfg.Listen)
+	f.Set("Socket", "ListenStream", cfg.AdminSocket)
+	if cfg.AdminGroup != "" {
+		f.Set("Socket", "SocketGroup", cfg.AdminGroup)
+		f.Set("Socket", "SocketMode", "0660")
+	}
+	if len(cfg.Access) > 0 {
+		f.Set("Socket", "SocketMode", "0666") // the hub decides, by the caller's credentials
+	}
+	return f
+}
+
+// Prepare makes the directories that the hub writes to, if they are missing.
+func Prepare(cfg *config.Hub) error {
+	account, err := dropin.LookUp(User)
+	for _, path := range append([]string{cfg.StateDir}, cfg.WritablePaths...) {
+		if err == nil {
+			err = account.MakeState(path)
+		}
+	}
+	return err
+}

@@ -1,0 +1,127 @@
+// Package appliance fits the node's systemd units to node.toml. Start at [Derive].
+package appliance
+
+import (
+	"path/filepath"
+
+	"postern/internal/dropin"
+	"postern/internal/durable"
+	"postern/internal/node/config"
+	"postern/internal/node/firewall"
+	"postern/internal/node/safepath"
+	"postern/internal/render"
+)
+
+// Service is the node's service and socket.
+const Service dropin.Service = "postern-node"
+
+// The units that load firewall rules, and the user of the unprivileged profile.
+const (
+	FirewallUnit = "postern-firewall.service"
+	VPSUnit      = "postern-vps.service"
+	User         = "postern-node"
+)
+
+// movers are the units whose start may move a port that the VPS profile keeps open.
+var movers = []string{"ssh.service", "ssh.socket", "sshd.service", "sshd.socket", "dropbear.service", "postern.socket"}
+
+// Derive returns the drop-ins that cfg calls for.
+func Derive(cfg *config.Node) (dropin.Set, error) {
+	files := map[string]*dropin.File{Service.Unit(): service(cfg), Service.Socket(): socket(cfg)}
+	if cfg.VPS.Enable || firewall.Wanted(cfg) != "" {
+		// Its start and its stop both flush every table.
+		files["nftables.service"] = reloading("Service", FirewallUnit+" "+VPSUnit, "ExecStartPost", "ExecStopPost")
+	}
+	if cfg.VPS.Enable {
+		for _, unit := range movers {
+			section := map[string]string{".service": "Service", ".socket": "Socket"}[filepath.Ext(unit)]
+			files[unit] = reloading(section, VPSUnit, "ExecStartPost")
+		}
+	}
+	return dropin.NewSet(files)
+}
+
+// reloading has another unit reload ours. No dependency does that for a unit
+// that is already active when the other one starts.
+func reloading(section, ours string, when ...string) *dropin.File {
+	f := new(dropin.File)
+	for _, key := range when {
+		f.Set(section, key, "-systemctl --no-block try-reload-or-restart "+ours)
+	}
+	return f
+}
+
+func service(cfg *config.Node) *dropin.File {
+	f := new(dropin.File)
+	if cfg.Profile == config.Unprivileged {
+		f.Set("Service", "User", User)
+		f.Set("Service", "RemoveIPC", "yes")
+	} else {
+		f.Set("Service", "User", "root")
+		f.Set("Service", "CapabilityBoundingSet", "CAP_CHOWN CAP_DAC_OVERRIDE CAP_FOWNER")
+		f.Set("Service", "Environment", "POSTERN_HOOKS=units")
+	}
+	if cfg.Profile != config.Unprivileged || len(cfg.Groups) > 0 {
+		f.Set("Service", "SystemCallFilter", "@chown")
+	}
+	for _, group := range cfg.Groups {
+		f.Set("Service", "SupplementaryGroups", group)
+	}
+	f.Open(reach(cfg))
+	return f
+}
+
+func reach(cfg *config.Node) dropin.Reach {
+	r := dropin.Reach{State: cfg.StateDir, Write: append([]string{}, cfg.WritablePaths...)}
+	for i := range cfg.Targets {
+		t := &cfg.Targets[i]
+		if Writes(t) {
+			r.Write = append(r.Write, RealDir(t))
+		}
+		if r.Read = append(r.Read, t.Dir()); t.TemplateFile != "" {
+			r.Read = append(r.Read, filepath.Dir(t.TemplateFile))
+		}
+	}
+	for _, entry := range cfg.AllowChecks {
+		if filepath.IsAbs(entry) {
+			r.Read = append(r.Read, filepath.Clean(entry))
+		}
+	}
+	return r
+}
+
+// Writes reports whether the node may change t's files.
+func Writes(t *config.Target) bool { return !t.Observe && t.Source == "" }
+
+// RealDir is the directory in which t's files are replaced, which for a link
+// (as in certbot's live/) is that of its destination.
+func RealDir(t *config.Target) string {
+	dir, err := openDir(safepath.Resolver{Disk: durable.OS{}}, t)
+	if err != nil {
+		return t.Dir()
+	}
+	defer dir.Close()
+	return dir.Path("")
+}
+
+func openDir(resolver safepath.Resolver, t *config.Target) (*durable.Dir, error) {
+	if t.Format == render.Directory {
+		return resolver.Dir(t.Path)
+	}
+	dir, _, err := resolver.File(t.Path)
+	return dir, err
+}
+
+func socket(cfg *config.Node) *dropin.File {
+	f := new(dropin.File)
+	if cfg.Mode != config.Listen {
+		return f
+	}
+	f.Set("Unit", "ConditionPathExists", "")
+	f.Set("Socket", "ListenStream", "")
+	f.Listen(cfg.Listen)
+	for _, network := range cfg.HubNetworks {
+		f.Set("Socket", "IPAddressAllow", network.String())
+	}
+	return f
+}
