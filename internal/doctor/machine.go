@@ -1,0 +1,89 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"postern/internal/command"
+	"postern/internal/dropin"
+)
+
+// Mode examines whether path lacks the forbidden permission bits, which chmod calls letters.
+func (r *Report) Mode(path string, forbidden fs.FileMode, letters string) {
+	info, err := os.Stat(path)
+	if err != nil {
+		r.Check(path, err, "create it, or correct the config")
+		return
+	}
+	if info.Mode()&forbidden != 0 {
+		err = fmt.Errorf("it is open to others (mode %04o)", info.Mode().Perm())
+	}
+	r.Check("permissions of "+path, err, "chmod "+letters+" "+Quote(path))
+}
+
+// State examines whether a state directory is owner's alone. An owner of -1 is whoever has it.
+func (r *Report) State(dir string, owner int) {
+	subject, fix := "permissions of "+dir, "chmod -R go= "+Quote(dir)
+	err := filepath.WalkDir(dir+"/", func(path string, entry fs.DirEntry, err error) error {
+		var info fs.FileInfo
+		if err == nil {
+			info, err = entry.Info()
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		uid := int(info.Sys().(*syscall.Stat_t).Uid)
+		if owner < 0 {
+			owner = uid
+		}
+		switch {
+		case uid != owner:
+			fix = fmt.Sprintf("chown -R %d %s", owner, Quote(dir))
+			return fmt.Errorf("%s belongs to user %d", path, uid)
+		case info.Mode()&0o077 != 0:
+			return fmt.Errorf("%s is open to others (mode %04o)", path, info.Mode().Perm())
+		}
+		return nil
+	})
+	if errors.Is(err, fs.ErrPermission) {
+		r.Skip(subject, "only root can look")
+		return
+	}
+	r.Check(subject, err, fix)
+}
+
+// Units examines whether systemd has the drop-ins that the config calls for.
+func (r *Report) Units(service dropin.Service, derive func() (dropin.Set, error)) {
+	set, err := derive()
+	if err != nil {
+		r.Check("units", err, "edit the config")
+		return
+	}
+	if stale := service.Stale(set); len(stale) > 0 {
+		err = fmt.Errorf("the config has changed since %s took it in", strings.Join(stale, " and "))
+	}
+	r.Check("units", err, "systemctl restart "+string(service))
+}
+
+// Clock examines whether anything keeps the machine's time.
+func (r *Report) Clock(ctx context.Context) {
+	answer, err := command.Output(ctx, nil, "timedatectl", "show", "--property=NTPSynchronized", "--property=CanNTP", "--property=NTP")
+	has := func(line string) bool { return strings.Contains("\n"+string(answer), "\n"+line+"\n") }
+	switch {
+	case err == nil && has("NTPSynchronized=yes"):
+		r.Check("time synchronisation", nil, "")
+	case err == nil && has("CanNTP=yes") && has("NTP=no"):
+		r.Check("time synchronisation", errors.New("it is switched off, and a minute's drift stops all delivery"), "timedatectl set-ntp true")
+	default:
+		r.Skip("time synchronisation", "systemd cannot confirm it")
+	}
+}

@@ -1,0 +1,84 @@
+// Package doctor is the examinations that hub and node have in common, and the
+// report that they fill. An examination changes nothing.
+package doctor
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"postern/internal/cli"
+)
+
+// Verdict is how an examination ended.
+type Verdict string
+
+// The verdicts.
+const (
+	OK      Verdict = "ok"
+	Problem Verdict = "problem"
+	Skipped Verdict = "skipped"
+)
+
+// Finding is one examination's result.
+type Finding struct {
+	Subject string  `json:"subject"`
+	Verdict Verdict `json:"verdict"`
+	Detail  string  `json:"detail,omitempty"`
+	Fix     string  `json:"fix,omitempty"`
+}
+
+// Report is findings, in the order in which they were made.
+type Report []Finding
+
+// Check records that subject is well if err is nil, and otherwise how to fix it.
+func (r *Report) Check(subject string, err error, fix string) (well bool) {
+	if err == nil {
+		*r = append(*r, Finding{Subject: subject, Verdict: OK})
+	} else {
+		*r = append(*r, Finding{subject, Problem, err.Error(), fix})
+	}
+	return err == nil
+}
+
+// Skip records that subject could not be examined.
+func (r *Report) Skip(subject, why string) {
+	*r = append(*r, Finding{Subject: subject, Verdict: Skipped, Detail: why})
+}
+
+// Print prints the report, and returns an error if it holds a problem.
+func (r Report) Print(asJSON bool) error {
+	var text strings.Builder
+	problems := 0
+	for _, f := range r {
+		fmt.Fprintf(&text, "%-8s %s\n", f.Verdict, indent(strings.TrimSuffix(f.Subject+": "+f.Detail, ": ")))
+		if f.Verdict == Problem {
+			problems++
+			fmt.Fprintf(&text, "    fix: %s\n", indent(f.Fix))
+		}
+	}
+	var err error
+	if asJSON {
+		err = cli.JSON(r)
+	} else {
+		_, err = fmt.Print(cli.Text(text.String()))
+	}
+	if err == nil && problems > 0 {
+		err = fmt.Errorf("found %s", cli.Count(problems, "problem"))
+	}
+	return err
+}
+
+func indent(text string) string {
+	return strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n         ")
+}
+
+var plainWord = regexp.MustCompile(`^[A-Za-z0-9_./:@+-]+$`)
+
+// Quote keeps word one word in a fix that is pasted into a shell.
+func Quote(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

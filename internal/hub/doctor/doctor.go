@@ -1,0 +1,109 @@
+// Package doctor is `postern doctor`.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os/user"
+	"strings"
+
+	"postern/internal/doctor"
+	"postern/internal/dropin"
+	"postern/internal/hub/api"
+	"postern/internal/hub/appliance"
+	"postern/internal/hub/config"
+	"postern/internal/hub/vault"
+	"postern/internal/link"
+)
+
+type exam struct {
+	doctor.Report
+	cfg *config.Hub
+	// packaged is whether the shipped units run this config.
+	packaged bool
+}
+
+// Examine looks at the hub with the config at path. ask gets the running hub's status.
+func Examine(ctx context.Context, path string, ask func(*config.Hub) (api.Status, error)) doctor.Report {
+	e := &exam{packaged: path == config.DefaultPath && dropin.Booted()}
+	var err error
+	if e.cfg, err = config.Load(path); !e.Check("config", err, "edit "+doctor.Quote(path)) {
+		return e.Report
+	}
+	if e.cfg.URL == "" {
+		e.Check("url", errors.New("invites need it"), `put url = "https://HOST:PORT" in `+doctor.Quote(path)+", and reload")
+	}
+	e.files()
+	e.Clock(ctx)
+	if listen, err := link.ParseListen(e.cfg.Listen); err == nil && !listen.Addr().IsLoopback() {
+		everyone := netip.MustParsePrefix("0.0.0.0/0")
+		if listen.Addr().Is6() && !listen.Addr().IsUnspecified() {
+			everyone = netip.MustParsePrefix("::/0")
+		}
+		e.Firewalls(ctx, listen.Port(), []netip.Prefix{everyone})
+	}
+	if status, err := ask(e.cfg); e.Check("service", err, "systemctl start postern; journalctl -u postern") {
+		e.vault(status.Vault)
+		e.nodes(status.Nodes)
+	}
+	return e.Report
+}
+
+func (e *exam) files() {
+	e.Mode(e.cfg.Path, 0o022, "go-w")
+	for _, path := range e.cfg.SecretFiles() {
+		e.Mode(path, 0o027, "g-w,o=")
+	}
+	owner := -1
+	if e.packaged {
+		if account, err := dropin.LookUp(appliance.User); e.Check("the service's user", err, "systemd-sysusers") {
+			owner = account.UID
+		}
+		e.Units(appliance.Service, func() (dropin.Set, error) { return appliance.Derive(e.cfg) })
+	}
+	e.State(e.cfg.StateDir, owner)
+	if e.cfg.AdminGroup != "" {
+		_, err := user.LookupGroup(e.cfg.AdminGroup)
+		e.Check("admin_group", err, "groupadd --system "+e.cfg.AdminGroup)
+	}
+}
+
+func (e *exam) vault(state vault.State) {
+	switch {
+	case state == vault.Unlocked:
+		e.Check("vault", nil, "")
+	case state == vault.Uninitialised:
+		e.Check("vault", errors.New("there is none yet"), "postern init")
+	case e.packaged && appliance.HasBootKey():
+		e.Check("vault", errors.New("it is locked, by hand or because the boot key no longer fits"), "postern unlock && postern boot-key")
+	default:
+		e.Check("vault", errors.New("it is locked, and sends nothing"), "postern unlock  # `postern boot-key` spares you this after a restart")
+	}
+}
+
+func (e *exam) nodes(nodes []api.Node) {
+	const most = 10
+	offline := 0
+	for _, node := range nodes {
+		if node.State != api.Offline {
+			continue
+		}
+		if offline++; offline > most {
+			continue
+		}
+		fix := "run `postern-node doctor` there"
+		if strings.Contains(node.Reason, "clock") {
+			fix = "timedatectl set-ntp true  # there and here"
+		}
+		e.Check("node "+node.Name, fmt.Errorf("it is offline: %s", cmp.Or(node.Reason, "it has not been heard from")), fix)
+	}
+	switch {
+	case offline == 0:
+		e.Check("nodes", nil, "")
+	case offline > most:
+		e.Check("nodes", fmt.Errorf("%d more are offline", offline-most), "postern node ls")
+	}
+}

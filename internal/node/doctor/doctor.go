@@ -1,0 +1,89 @@
+// Package doctor is `postern-node doctor`.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"postern/internal/doctor"
+	"postern/internal/dropin"
+	"postern/internal/node/appliance"
+	"postern/internal/node/config"
+	"postern/internal/node/daemon"
+	"postern/internal/node/firewall"
+	"postern/internal/node/identity"
+)
+
+type exam struct {
+	doctor.Report
+	cfg *config.Node
+	// packaged is whether the shipped units run this config.
+	packaged bool
+	// account is the service's user, if packaged.
+	account dropin.Account
+}
+
+// Examine looks at the node with the config at path. ask gets the running node's status.
+func Examine(ctx context.Context, path string, ask func(*config.Node) (daemon.Status, error)) doctor.Report {
+	e := new(exam)
+	var err error
+	if e.cfg, err = config.Load(path); !e.Check("config", err, "edit "+doctor.Quote(path)+", which `postern-node enroll` writes at first") {
+		return e.Report
+	}
+	e.Mode(path, 0o022, "go-w")
+	owner := -1
+	if e.packaged = path == config.DefaultPath && dropin.Booted(); e.packaged {
+		e.account, err = appliance.Account(e.cfg)
+		e.Check("the service's user", err, "systemd-sysusers")
+		e.Units(appliance.Service, func() (dropin.Set, error) { return appliance.Derive(e.cfg) })
+		owner = e.account.UID
+	}
+	e.State(e.cfg.StateDir, owner)
+
+	details, err := identity.ReadDetails(e.cfg.StateDir)
+	enrolled := e.Check("enrolment", err, "postern-node enroll --token-file -")
+	status, err := ask(e.cfg)
+	if e.Check("service", err, "systemctl start postern-node; journalctl -u postern-node") {
+		e.contact(status)
+	}
+	if enrolled {
+		e.hub(ctx, details)
+	}
+	e.Clock(ctx)
+	e.firewall(ctx)
+	e.targets(status.Targets)
+	return e.Report
+}
+
+func (e *exam) contact(status daemon.Status) {
+	var err error
+	fix := "on the hub: postern node show " + status.Name
+	switch {
+	case status.Hub.Problem != "":
+		err = errors.New(status.Hub.Problem)
+	case status.Hub.LastHeard.IsZero() && e.cfg.Mode == config.Listen:
+		err = errors.New("the hub has not polled since the node started, and does so every 30 s")
+		fix = fmt.Sprintf("see that %s leads here, also through the provider's firewall, and that hub_addresses has the hub's source address", e.cfg.Advertise)
+	case status.Hub.LastHeard.IsZero():
+		err = errors.New("the hub has not answered yet")
+	}
+	e.Check("contact with the hub", err, fix)
+}
+
+func (e *exam) firewall(ctx context.Context) {
+	port, listens := firewall.PortOf(e.cfg)
+	if wanted := firewall.Wanted(e.cfg); wanted != "" && e.packaged {
+		e.Check("firewall", firewall.PortTable.Check(ctx, wanted), "systemctl restart "+appliance.FirewallUnit+"  # it needs the package nftables")
+	}
+	if e.cfg.VPS.Enable && e.packaged {
+		wanted, err := firewall.VPS(ctx, e.cfg)
+		if err == nil {
+			err = firewall.VPSTable.Check(ctx, wanted)
+		}
+		e.Check("VPS profile", err, "systemctl restart "+appliance.VPSUnit)
+	}
+	if listens {
+		e.Firewalls(ctx, port.Listen.Port(), port.Sources)
+	}
+}

@@ -1,0 +1,78 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"postern/internal/doctor"
+	"postern/internal/node/appliance"
+	"postern/internal/node/apply"
+	"postern/internal/node/config"
+	"postern/internal/render"
+	"postern/internal/wire"
+)
+
+func (e *exam) targets(statuses []apply.Status) {
+	mounts := readMounts(os.DirFS("/proc"))
+	for i := range e.cfg.Targets {
+		t := &e.cfg.Targets[i]
+		var fix string
+		var err error
+		if appliance.Writes(t) {
+			fix, err = e.writable(t)
+		}
+		if err == nil && appliance.Writes(t) && t.Format != render.Directory {
+			fix, err = "mount the file's directory into the container, not the file", mounts.checkNotBound(t.Path)
+		}
+		if k := slices.IndexFunc(statuses, func(s apply.Status) bool { return s.Name == t.Name }); err == nil && k >= 0 {
+			fix, err = trouble(statuses[k])
+		}
+		e.Check("target "+t.Name, err, fix)
+	}
+}
+
+func (e *exam) writable(t *config.Target) (fix string, err error) {
+	dir := appliance.RealDir(t)
+	info, err := os.Stat(dir)
+	for ; errors.Is(err, fs.ErrNotExist); info, err = os.Stat(dir) {
+		dir = filepath.Dir(dir)
+	}
+	if err == nil {
+		err = unix.Access(dir, unix.W_OK|unix.X_OK)
+	}
+	if err != nil {
+		return "make it writable, or give the target another path", fmt.Errorf("cannot write in %s: %w", dir, err)
+	}
+	// What a group allows is left for the running node to find out.
+	owner := int(info.Sys().(*syscall.Stat_t).Uid)
+	if e.account.UID != 0 && dir == appliance.RealDir(t) && owner != e.account.UID && info.Mode()&0o022 == 0 {
+		return fmt.Sprintf("chown %s %s  # if it holds nothing else; or use the default profile", appliance.User, doctor.Quote(dir)),
+			fmt.Errorf("the user %s cannot write in %s", appliance.User, dir)
+	}
+	return "", nil
+}
+
+func trouble(status apply.Status) (fix string, err error) {
+	switch status.State {
+	case wire.Failed:
+		fix = "postern-node status  # shows what a hook printed; once that is mended, `postern retry` on the hub"
+		if strings.Contains(status.Reason, unix.EROFS.Error()) {
+			fix = "systemctl restart postern-node  # opens the sandbox anew"
+		}
+	case wire.Blocked:
+		fix = "on the hub, set the secret or grant it to this node"
+	case wire.Drifted:
+		fix = "on the hub: postern retry  # overwrites the edit"
+	default:
+		return "", nil
+	}
+	return fix, fmt.Errorf("it is %s", strings.TrimSuffix(string(status.State)+": "+status.Reason, ": "))
+}
