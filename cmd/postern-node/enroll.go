@@ -12,6 +12,7 @@ import (
 
 	"postern/internal/cli"
 	"postern/internal/durable"
+	"postern/internal/node/appliance"
 	"postern/internal/node/config"
 	"postern/internal/node/identity"
 	"postern/internal/wire"
@@ -81,6 +82,9 @@ func (h *host) join(command *cobra.Command, cfg *config.Node, a identity.Applica
 	a.HubURL, a.Endpoint = cfg.HubURL, cfg.Endpoint()
 	if a.Print = a.Print || a.HubURL+a.Token.Hub.URL == ""; a.Print && cfg.Mode != config.Listen {
 		return fmt.Errorf(`a node that never reaches its hub must listen: set mode = "listen" in %s`, cfg.Path)
+	}
+	if err := appliance.BecomeOwner(cfg); err != nil {
+		return err
 	}
 	state, err := durable.OpenState(durable.OS{}, cfg.StateDir)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"postern/internal/cli"
+	"postern/internal/dropin"
 	"postern/internal/durable"
 	"postern/internal/hub/api"
 	"postern/internal/hub/backup"
@@ -135,7 +136,7 @@ func restoreState(path string, file io.Reader, phrase secret.Value) error {
 	// The service's directory belongs to its user, and so must all that root puts in it.
 	if info, err := os.Stat(path); err == nil && os.Geteuid() == 0 {
 		owner := info.Sys().(*syscall.Stat_t)
-		if err := errors.Join(syscall.Setgid(int(owner.Gid)), syscall.Setuid(int(owner.Uid))); err != nil {
+		if err := (dropin.Account{UID: int(owner.Uid), GID: int(owner.Gid)}).Become(); err != nil {
 			return err
 		}
 	}
