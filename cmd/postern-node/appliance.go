@@ -1,14 +1,26 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"postern/internal/cli"
+	"postern/internal/manual"
+	"postern/internal/node/appliance"
 	"postern/internal/node/config"
+	"postern/internal/node/daemon"
+	"postern/internal/node/doctor"
+	"postern/internal/node/firewall"
 )
 
 // applianceCommands look after the machine that the node runs on.
-func (h *host) applianceCommands() []*cobra.Command { return []*cobra.Command{h.checkConfig()} }
+func (h *host) applianceCommands() []*cobra.Command {
+	return []*cobra.Command{h.checkConfig(), h.firewall(), h.doctor(), h.units(), manual.Command(
+		[2]string{config.DefaultPath, "The config, from which the systemd units and firewall rules are derived."},
+		[2]string{config.DefaultStateDir, "The node's keys, and its sealed cache of values."},
+	)}
+}
 
 func (h *host) checkConfig() *cobra.Command {
 	return h.withConfig(&cobra.Command{
@@ -16,7 +28,52 @@ func (h *host) checkConfig() *cobra.Command {
 		Short:   "Check the node's config without using it",
 		Example: "  postern-node check-config --config node.toml",
 	}, func(_ *cobra.Command, cfg *config.Node, _ []string) error {
+		if _, err := appliance.Derive(cfg); err != nil {
+			return err
+		}
 		cli.Say("%s is valid: %s mode, %s.", cfg.Path, cfg.Mode, cli.Count(len(cfg.Targets), "target"))
 		return nil
 	})
+}
+
+func (h *host) firewall() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "firewall",
+		Short: "Print the rules that admit only hub_addresses to the listen port",
+		Long: "Print the rules that admit only hub_addresses to the listen port. The service loads those for\n" +
+			"nftables by itself. Beside ufw or iptables rules that refuse by default, run those commands too.",
+		Example: "  postern-node firewall\n  postern-node firewall --format ufw | sh\n  postern-node firewall --format vps",
+	}
+	format := command.Flags().String("format", "nftables", "nftables, iptables or ufw; or vps, for the VPS profile's table")
+	return h.withConfig(command, func(command *cobra.Command, cfg *config.Node, _ []string) (err error) {
+		port, listens := firewall.PortOf(cfg)
+		rules, known := map[string]string{"nftables": port.Nftables(), "iptables": port.Iptables(), "ufw": port.Ufw()}[*format]
+		switch {
+		case *format == "vps":
+			if rules, err = firewall.VPS(command.Context(), cfg); err != nil {
+				return err
+			}
+		case !known:
+			return cli.Misuse("--format is nftables, iptables, ufw or vps")
+		case !listens:
+			cli.Say("This node dials, so it opens no port and needs no rule.")
+			return nil
+		}
+		_, err = fmt.Print(rules)
+		return err
+	})
+}
+
+func (h *host) doctor() *cobra.Command {
+	return &cobra.Command{
+		Use:     "doctor",
+		Short:   "Look for what usually goes wrong, and print the fix",
+		Example: "  sudo postern-node doctor",
+		Args:    cli.Args(0, 0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			return doctor.Examine(command.Context(), h.configPath, func(cfg *config.Node) (daemon.Status, error) {
+				return daemon.GetStatus.Do(command.Context(), control(cfg), none{})
+			}).Print(h.asJSON)
+		},
+	}
 }

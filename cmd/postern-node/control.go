@@ -83,10 +83,6 @@ func (h *host) tell(call localapi.Call[none, none], short, done string) *cobra.C
 		})
 }
 
-func (h *host) reload() *cobra.Command {
-	return h.tell(daemon.Reload, "Have the running node reread its config", "Reloaded.")
-}
-
 func (h *host) resetMark() *cobra.Command {
 	return h.tell(daemon.ResetMark, "Accept the hub's requests again after a clock step", "The replay marks are back in the present.")
 }

@@ -1,14 +1,29 @@
 package main
 
 import (
+	"cmp"
+	"errors"
+	"os"
+
 	"github.com/spf13/cobra"
 
 	"postern/internal/cli"
+	"postern/internal/hub/api"
+	"postern/internal/hub/appliance"
 	"postern/internal/hub/config"
+	"postern/internal/hub/doctor"
+	"postern/internal/manual"
 )
 
 // applianceCommands look after the machine that the hub runs on.
-func (h *hubClient) applianceCommands() []*cobra.Command { return []*cobra.Command{checkConfig()} }
+func (h *hubClient) applianceCommands() []*cobra.Command {
+	return []*cobra.Command{h.bootKey(), h.doctor(), checkConfig(), h.units(), manual.Command(
+		[2]string{config.DefaultPath, "The config, from which the systemd units are derived."},
+		[2]string{appliance.BootKeyPath, "The master key for unattended boot, encrypted for this machine."},
+		[2]string{"/var/lib/postern", "The vault, the nodes and the audit log."},
+		[2]string{config.DefaultSocket, "The admin socket."},
+	)}
+}
 
 func checkConfig() *cobra.Command {
 	return withConfig(&cobra.Command{
@@ -16,7 +31,89 @@ func checkConfig() *cobra.Command {
 		Short:   "Check the hub's config without using it",
 		Example: "  postern check-config --config hub.toml",
 	}, func(_ *cobra.Command, cfg *config.Hub) error {
+		if _, err := appliance.Derive(cfg); err != nil {
+			return err
+		}
 		cli.Say("%s is valid.", cfg.Path)
 		return nil
 	})
+}
+
+// local keeps a command that works on this machine's files from speaking to another machine's hub.
+func (h *hubClient) local() error {
+	if cmp.Or(h.host, os.Getenv("POSTERN_HOST")) != "" {
+		return cli.Misuse("run this on the hub's own machine, without --host or POSTERN_HOST")
+	}
+	return nil
+}
+
+func (h *hubClient) doctor() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "doctor",
+		Short:   "Look for what usually goes wrong, and print the fix",
+		Example: "  sudo postern doctor",
+		Args:    cli.Args(0, 0),
+	}
+	path := command.Flags().String("config", config.DefaultPath, "the hub's config file")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if err := h.local(); err != nil {
+			return err
+		}
+		return doctor.Examine(command.Context(), *path, func(cfg *config.Hub) (api.Status, error) {
+			h.socket = cmp.Or(h.socket, cfg.AdminSocket)
+			return api.GetStatus.Do(command.Context(), h.api(), none{})
+		}).Print(h.asJSON)
+	}
+	return command
+}
+
+func (h *hubClient) bootKey() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "boot-key",
+		Short: "Have the hub unlock itself whenever it starts",
+		Long: "Have the hub unlock itself whenever it starts. systemd-creds encrypts the master key for this\n" +
+			"machine, with its TPM2 chip if it has one. Run this again after a change of passphrase.",
+		Example: "  sudo postern boot-key\n  sudo postern boot-key --remove",
+		Args:    cli.Args(0, 0),
+	}
+	path := passphraseFlag(command)
+	remove := command.Flags().Bool("remove", false, "have the hub start locked again")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if err := h.local(); err != nil {
+			return err
+		}
+		if os.Geteuid() != 0 {
+			return errors.New("only root can change the boot key: use sudo")
+		}
+		if !*remove {
+			return h.saveBootKey(command, *path)
+		}
+		err := appliance.RemoveBootKey()
+		if err == nil {
+			cli.Say("The hub has no boot key now.")
+		}
+		return err
+	}
+	return command
+}
+
+func (h *hubClient) saveBootKey(command *cobra.Command, passphraseFile string) error {
+	phrase, err := cli.ReadLine(passphraseFile, "Passphrase or recovery key")
+	defer phrase.Clear()
+	if err != nil {
+		return err
+	}
+	master, err := api.BootKey.Do(command.Context(), h.api(), api.Plain{Value: phrase})
+	defer master.Clear()
+	if err != nil {
+		return err
+	}
+	if err := appliance.SaveBootKey(command.Context(), master.Value); err != nil {
+		return err
+	}
+	cli.Say("Wrote %s. The hub now unlocks itself when it starts.", appliance.BootKeyPath)
+	if !appliance.HasTPM(command.Context()) {
+		cli.Say("This machine has no TPM2, so a copy of its whole disk opens the vault.")
+	}
+	return nil
 }

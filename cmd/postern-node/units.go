@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"postern/internal/cli"
+	"postern/internal/dropin"
+	"postern/internal/node/appliance"
+	"postern/internal/node/config"
+	"postern/internal/node/daemon"
+	"postern/internal/node/firewall"
+)
+
+// units holds the commands that the shipped units run.
+func (h *host) units() *cobra.Command {
+	step := func(use, short string, run func(context.Context, *config.Node) error) *cobra.Command {
+		return &cobra.Command{Use: use, Short: short, Args: cli.Args(0, 0), RunE: func(command *cobra.Command, _ []string) error {
+			cfg, err := config.LoadOutline(h.configPath)
+			if err != nil {
+				return err
+			}
+			return run(command.Context(), cfg)
+		}}
+	}
+	group := cli.Group("units", "What the systemd units run",
+		&cobra.Command{Use: "generate DIR", Short: "Write the drop-ins under DIR", Args: cli.Args(1, 1), RunE: func(_ *cobra.Command, args []string) error {
+			return appliance.Service.Generate(args[0], h.derive)
+		}},
+		step("refresh", "Have systemd and the firewall follow the config, before a start", refreshUnits),
+		step("prepare", "Make the missing directories", func(_ context.Context, cfg *config.Node) error { return appliance.Prepare(cfg) }),
+		step("load-firewall", "Load or remove the listen port's table", func(ctx context.Context, cfg *config.Node) error {
+			return firewall.PortTable.Load(ctx, firewall.Wanted(cfg))
+		}),
+		step("load-vps", "Load or remove the VPS profile", firewall.LoadVPS),
+	)
+	group.Hidden = true
+	return group
+}
+
+func (h *host) derive() (dropin.Set, error) {
+	cfg, err := config.LoadOutline(h.configPath)
+	if err != nil {
+		return nil, err
+	}
+	return appliance.Derive(cfg)
+}
+
+func refreshUnits(ctx context.Context, cfg *config.Node) error {
+	set, err := appliance.Derive(cfg)
+	if err != nil {
+		return err
+	}
+	return appliance.Service.Refresh(ctx, set, appliance.FirewallUnit, appliance.VPSUnit)
+}
+
+func (h *host) reload() *cobra.Command {
+	return h.withConfig(&cobra.Command{
+		Use:   "reload",
+		Short: "Have the running node reread its config",
+		Long: "Have the running node reread its config. Under systemd the firewall follows, and the node\n" +
+			"is restarted if its socket or its sandbox must change.",
+		Example: "  postern-node reload",
+	}, func(command *cobra.Command, cfg *config.Node, _ []string) error {
+		ctx := command.Context()
+		packaged := cfg.Path == config.DefaultPath && dropin.Active(ctx, appliance.Service.Unit())
+		if packaged {
+			set, err := appliance.Derive(cfg)
+			if err != nil {
+				return err
+			}
+			if len(appliance.Service.Stale(set)) > 0 {
+				return restart(ctx)
+			}
+		}
+		_, err := daemon.Reload.Do(ctx, control(cfg), none{})
+		if err == nil && packaged {
+			err = dropin.Systemctl(ctx, "reload-or-restart", appliance.FirewallUnit, appliance.VPSUnit)
+		}
+		if err == nil {
+			cli.Say("Reloaded.")
+		}
+		return err
+	})
+}
+
+func restart(ctx context.Context) error {
+	cli.Say("The node's socket or sandbox must change, so it restarts.")
+	args := []string{"restart", appliance.Service.Unit()}
+	if os.Getenv("MAINPID") != "" { // this is ExecReload=, and the restart ends it
+		args = append(args, "--no-block")
+	}
+	return dropin.Systemctl(ctx, args...)
+}

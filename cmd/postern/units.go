@@ -1,0 +1,81 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"postern/internal/cli"
+	"postern/internal/dropin"
+	"postern/internal/hub/api"
+	"postern/internal/hub/appliance"
+	"postern/internal/hub/config"
+)
+
+// units holds the commands that the shipped units run.
+func (h *hubClient) units() *cobra.Command {
+	group := cli.Group("units", "What the systemd units run",
+		generateUnits(),
+		withConfig(&cobra.Command{Use: "refresh", Short: "Have systemd follow the config, before a start"}, func(command *cobra.Command, cfg *config.Hub) error {
+			set, err := appliance.Derive(cfg)
+			if err != nil {
+				return err
+			}
+			return appliance.Service.Refresh(command.Context(), set)
+		}),
+		withConfig(&cobra.Command{Use: "prepare", Short: "Make the missing directories"}, func(_ *cobra.Command, cfg *config.Hub) error {
+			return appliance.Prepare(cfg)
+		}),
+		withConfig(&cobra.Command{Use: "reload", Short: "Reload the hub, unless its units must change"}, h.reloadUnit),
+		&cobra.Command{Use: "boot-key", Short: "Write the decrypted boot key to systemd", Args: cli.Args(0, 0), RunE: emitBootKey},
+	)
+	group.Hidden = true
+	return group
+}
+
+func generateUnits() *cobra.Command {
+	command := &cobra.Command{Use: "generate DIR", Short: "Write the drop-ins under DIR", Args: cli.Args(1, 1)}
+	path := command.Flags().String("config", config.DefaultPath, "the hub's config file")
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		return appliance.Service.Generate(args[0], func() (dropin.Set, error) {
+			cfg, err := config.Load(*path)
+			if err != nil {
+				return nil, err
+			}
+			return appliance.Derive(cfg)
+		})
+	}
+	return command
+}
+
+// reloadUnit never restarts the hub, which would lock it.
+func (h *hubClient) reloadUnit(command *cobra.Command, cfg *config.Hub) error {
+	set, err := appliance.Derive(cfg)
+	if err != nil {
+		return err
+	}
+	stale := appliance.Service.Stale(set)
+	if slices.Contains(stale, appliance.Service.Socket()) {
+		return errors.New("a change to the hub's sockets, or to who may open them, needs `systemctl restart postern`")
+	}
+	h.socket = cfg.AdminSocket
+	if _, err = api.Reload.Do(command.Context(), h.api(), none{}); err != nil && len(stale) > 0 {
+		err = fmt.Errorf("%w: the hub is handed new files by `systemctl restart postern`", err)
+	}
+	return err
+}
+
+func emitBootKey(command *cobra.Command, _ []string) error {
+	if cli.IsTerminal(os.Stdout) {
+		return errors.New("this would print the master key")
+	}
+	master, err := appliance.LoadBootKey(command.Context())
+	defer master.Clear()
+	if err == nil {
+		_, err = os.Stdout.Write(master.Expose())
+	}
+	return err
+}
