@@ -4,7 +4,11 @@ BUILD = CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w -X postern/internal/
 # The race detector needs a C compiler.
 RACE ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
 
-.PHONY: build test lint demo bench clean
+PREFIX ?= /usr/local
+ARCHES ?= amd64 arm64
+NFPM ?= $(GO) run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.46.3
+
+.PHONY: build test lint demo bench install package test-system check-nix vendor-hash clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -21,6 +25,29 @@ demo: build
 
 bench: build
 	POSTERN_BIN=$(CURDIR)/bin $(GO) test -tags bench -count=1 -timeout 60m -v -run '$(or $(ONLY),.)' ./internal/bench
+
+# PROGRAMS=postern-node installs the node alone. Run `make` first, so that root needs no Go.
+PROGRAMS ?= postern postern-node
+install: bin/postern
+	internal/packaging/install.sh bin '$(DESTDIR)' '$(PREFIX)' $(PROGRAMS)
+
+bin/postern:
+	$(MAKE) build
+
+package: build
+	rm -rf dist
+	for arch in $(ARCHES); do GOOS=linux GOARCH=$$arch $(BUILD) -o dist/$$arch/ ./cmd/... || exit; done
+	NFPM='$(NFPM)' internal/packaging/package.sh '$(VERSION)' $(ARCHES)
+
+# Needs root, and .ci/install-system.
+test-system: package
+	POSTERN_DIST=$(CURDIR)/dist $(GO) test -tags system -count=1 -timeout 15m -v -run '$(or $(ONLY),.)' ./internal/systemtest
+
+check-nix: build
+	nix/check.sh
+
+vendor-hash:
+	nix/vendor-hash.sh >nix/vendor-hash.new && mv nix/vendor-hash.new nix/vendor-hash
 
 clean:
 	rm -rf bin dist

@@ -1,0 +1,179 @@
+//go:build system
+
+package systemtest
+
+import (
+	"fmt"
+	"testing"
+)
+
+func (f *fleet) hubSays(status string) {
+	f.t.Helper()
+	f.hub.eventually("systemctl show --value -p StatusText postern | grep '^" + status + "'")
+}
+
+func TestEverythingComesBackAfterAReboot(t *testing.T) {
+	f := newFleet(t)
+	f.seed("app/env/KEY", "one")
+	dialler, listener, stranger := f.dialler("dialler", ""), f.listener("listener", ""), f.machine("stranger")
+	f.hub.follow(passphrase, "sudo postern boot-key")
+	dialler.write("/etc/systemd/system/app.service", appUnit)
+	dialler.write(nodeConfig, appTarget)
+	dialler.sh("systemctl reload postern-node; systemctl enable --now app")
+
+	// This edit is never reloaded, and its mount comes late.
+	listener.write(nodeConfig, target("key", "/srv/late/key", "app/env/KEY", ""))
+	listener.setKey(nodeConfig, "listen", `":7651"`)
+	listener.setKey(nodeConfig, "advertise", fmt.Sprintf(`"https://[%s]:7651"`, listener.v6))
+	listener.write("/etc/fstab", "tmpfs /srv/late tmpfs noauto,mode=755,x-systemd.requires=slow.service\n")
+	listener.write("/etc/systemd/system/slow.service", "[Unit]\nDefaultDependencies=no\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/sleep 1\n")
+	listener.sh("systemctl enable nftables")
+
+	f.hub.powerOff()
+	dialler.reboot()
+	dialler.appSees("KEY", "one")
+	listener.reboot()
+	f.hub.boot()
+	f.hubSays("unlocked")
+	f.awaitContact(dialler)
+	f.awaitContact(listener)
+	f.set("app/env/KEY", "two")
+	dialler.appSees("KEY", "two")
+	listener.expect("findmnt -no TARGET -T /srv/late/key; cat /srv/late/key", "/srv/late\ntwo")
+	stranger.finds(listener, 7651, dropped)
+	listener.sh(`test $(systemctl show --value -p ActiveEnterTimestampMonotonic postern-firewall) -lt $(systemctl show --value -p ActiveEnterTimestampMonotonic postern-node.socket)`)
+	dialler.expect("ss -Hltn sport = 7641", "")
+	for _, m := range []*machine{dialler, listener} {
+		m.sh("postern-node doctor")
+		m.isHealthy()
+	}
+	f.hub.sh("postern doctor")
+	f.hub.isHealthy()
+}
+
+func TestHubIsLockedWithoutAKeyThatFits(t *testing.T) {
+	f := newFleet(t)
+	hub := f.hub
+	restartsLocked := func(reason string) {
+		t.Helper()
+		hub.sh("systemctl restart postern")
+		f.hubSays("LOCKED")
+		hub.eventually("journalctl -p err _SYSTEMD_INVOCATION_ID=$(systemctl show --value -p InvocationID postern) | grep '" + reason + "'")
+		hub.isHealthy()
+	}
+	restartsUnlocked := func() {
+		t.Helper()
+		hub.sh("systemctl restart postern")
+		f.hubSays("unlocked")
+	}
+	hub.sh("systemctl restart postern")
+	f.hubSays("LOCKED")
+	hub.refuse("postern doctor", "postern unlock")
+	hub.refuse("echo wrong passphrase | postern boot-key")
+
+	hub.sh("head -c 32 /dev/urandom | systemd-creds encrypt --name=postern-boot-key - /etc/postern/boot-key.cred")
+	restartsLocked("boot key is stale")
+	hub.pipe(passphrase, "postern boot-key")
+	restartsUnlocked()
+	hub.sh("rm /var/lib/systemd/credential.secret") // as on another machine
+	restartsLocked("does not decrypt")
+	hub.sh("postern boot-key --remove")
+
+	hub.setKey(hubConfig, "passphrase_file", `"/etc/pass phrase"`)
+	restartsLocked("no such file")
+	const file = `/root/pass%h`
+	hub.setKey(hubConfig, "passphrase_file", `"`+file+`"`)
+	restartsLocked("missing or empty")
+	hub.pipe(passphrase, "umask 077; cat >'"+file+"'")
+	restartsUnlocked()
+}
+
+func TestHubFollowsItsConfig(t *testing.T) {
+	f := newFleet(t)
+	hub := f.hub
+	hub.sh("useradd admin -G postern-admin; useradd other; runuser -u admin postern status")
+	hub.refuse("runuser -u other postern status", "you may not open")
+	hub.expect("stat -c '%U %a' /var/lib/postern; find /var/lib/postern -perm /077; ps -o user= -C postern", "postern 700\npostern")
+
+	pid := hub.property("postern", "MainPID")
+	hub.sh("cp " + hubConfig + " good; systemctl reload postern")
+	hub.write(hubConfig, "nonsense")
+	hub.refuse("systemctl reload postern")
+	hub.sh("cp good " + hubConfig)
+	hub.setKey(hubConfig, "listen", `":443"`)
+	hub.refuse("systemctl reload postern")
+	hub.sh("systemctl daemon-reload; postern set app/KEY --generate")
+	hub.finds(hub, 7640, answered)
+	hub.expect("systemctl show --value -p MainPID postern", pid)
+
+	hub.sh("umask 077; mkdir -p /etc/credstore; echo http://localhost/file >url; echo http://localhost/credential >/etc/credstore/alerts")
+	hub.write(hubConfig, "[[webhook]]\nname = \"a\"\nurl_file = \"/root/url\"\n[[webhook]]\nname = \"b\"\nurl_credential = \"alerts\"\n")
+	hub.setKey(hubConfig, "alert_locked_after", `"1s"`)
+	hub.sh("systemctl stop postern; mkdir /srv/hub; mv /var/lib/postern '/srv/hub/the state'")
+	hub.setKey(hubConfig, "state_dir", `"/srv/hub/the state"`)
+	hub.write(hubConfig, "[[access]]\nuser = \"other\"\nverbs = [\"ls\"]\nprefixes = [\"app\"]\n")
+	hub.sh("systemctl start postern; runuser -u other postern ls app | grep KEY")
+	hub.finds(hub, 443, answered)
+	hub.finds(hub, 7640, refused)
+	hub.eventually("grep 'POST /file' /var/log/nginx/access.log && grep 'POST /credential' /var/log/nginx/access.log")
+	hub.isHealthy()
+}
+
+func TestSocketsOutliveTheirServices(t *testing.T) {
+	f := newFleet(t)
+	node := f.listener("node", "")
+
+	node.sh("systemctl stop postern-node.service")
+	f.hub.sh("postern node poll node")
+	node.eventually("systemctl is-active postern-node.service")
+	f.hub.sh("systemctl stop postern.service; postern status; systemctl stop postern.service")
+	node.finds(f.hub, 7640, answered)
+
+	for _, side := range []struct {
+		server, client *machine
+		unit           string
+		port           int
+	}{{f.hub, node, "postern", 7640}, {node, f.hub, "postern-node", 7641}} {
+		side.client.sh(fmt.Sprintf(`(for _ in {1..5000}; do [ -e stop ] && break; : 2>>refusals 3<>/dev/tcp/%s/%d || true; touch knocked; sleep 0.02; done) >/dev/null 2>&1 &`, side.server.v4, side.port))
+		side.client.eventually("test -e knocked")
+		side.server.sh("for _ in 1 2 3 4 5 6; do systemctl restart " + side.unit + "; done")
+		side.client.expect("touch stop; cat refusals", "")
+		side.server.isHealthy()
+	}
+}
+
+func TestModeChangesWithoutEnrolment(t *testing.T) {
+	f := newFleet(t)
+	f.seed("app/KEY", "one")
+	node := f.dialler("node", target("key", "/etc/app/key", "app/KEY", ""))
+	node.setKey(nodeConfig, "mode", `"listen"`)
+	node.setKey(nodeConfig, "listen", `"`+node.v4+`:7641"`)
+	node.setKey(nodeConfig, "advertise", `"https://`+node.v4+`:7641"`)
+	node.setKey(nodeConfig, "hub_addresses", `["`+f.hub.v4+`"]`)
+	node.sh("systemctl reload postern-node; systemctl is-active postern-node.socket; nft list table inet postern")
+	f.awaitContact(node)
+	f.hub.sh("postern node ls | grep listen")
+	f.set("app/KEY", "two")
+
+	node.setKey(nodeConfig, "mode", `"dial"`)
+	node.sh("systemctl restart postern-node")
+	f.awaitContact(node)
+	f.set("app/KEY", "three")
+	node.expect("ss -Hltn sport = 7641; nft list tables; cat /etc/app/key", "three")
+	node.isHealthy()
+}
+
+func TestRevokedNodeStaysStopped(t *testing.T) {
+	f := newFleet(t)
+	for _, node := range []*machine{f.dialler("dialler", ""), f.listener("listener", "")} {
+		f.hub.sh("postern node revoke " + node.name)
+		node.eventually("systemctl is-failed postern-node")
+		run := node.property("postern-node", "InvocationID")
+		f.hub.finds(node, 7641, refused)
+		node.expect("systemctl show --value -p ExecMainStatus postern-node; systemctl show --value -p SubState postern-node", "78\nfailed")
+		node.expect("systemctl show --value -p InvocationID postern-node", run)
+
+		node.pipe(f.invite(node.name), "postern-node enroll --token-file -")
+		f.start(node, "")
+	}
+}
