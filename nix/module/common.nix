@@ -1,0 +1,58 @@
+{
+  config,
+  lib,
+  pkgs,
+}:
+let
+  inherit (lib) types;
+  toml = pkgs.formats.toml { };
+
+  # TOML has no null, so that stands for a key which is left out.
+  withoutNulls =
+    value:
+    if lib.isList value then
+      map withoutNulls value
+    else if lib.isAttrs value && !lib.isDerivation value then
+      lib.mapAttrs (_: withoutNulls) (lib.filterAttrs (_: item: item != null) value)
+    else
+      value;
+in
+rec {
+  option =
+    type: default: description:
+    lib.mkOption { inherit type default description; };
+  optional = type: option (types.nullOr type) null;
+
+  # A table whose other keys pass through, for the program to check.
+  table =
+    options:
+    types.submodule {
+      freeformType = toml.type;
+      inherit options;
+    };
+  inherit toml;
+
+  listenAddress = types.strMatching ".*:[0-9]+";
+  portOf = listen: lib.toInt (lib.last (lib.splitString ":" listen));
+
+  # A path literal would copy the file into the store, where everyone can read it.
+  runtimePath = types.addCheck (types.strMatching "/[A-Za-z0-9/._@+-]+") (
+    path: !lib.hasPrefix builtins.storeDir path
+  ) // {
+    description = "absolute path outside the Nix store, as a string of letters, digits and /._@+-";
+  };
+
+  # The program itself checks its config, wherever the builder can run it.
+  checkedConfig =
+    program: name: settings:
+    let
+      file = toml.generate name (withoutNulls settings);
+    in
+    if pkgs.stdenv.buildPlatform.canExecute pkgs.stdenv.hostPlatform then
+      pkgs.runCommand name { } ''
+        ${config.services.postern.package}/bin/${program} check-config --config ${file}
+        cp ${file} "$out"
+      ''
+    else
+      file;
+}
