@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -34,7 +35,7 @@ func (h *host) units() *cobra.Command {
 		step("load-firewall", "Load or remove the listen port's table", func(ctx context.Context, cfg *config.Node) error {
 			return firewall.PortTable.Load(ctx, firewall.Wanted(cfg))
 		}),
-		step("load-vps", "Load or remove the VPS profile", firewall.LoadVPS),
+		&cobra.Command{Use: "load-vps", Short: "Load or remove the VPS profile", Args: cli.Args(0, 0), RunE: h.loadVPS},
 	)
 	group.Hidden = true
 	return group
@@ -46,6 +47,20 @@ func (h *host) derive() (dropin.Set, error) {
 		return nil, err
 	}
 	return appliance.Derive(cfg)
+}
+
+func (h *host) loadVPS(command *cobra.Command, _ []string) error {
+	cfg, err := config.LoadOutline(h.configPath)
+	if err != nil {
+		return errors.Join(err, firewall.KeepSSH(command.Context()))
+	}
+	if err := firewall.LoadVPS(command.Context(), cfg); err != nil || !cfg.VPS.Enable {
+		return err
+	}
+	if err := firewall.SetSysctls(); err != nil {
+		cli.Say("Some sysctls are as they were, as is usual in a container:\n%v", err)
+	}
+	return nil
 }
 
 func refreshUnits(ctx context.Context, cfg *config.Node) error {

@@ -30,12 +30,12 @@ func Derive(cfg *config.Node) (dropin.Set, error) {
 	files := map[string]*dropin.File{Service.Unit(): service(cfg), Service.Socket(): socket(cfg)}
 	if cfg.VPS.Enable || firewall.Wanted(cfg) != "" {
 		// Its start and its stop both flush every table.
-		files["nftables.service"] = reloading("Service", FirewallUnit+" "+VPSUnit, "ExecStartPost", "ExecStopPost")
+		files["nftables.service"] = reloading("Service", "try-reload-or-restart "+FirewallUnit+" "+VPSUnit, "ExecStartPost", "ExecStopPost")
 	}
 	if cfg.VPS.Enable {
 		for _, unit := range movers {
 			section := map[string]string{".service": "Service", ".socket": "Socket"}[filepath.Ext(unit)]
-			files[unit] = reloading(section, VPSUnit, "ExecStartPost")
+			files[unit] = reloading(section, "reload-or-restart "+VPSUnit, "ExecStartPost") // its table outlives a stop
 		}
 	}
 	return dropin.NewSet(files)
@@ -43,10 +43,10 @@ func Derive(cfg *config.Node) (dropin.Set, error) {
 
 // reloading has another unit reload ours. No dependency does that for a unit
 // that is already active when the other one starts.
-func reloading(section, ours string, when ...string) *dropin.File {
+func reloading(section, order string, when ...string) *dropin.File {
 	f := new(dropin.File)
 	for _, key := range when {
-		f.Set(section, key, "-systemctl --no-block try-reload-or-restart "+ours)
+		f.Set(section, key, "-systemctl --no-block "+order)
 	}
 	return f
 }

@@ -17,11 +17,14 @@ import (
 // VPS returns the table of the VPS profile, for `nft -f`. It fails where that
 // might shut the operator out.
 func VPS(ctx context.Context, cfg *config.Node) (string, error) {
-	root := os.DirFS("/")
-	if err := checkTunnels(root, cfg.VPS); err != nil {
+	if err := checkTunnels(os.DirFS("/"), cfg.VPS); err != nil {
 		return "", err
 	}
-	return vpsTable(cfg, slices.Concat(sshPorts(root), socketUnitPorts(ctx))), nil
+	return vpsTable(cfg, keptPorts(ctx)), nil
+}
+
+func keptPorts(ctx context.Context) []int {
+	return slices.Concat(sshPorts(os.DirFS("/")), socketUnitPorts(ctx))
 }
 
 // checkTunnels wants a word on UDP where there is a WireGuard or TUN interface.
@@ -77,8 +80,8 @@ var sysctls = map[string]string{
 	"net/ipv4/icmp_ignore_bogus_error_responses": "1",
 }
 
-// setSysctls skips those that this kernel lacks.
-func setSysctls() error {
+// SetSysctls sets those of the VPS profile that this kernel has.
+func SetSysctls() error {
 	var problems []error
 	for _, pattern := range slices.Sorted(maps.Keys(sysctls)) {
 		paths, _ := fs.Glob(os.DirFS("/proc/sys"), pattern)
@@ -96,8 +99,13 @@ func LoadVPS(ctx context.Context, cfg *config.Node) error {
 		return VPSTable.Load(ctx, "")
 	}
 	definition, err := VPS(ctx, cfg)
-	if err := errors.Join(err, VPSTable.Load(ctx, definition)); err != nil {
-		return err
+	return errors.Join(err, VPSTable.Load(ctx, definition))
+}
+
+// KeepSSH adds SSH's present ports to the loaded table, for when there is no config to make it from.
+func KeepSSH(ctx context.Context) error {
+	if _, err := VPSTable.list(ctx); err != nil {
+		return nil
 	}
-	return setSysctls()
+	return VPSTable.Load(ctx, fmt.Sprintf("add rule inet %s input tcp dport %s accept\n", VPSTable, portSet(keptPorts(ctx))))
 }
