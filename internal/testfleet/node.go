@@ -3,6 +3,7 @@ package testfleet
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"postern/internal/hub/api"
 	"postern/internal/localapi"
 	"postern/internal/node/config"
+	"postern/internal/node/daemon"
 )
 
 // BothModes runs a test once for each mode, in parallel.
@@ -91,12 +93,14 @@ func (n *Node) Poll() {
 // Start starts the node, and waits until it answers on its control socket.
 func (n *Node) Start() {
 	n.t.Helper()
+	control := localapi.NewClient(func(ctx context.Context) (net.Conn, error) {
+		return localapi.Dial(ctx, filepath.Join(n.StateDir, "control.sock"))
+	})
+	defer control.Close()
+	// The socket exists before the node handles signals, and answers only after.
 	n.start(func() error {
-		conn, err := localapi.Dial(context.Background(), filepath.Join(n.StateDir, "control.sock"))
-		if err != nil {
-			return err
-		}
-		return conn.Close()
+		_, err := daemon.GetStatus.Do(context.Background(), control, localapi.None{})
+		return err
 	})
 	n.Poll()
 }
