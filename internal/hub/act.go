@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"fmt"
 	"os"
 
 	"postern/internal/hub/audit"
@@ -62,6 +63,9 @@ func (h *Hub) perform(caller Caller, action string, secrets []string, command fu
 func (h *Hub) refused(a act, why error) {
 	if why == nil {
 		return
+	}
+	if most := 64; len(a.Secrets) > most {
+		a.Secrets, a.Detail = a.Secrets[:most], fmt.Sprintf("and %d more", len(a.Secrets)-most)
 	}
 	a.Refused = wire.Printable(why.Error())
 	if err := h.db.Update(a.record); err != nil {

@@ -27,13 +27,14 @@ type heldPush struct {
 // viewHeld returns what is held or denied on one target. It needs h.mu.
 func (h *Hub) viewHeld(s *session, t *target) (heldPush, bool) {
 	node := h.registry.Node(s.id)
-	if !node.Active() || !node.RequireApproval && !t.RequireApproval && !h.vault.Lacks(t.Written) {
+	if !node.Active() {
 		return heldPush{}, false
 	}
-	view, o := h.viewTarget(node, s, t), h.offerFor(node, t, nil)
+	view := h.viewTarget(node, s, t)
 	if view.State != wire.Held && view.State != wire.Denied {
 		return heldPush{}, false
 	}
+	o := h.offerFor(node, t, nil)
 	held := heldPush{api.Held{HeldRef: api.HeldRef{NodeID: s.id, Target: t.Name, Stamp: o.hash}, Node: node.Name, State: view.State, Reason: view.Reason}, o.versions()}
 	if t.RequireApproval {
 		held.Approvers = s.approvers

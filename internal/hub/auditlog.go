@@ -28,13 +28,20 @@ func (h *Hub) Audit(ctx context.Context, caller Caller, request api.AuditRequest
 		return sees.trimRow(e) && (request.Node == "" || e.Node == request.Node) && !e.Time.Before(request.Since) &&
 			(prefix == "" || slices.ContainsFunc(e.Secrets, func(s audit.Secret) bool { return names.Under(s.Name, prefix) }))
 	}
+	sieve := audit.Sieve{Since: request.Since}
+	if request.Node != "" {
+		sieve.Words = append(sieve.Words, `"node":"`+request.Node+`"`)
+	}
+	if prefix != "" {
+		sieve.Words = append(sieve.Words, `"name":"`+prefix)
+	}
 	var last uint64
 	if err := h.db.View(func(tx store.Tx) error { last = audit.Last(tx); return nil }); err != nil {
 		return err
 	}
 	if request.Limit <= 0 {
 		for first := uint64(1); first <= last && ctx.Err() == nil; first += auditPage {
-			page, err := h.auditRows(first, min(first+auditPage-1, last), matches)
+			page, err := h.auditRows(first, min(first+auditPage-1, last), sieve, matches)
 			if err == nil {
 				err = emit(page)
 			}
@@ -47,7 +54,7 @@ func (h *Hub) Audit(ctx context.Context, caller Caller, request api.AuditRequest
 	var newest []audit.Entry
 	for size := uint64(min(request.Limit, auditPage)); last > 0 && len(newest) < request.Limit && ctx.Err() == nil; size = auditPage {
 		first := last - min(size, last) + 1
-		page, err := h.auditRows(first, last, matches)
+		page, err := h.auditRows(first, last, sieve, matches)
 		if err != nil {
 			return err
 		}
@@ -59,19 +66,16 @@ func (h *Hub) Audit(ctx context.Context, caller Caller, request api.AuditRequest
 	return emit(append([]audit.Entry{}, newest...))
 }
 
-func (h *Hub) auditRows(first, last uint64, matches func(*audit.Entry) bool) ([]audit.Entry, error) {
+func (h *Hub) auditRows(first, last uint64, sieve audit.Sieve, matches func(*audit.Entry) bool) ([]audit.Entry, error) {
 	rows := []audit.Entry{}
 	err := h.db.View(func(tx store.Tx) error {
-		for seq := first; seq <= last; seq++ {
-			entry, err := audit.Get(tx, seq)
-			if err != nil {
-				return err
-			}
+		entries, err := audit.Read(tx, first, last, sieve)
+		for _, entry := range entries {
 			if matches(&entry) {
 				rows = append(rows, entry)
 			}
 		}
-		return nil
+		return err
 	})
 	return rows, err
 }

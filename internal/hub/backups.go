@@ -25,10 +25,11 @@ import (
 
 // backupState is all that a backup is worth making again for.
 type backupState struct {
-	Revision   uint64      `json:"revision"`
-	Generation uint64      `json:"generation"`
-	Rotations  uint64      `json:"rotations"`
-	Config     wire.Digest `json:"config"`
+	Revision     uint64      `json:"revision"`
+	Generation   uint64      `json:"generation"`
+	RolloutSteps uint64      `json:"rollout_steps"`
+	Rotations    uint64      `json:"rotations"`
+	Config       wire.Digest `json:"config"`
 }
 
 // lastBackup is the meta row of the last backup that was written to its end.
@@ -39,15 +40,18 @@ type lastBackup struct {
 
 const (
 	lastBackupRow = "last-backup"
-	rotationsRow  = "rotations"
+	// lastPipedRow counts only backup_command, which an operator's own backup does not stand in for.
+	lastPipedRow = "last-piped-backup"
+	rotationsRow = "rotations"
 )
 
-// backupStates returns the present state, and that of the last backup.
-func (h *Hub) backupStates() (present backupState, last lastBackup, err error) {
+// backupStates returns the present state, and that of the backup in row.
+func (h *Hub) backupStates(row string) (present backupState, last lastBackup, err error) {
 	err = h.db.View(func(tx store.Tx) error {
 		present = backupState{Revision: vault.Revision(tx), Generation: tx.In(store.Nodes).Sequence(), Config: sha256.Sum256(h.config.Load().Text)}
+		present.RolloutSteps = tx.In(store.Rollouts).Sequence()
 		_, rotationsErr := tx.GetJSON(store.Meta, rotationsRow, &present.Rotations)
-		_, lastErr := tx.GetJSON(store.Meta, lastBackupRow, &last)
+		_, lastErr := tx.GetJSON(store.Meta, row, &last)
 		return errors.Join(rotationsErr, lastErr)
 	})
 	return present, last, err
@@ -61,12 +65,12 @@ func countRotation(tx store.Tx) error {
 }
 
 func (h *Hub) viewBackup() api.BackupStatus {
-	present, last, _ := h.backupStates() // unreadable is as good as never
+	present, last, _ := h.backupStates(lastBackupRow) // unreadable is as good as never
 	return api.BackupStatus{Last: last.Time, Outdated: !last.Time.IsZero() && last.Rotations != present.Rotations}
 }
 
-// writeBackup writes one backup to w. done must be called once it is safely stored.
-func (h *Hub) writeBackup(a act, w io.Writer) (done func() error, err error) {
+// writeBackup writes one backup to w. done must be called once it is safely stored, and notes it in the given rows.
+func (h *Hub) writeBackup(a act, w io.Writer) (done func(rows ...string) error, err error) {
 	var encrypted io.WriteCloser
 	var database *os.File
 	var files map[string][]byte
@@ -87,7 +91,7 @@ func (h *Hub) writeBackup(a act, w io.Writer) (done func() error, err error) {
 		}
 		return h.registry.Freeze(func(file []byte) error {
 			files[registry.File], files[backup.ConfigFile] = file, h.config.Load().Text
-			if state, _, err = h.backupStates(); err == nil {
+			if state, _, err = h.backupStates(lastBackupRow); err == nil {
 				database, err = h.db.Snapshot()
 			}
 			return err
@@ -97,8 +101,13 @@ func (h *Hub) writeBackup(a act, w io.Writer) (done func() error, err error) {
 		return nil, err
 	}
 	defer database.Close()
-	return func() error {
-		return h.db.Update(func(tx store.Tx) error { return tx.PutJSON(store.Meta, lastBackupRow, lastBackup{state, now()}) })
+	return func(rows ...string) error {
+		return h.db.Update(func(tx store.Tx) (err error) {
+			for _, row := range rows {
+				err = errors.Join(err, tx.PutJSON(store.Meta, row, lastBackup{state, now()}))
+			}
+			return err
+		})
 	}, errors.Join(backup.Write(encrypted, files, database), buffered.Flush())
 }
 
@@ -113,7 +122,7 @@ func (h *Hub) Backup(_ context.Context, caller Caller, _ none, emit func([]byte)
 		if err != nil {
 			return err
 		}
-		return done()
+		return done(lastBackupRow)
 	})
 }
 
@@ -126,7 +135,7 @@ func (h *Hub) runBackups(ctx context.Context) error {
 	for failures, delay := 0, time.Duration(0); backoff.Sleep(ctx, delay, h.backupSoon); {
 		cfg := h.config.Load()
 		delay = max(time.Duration(cfg.BackupDelay), 100*time.Millisecond)
-		present, last, err := h.backupStates()
+		present, last, err := h.backupStates(lastPipedRow)
 		switch {
 		case cfg.BackupCommand == nil:
 			delay = time.Hour
@@ -171,7 +180,7 @@ func (h *Hub) pipeBackup(ctx context.Context, argv []string) error {
 	if exit := command.Wait(); exit != nil || err != nil {
 		return fmt.Errorf("%s: %w", argv[0], errors.Join(exit, err))
 	}
-	return done()
+	return done(lastBackupRow, lastPipedRow)
 }
 
 // Confirm lets a restored hub send again. The caller has looked at exactly these nodes.

@@ -104,15 +104,19 @@ func (h *Hub) writeDeliveries(tx store.Tx, deliveries []delivery) error {
 
 func receivedKey(node wire.NodeID, name string) []byte { return []byte(string(node) + "/" + name) }
 
-// received lists every secret that was ever sent to a node.
-func (h *Hub) received(node wire.NodeID) ([]string, error) {
-	secrets := []string{}
+// received lists every secret that was ever sent to a node of this name, so
+// also to the machines that it has replaced.
+func (h *Hub) received(name string) ([]string, error) {
+	secrets, holders := []string{}, h.registry.Holders(name)
 	err := h.db.View(func(tx store.Tx) error {
-		prefix, cursor := receivedKey(node, ""), tx.In(store.Received).Cursor()
-		for key, _ := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
-			secrets = append(secrets, string(key[len(prefix):]))
+		for _, node := range holders {
+			prefix, cursor := receivedKey(node, ""), tx.In(store.Received).Cursor()
+			for key, _ := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
+				secrets = append(secrets, string(key[len(prefix):]))
+			}
 		}
 		return nil
 	})
-	return secrets, err
+	slices.Sort(secrets)
+	return slices.Compact(secrets), err
 }

@@ -136,7 +136,12 @@ func (h *Hub) decideEnrollment(keys *vault.Keys, inviteID wire.Digest, e wire.En
 		if known.Invite != inviteID || known.Keys != e.Keys || !known.Active() {
 			return nil, registry.Change{}, errNoInvite
 		}
-		return known, registry.Change{}, nil
+		if known.Endpoint == e.Endpoint {
+			return known, registry.Change{}, nil
+		}
+		moved, a := *known, newAct(nodeActor(known), "endpoint")
+		moved.Endpoint, a.Node, a.Detail = e.Endpoint, known.Name, e.Endpoint
+		return &moved, registry.Change{Nodes: []*registry.Node{&moved}, Record: a.record}, nil
 	}
 	invite := h.registry.Invite(inviteID)
 	if invite == nil || !invite.Authentic(keys) {

@@ -45,7 +45,8 @@ const rulingsLabel = "postern-rulings-v1"
 
 // hold withholds o unless it needs no approval, or has one. It needs h.mu.
 func (h *Hub) hold(node *registry.Node, t *target, o offer) offer {
-	ahead := h.vault.Lacks(t.Written)
+	// A rollout in a backup may have gone on to reach this target.
+	ahead := h.vault.Lacks(t.Written) || o.staged != nil && t.Written.Epoch != h.vault.Epoch() && t.Written.Revision >= o.staged.First
 	if !node.RequireApproval && !t.RequireApproval && !ahead {
 		return o
 	}
@@ -53,8 +54,8 @@ func (h *Hub) hold(node *registry.Node, t *target, o offer) offer {
 	if last.ruling != nil && last.Items[last.index].Values != o.hash {
 		last = ruled{}
 	}
-	// Values that were written once may be sent again.
-	written := t.Written.Hash == o.hash
+	// Values that were written once may be sent again. The node's word for that is not enough.
+	written := t.Written.Hash == o.hash && (t.confirmed == o.hash || last.ruling != nil && last.Batch != nil)
 	switch {
 	case last.ruling != nil && last.Batch != nil && (written || last.Batch.Expiry.Time().After(time.Now())):
 		o.approval = last
@@ -98,7 +99,7 @@ func (h *Hub) installRuling(r *ruling) {
 	for i, item := range r.Items {
 		if last := h.rulings[item.targetKey]; last.ruling == nil || last.key <= r.key {
 			h.rulings[item.targetKey] = ruled{r, i}
-			h.session(item.Node).wake()
+			h.session(item.Node).prompt()
 			h.announce(h.session(item.Node))
 		}
 	}

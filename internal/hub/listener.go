@@ -14,6 +14,8 @@ import (
 type Listener struct {
 	// Wake is the signal that would release the node's beat, if it dialled.
 	Wake backoff.Signal
+	// Refusals is how many requests in a row the node has refused.
+	Refusals int
 
 	hub      *Hub
 	session  *session
@@ -57,7 +59,7 @@ func (l *Listener) Sign(route wire.Route, body []byte) wire.Claim {
 	l.hub.mu.Lock()
 	pinned := l.session.pins(l.hub.registry.Node(l.session.id)).Transport
 	l.hub.mu.Unlock()
-	return wire.Sign(l.hub.registry.TransportFor(pinned), route, l.session.id, l.sequence.Next(time.Now()), body)
+	return wire.Sign(l.hub.registry.TransportFor(pinned, l.Refusals), route, l.session.id, l.sequence.Next(time.Now()), body)
 }
 
 // Polled records how a round went. A node that does not answer is not failed, only unheard.

@@ -205,7 +205,7 @@ func (h *Hub) Revoke(caller Caller, name string) (api.NodeDetail, error) {
 	if err != nil {
 		return api.NodeDetail{}, err
 	}
-	received, err := h.received(view.ID)
+	received, err := h.received(view.Name)
 	return api.NodeDetail{Node: view, Received: received}, err
 }
 

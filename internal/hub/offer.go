@@ -62,12 +62,16 @@ func (h *Hub) offerFor(node *registry.Node, t *target, pending map[names.Selecto
 	hash, count, size := sha256.New(), 0, 0
 	for _, selector := range t.Selectors {
 		selected := cmp.Or(pending[selector], h.watches[selector].selection)
+		set := len(selected.versions) > 0
 		for _, s := range h.stagings {
 			if s.selectors[selector] && !s.released[node.ID] {
 				selected, o.staged = s.pin(selector, selected), s
 			}
 		}
 		if _, wildcard := selector.Split(); !wildcard && len(selected.versions) == 0 {
+			if !set {
+				o.staged = nil // no wave will mend this
+			}
 			return o.blocked("%s is not set: run `postern set %[1]s`", selector)
 		}
 		hash.Write(selected.digest[:])
@@ -81,9 +85,9 @@ func (h *Hub) offerFor(node *registry.Node, t *target, pending map[names.Selecto
 	case count == 0:
 		return o.blocked("no secret matches %s", t.Selectors)
 	case count > wire.MaxTargetValues:
-		return o.blocked("it selects more than %d secrets, the limit for one target", wire.MaxTargetValues)
+		return offer{}.blocked("it selects more than %d secrets, the limit for one target", wire.MaxTargetValues)
 	case size > wire.MaxTargetBytes:
-		return o.blocked("its values have %d bytes, and the limit for one target is 4 MiB", size)
+		return offer{}.blocked("its values have %d bytes, and the limit for one target is 4 MiB", size)
 	}
 	o.hash = wire.Digest(hash.Sum(nil))
 	return h.hold(node, t, o)

@@ -59,8 +59,8 @@ func (h *Hub) Process(ctx context.Context, in Arrival) (Answer, error) {
 	if !node.Active() {
 		return h.revocation(node)
 	}
-	r, err := h.receive(node, in)
-	if err != nil {
+	r, err := h.receive(ctx, node, in)
+	if r == nil {
 		return Answer{}, err
 	}
 	if r.signer = signer; in.Polled == "" && r.beat.Endpoint != "" {
@@ -132,8 +132,9 @@ type round struct {
 // nodeTime is the present by the node's own clock, so that skew neither shortens nor stretches an expiry.
 func (r *round) nodeTime() time.Time { return r.sent.Time().Add(time.Since(r.received)) }
 
-// receive reads an authenticated beat and makes it the node's latest.
-func (h *Hub) receive(node *registry.Node, in Arrival) (*round, error) {
+// receive reads an authenticated beat and makes it the node's latest. It
+// returns no round for one that is dropped because the node sends too many.
+func (h *Hub) receive(ctx context.Context, node *registry.Node, in Arrival) (*round, error) {
 	h.mu.Lock()
 	r := &round{session: h.session(node.ID), sent: in.Claim.Time, received: time.Now(), wake: backoff.NewSignal()}
 	h.mu.Unlock()
@@ -141,6 +142,11 @@ func (h *Hub) receive(node *registry.Node, in Arrival) (*round, error) {
 	if err := h.admit(node, s, in); err != nil {
 		return nil, IgnoredError{err}
 	}
+	if !h.throttle(ctx, s, min(max(in.Length, 0), wire.MaxBeat)) {
+		h.setFault(node, "it asks for far more than a node needs, and is being slowed down")
+		return nil, nil
+	}
+	r.received = time.Now()
 	s.receiving.Lock()
 	defer s.receiving.Unlock()
 	body, err := in.Claim.ReadBody(wire.BeatRoute, in.Body, in.Length)
@@ -161,6 +167,7 @@ func (h *Hub) receive(node *registry.Node, in Arrival) (*round, error) {
 		h.checks.NodeArrived(node.ID, r.restarted)
 	}
 	if in.Polled == "" && r.beat.Endpoint != node.Endpoint {
+		h.chargeRows(s, 32) // nodes.json is written too
 		if _, err := h.moveNode(nodeActor(node), node, r.beat.Endpoint); err != nil {
 			return nil, err
 		}
@@ -222,7 +229,7 @@ func (h *Hub) observe(s *session, beat *wire.Beat) error {
 		h.mu.Unlock()
 		return nil
 	}
-	unresolved := h.subscribe(s, beat.Targets)
+	unresolved, confirmed := h.subscribe(s, beat.Targets), s.confirmations(beat.Targets)
 	h.mu.Unlock()
 
 	err := h.db.Update(func(tx store.Tx) error {
@@ -234,8 +241,9 @@ func (h *Hub) observe(s *session, beat *wire.Beat) error {
 			}
 			s.host, s.approvers, s.sources, s.hubKeys = beat.Host, beat.Approvers, beat.Sources, beat.Hub
 			h.setTargets(s, beat.Targets)
+			s.confirm(confirmed)
 		})
-		seen := observation{beat.Host, beat.Targets, beat.Approvers, beat.Sources, beat.Hub}
+		seen := observation{beat.Host, beat.Targets, beat.Approvers, beat.Sources, beat.Hub, confirmed}
 		return errors.Join(err, h.saveMark(tx, s), tx.PutJSON(store.Observations, string(s.id), seen))
 	})
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"postern/internal/hub/audit"
 	"postern/internal/hub/checks"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
@@ -72,6 +73,11 @@ func (h *Hub) reply(node *registry.Node, r *round) (body []byte, superseded bool
 		if err != nil {
 			return err
 		}
+		cost := len(p.deliveries)
+		for _, d := range p.deliveries {
+			cost += len(d.row.Secrets) / secretsPerRow
+		}
+		h.chargeRows(r.session, cost)
 		if err := h.logDeliveries(r.session, append(p.deliveries, h.unlogged(r.session, lendings)...)); err != nil {
 			return err
 		}
@@ -109,7 +115,9 @@ func (h *Hub) plan(node *registry.Node, r *round) (p *plan, superseded bool) {
 		return nil, false
 	}
 	if renewal != (wire.Renewal{}) {
-		return &plan{Reply: wire.Reply{Run: r.beat.Run, Renewal: renewal}}, false
+		// Its row's commit also makes sure that the keys are on disk before a node depends on them.
+		row := audit.Row{Actor: nodeActor(node), Action: "renew", Node: node.Name}
+		return &plan{Reply: wire.Reply{Run: r.beat.Run, Renewal: renewal}, deliveries: []delivery{{node: node.ID, row: row}}}, false
 	}
 	p = &plan{Reply: wire.Reply{Run: r.beat.Run, Retry: s.retry}}
 	if r.beat.Upload == nil {
@@ -120,11 +128,14 @@ func (h *Hub) plan(node *registry.Node, r *round) (p *plan, superseded bool) {
 	room, expiry := pushBudget, wire.MillisOf(r.nodeTime().Add(wire.EnvelopeLife+wire.TransferTime(pushBudget)))
 	for _, t := range s.targets {
 		o := h.offerFor(node, t, nil)
+		if o.state == "" {
+			t.released = o.hash
+		}
 		if t.hasHad(o) {
 			continue
 		}
 		stamp := o.stamp()
-		stamp.Epoch, stamp.Revision = h.vault.Epoch(), h.revisionFor(node.ID)
+		stamp.Epoch, stamp.Revision = h.vault.Epoch(), h.revisionOf(o)
 		if o.state != "" {
 			p.Notes = append(p.Notes, wire.Note{Target: t.Name, Stamp: stamp, State: o.state, Reason: o.reason})
 			p.deliveries = append(p.deliveries, refusedDelivery(node, t, string(o.state)+": "+o.reason))

@@ -89,6 +89,9 @@ func (h *Hub) renewVault(rekey *vault.Rekey, change registry.Change, result *api
 	})
 }
 
+// noticeTime is how long old keys are kept for a revoked node to fetch its notice.
+const noticeTime = 7 * 24 * time.Hour
+
 // retireKeys deletes each old certificate and transport key once no node pins it.
 func (h *Hub) retireKeys(ctx context.Context) error {
 	for backoff.Sleep(ctx, time.Hour, h.pinsMoved) && backoff.Sleep(ctx, 200*time.Millisecond, nil) {
@@ -98,7 +101,7 @@ func (h *Hub) retireKeys(ctx context.Context) error {
 		certificates, transports := map[wire.Digest]bool{}, map[wire.VerifyKey]bool{}
 		h.rotating.Lock()
 		for _, node := range h.registry.Nodes() {
-			if node.Active() {
+			if node.Active() || !node.Notified && time.Since(node.Revoked) < noticeTime {
 				h.mu.Lock()
 				pins := h.session(node.ID).pins(node)
 				h.mu.Unlock()
@@ -161,6 +164,7 @@ func (h *Hub) followKeys(node *registry.Node, r *round) (*registry.Node, error) 
 	if !used && (!node.Rotate || proposed == wire.NodeKeys{} || proposed == node.Next) {
 		return node, nil
 	}
+	h.chargeRows(r.session, 32) // nodes.json is written too
 	err := h.vault.With(func(keys *vault.Keys) (err error) {
 		a := newAct(nodeActor(node), "rotate-node")
 		a.also = countRotation

@@ -26,6 +26,7 @@ type session struct {
 	approvers       []string
 	hubKeys         wire.HubKeys
 	uploads
+	allowance
 	lastSeen   time.Time
 	lastPolled time.Time
 	// fault is why the node is not heard. An accepted beat clears it.
@@ -51,6 +52,8 @@ type target struct {
 	// prepaid whether the last of those rows is for a push that is yet to go.
 	logged  uint64
 	prepaid bool
+	// released is the last values that the hub let go, and confirmed the last of those that the node has written.
+	released, confirmed wire.Digest
 	// timed is the revision up to which its deliveries have been timed.
 	timed uint64
 }
@@ -62,6 +65,8 @@ type observation struct {
 	Approvers []string            `json:"approvers,omitempty"`
 	Sources   []wire.Source       `json:"sources,omitempty"`
 	Hub       wire.HubKeys        `json:"hub_keys"`
+	// Confirmed is by target.
+	Confirmed map[string]wire.Digest `json:"confirmed,omitempty"`
 }
 
 // silence is how long a node may go unheard: two polls, with some slack.
@@ -79,6 +84,23 @@ func (s *session) target(name string) *target {
 		return s.targets[i]
 	}
 	return nil
+}
+
+// confirmations returns what each target is confirmed to have, given the reports that follow its present one.
+func (s *session) confirmations(reports []wire.TargetReport) map[string]wire.Digest {
+	confirmed := map[string]wire.Digest{}
+	for _, report := range reports {
+		if t, written := s.target(report.Name), report.Written.Hash; t != nil && written != (wire.Digest{}) && (written == t.released || written == t.confirmed) {
+			confirmed[t.Name] = written
+		}
+	}
+	return confirmed
+}
+
+func (s *session) confirm(confirmed map[string]wire.Digest) {
+	for _, t := range s.targets {
+		t.confirmed = confirmed[t.Name]
+	}
 }
 
 // session returns the session of a registered node. It needs h.mu.
@@ -103,14 +125,15 @@ func (h *Hub) loadSessions(tx store.Tx) error {
 		if s.mark = wire.Mark(wire.Number(tx.In(store.Marks).Get([]byte(node.ID)))); s.mark != 0 {
 			s.savedMark, s.lastSeen = s.mark, wire.Millis(s.mark).Time()
 		}
-		if found && node.Active() {
+		if s.hubKeys = seen.Hub; found && node.Active() {
 			s.fault = "it has not reported since the hub started"
-			s.host, s.approvers, s.sources, s.hubKeys = seen.Host, seen.Approvers, seen.Sources, seen.Hub
+			s.host, s.approvers, s.sources = seen.Host, seen.Approvers, seen.Sources
 			if _, err := tx.GetJSON(store.Observations, storedSourcesKey(node.ID), &s.stored); err != nil {
 				return err
 			}
 			h.subscribe(s, seen.Targets)
 			h.setTargets(s, seen.Targets)
+			s.confirm(seen.Confirmed)
 		}
 	}
 	all, err := resolve(tx, h.selectors())
@@ -170,6 +193,6 @@ func (h *Hub) wakeAll() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, s := range h.sessions {
-		s.wake()
+		s.prompt()
 	}
 }

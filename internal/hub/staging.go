@@ -69,15 +69,27 @@ func (s *staging) pin(selector names.Selector, selected *selection) *selection {
 	return s.pinned[selected]
 }
 
-// revisionFor is the revision up to which a node is being given everything. It needs h.mu.
-func (h *Hub) revisionFor(id wire.NodeID) uint64 {
-	revision := h.revision
-	for _, s := range h.stagings {
-		if s.Open() && !s.released[id] {
-			revision = min(revision, s.First-1)
-		}
+// revisionOf is the revision that an offer is stamped with. A staged one is of
+// before its rollout, unless it has a later change to another name. It needs h.mu.
+func (h *Hub) revisionOf(o offer) uint64 {
+	if o.staged == nil {
+		return h.revision
+	}
+	revision := o.staged.First - 1
+	for _, v := range o.versions() {
+		revision = max(revision, v.Revision)
 	}
 	return revision
+}
+
+// inRollout reports whether an open rollout concerns t. It needs h.mu.
+func (h *Hub) inRollout(t *target) bool {
+	for _, s := range h.stagings {
+		if slices.ContainsFunc(t.Selectors, func(selector names.Selector) bool { return s.selectors[selector] }) {
+			return true
+		}
+	}
+	return false
 }
 
 // eachMember visits the targets that a rollout concerns. It needs h.mu.
@@ -97,8 +109,10 @@ func (h *Hub) loadStagings(tx store.Tx) (err error) {
 
 // saveRollout stores a rollout's next state with its audit row. On commit the
 // nodes for which it differs are woken.
-func (h *Hub) saveRollout(tx store.Tx, actor string, state rollout.State, step string) error {
-	state.Serial++
+func (h *Hub) saveRollout(tx store.Tx, actor string, state rollout.State, step string) (err error) {
+	if state.Serial, err = tx.In(store.Rollouts).NextSequence(); err != nil {
+		return err
+	}
 	next, err := loadStaging(tx, state)
 	if err != nil {
 		return err
@@ -111,7 +125,7 @@ func (h *Hub) saveRollout(tx store.Tx, actor string, state rollout.State, step s
 			h.eachMember(either, func(s *session, t *target) {
 				if (before.Open() && !before.released[s.id]) != (next.Open() && !next.released[s.id]) || len(before.pins) != len(next.pins) {
 					t.logged, t.prepaid = 0, false // what it is sent next may be older than its last row
-					s.wake()
+					s.prompt()
 				}
 				h.announce(s)
 			})
@@ -160,11 +174,6 @@ func (h *Hub) stage(r *revision, actor string, open map[string]*rollout.State) (
 			return nil, fmt.Errorf("a rollout of %s is past its first wave: wait for it, or run `postern rollout abort %[1]s`", prefix)
 		}
 		if !state.Open() {
-			if _, err := r.tx.GetJSON(store.Rollouts, prefix, &struct {
-				Serial *uint64 `json:"serial"`
-			}{&state.Serial}); err != nil {
-				return nil, err
-			}
 			state.First, state.Started, state.Previous = vault.Revision(r.tx), now(), map[string]uint64{}
 		}
 		for _, name := range changed {

@@ -57,7 +57,7 @@ func (h *Hub) ShowNode(caller Caller, name string) (api.NodeDetail, error) {
 		}
 		return api.NodeDetail{}, err
 	}
-	received, err := h.received(node.ID)
+	received, err := h.received(node.Name)
 	return api.NodeDetail{Node: views[0], Received: slices.DeleteFunc(received, func(name string) bool { return !sees.has(name) })}, err
 }
 
@@ -134,7 +134,7 @@ func (h *Hub) viewTarget(node *registry.Node, s *session, t *target) api.Target 
 	view := api.Target{Name: t.Name, Selectors: t.Selectors, State: t.State, Reason: t.Reason, Revision: t.Written.Revision, Hooks: t.Hooks}
 	o := h.offerFor(node, t, nil)
 	switch inStep := t.hasHad(o); {
-	case o.staged != nil && (o.state != "" || inStep && view.Good()):
+	case o.staged != nil && (o.state == wire.Blocked || o.state == "" && inStep && view.Good()):
 		view.State, view.Reason = api.Staged, "it awaits its wave in the rollout of "+o.staged.Plan.Prefix
 		if o.staged.Phase == rollout.Halted {
 			view.State, view.Reason = api.Halted, "it keeps the previous values: the rollout of "+o.staged.Plan.Prefix+" has halted"

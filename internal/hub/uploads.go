@@ -98,6 +98,7 @@ func (h *Hub) takeUpload(node *registry.Node, r *round) {
 		return
 	}
 	h.refused(a, err)
+	h.chargeRows(s, 8)
 
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -143,7 +143,7 @@ func (h *Hub) collect(w *waiter) (outcomes []api.Use, wait time.Duration) {
 			}
 			delete(w.unknown, s)
 			view, _ := w.sees.trimTarget(h.viewTarget(node, s, t))
-			if view.State == api.Behind && t.Written.Revision >= w.Revision && t.Written.Epoch == h.vault.Epoch() {
+			if view.State == api.Behind && t.Written.Revision >= w.Revision && t.Written.Epoch == h.vault.Epoch() && !h.inRollout(t) {
 				view.State, view.Reason = wire.Current, "" // it is behind a later change, not this one
 			}
 			if !late && (view.Underway()) {

@@ -74,7 +74,7 @@ func (h *Hub) install(r resolution) {
 		if w.selection = selected; changed {
 			w.changed = commit{r.revision, time.Now()}
 			for s := range w.sessions {
-				s.wake()
+				s.prompt()
 			}
 		}
 	}

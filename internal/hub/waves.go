@@ -13,6 +13,7 @@ import (
 	"postern/internal/backoff"
 	"postern/internal/hub/api"
 	"postern/internal/hub/checks"
+	"postern/internal/hub/registry"
 	"postern/internal/hub/rollout"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
@@ -97,6 +98,11 @@ func (d *driver) step(describe string, change func(*rollout.State)) error {
 	})
 }
 
+// counts reports whether a target can show that a change is good.
+func counts(node *registry.Node, t *target) bool {
+	return node.Active() && !t.Observe && !slices.ContainsFunc(t.Selectors, node.Grants.Lack)
+}
+
 // release picks a wave from the nodes that are online, by name. Those that are
 // not get the values once the last wave has passed.
 func (d *driver) release() error {
@@ -107,7 +113,7 @@ func (d *driver) release() error {
 	members, ready := map[wire.NodeID]bool{}, map[string]wire.NodeID{}
 	d.eachMember(d.staging, func(s *session, t *target) {
 		node := d.registry.Node(s.id)
-		if node.Active() && !slices.ContainsFunc(t.Selectors, node.Grants.Lack) {
+		if counts(node, t) {
 			if members[s.id] = true; s.online() && !d.released[s.id] {
 				ready[node.Name] = s.id
 			}
@@ -196,7 +202,7 @@ func (d *driver) applied() (done bool, err error) {
 	defer d.mu.Unlock()
 	d.eachMember(d.staging, func(s *session, t *target) {
 		node := d.registry.Node(s.id)
-		if !d.released[s.id] || !node.Active() || slices.ContainsFunc(t.Selectors, node.Grants.Lack) {
+		if !d.released[s.id] || !counts(node, t) {
 			return
 		}
 		switch view := d.viewTarget(node, s, t); {
@@ -207,6 +213,8 @@ func (d *driver) applied() (done bool, err error) {
 			err = fmt.Errorf("%s is offline: %s", node.Name, s.whyOffline())
 		case view.State == wire.Held || view.State == wire.Denied || view.State == wire.Drifted:
 			err = fmt.Errorf("%s/%s is %s", node.Name, t.Name, view.State)
+		case (view.State == api.Staged || view.State == api.Halted) && t.State == wire.Blocked:
+			err = fmt.Errorf("%s/%s waits for a secret in another rollout", node.Name, t.Name)
 		case !view.Good() && view.State != api.Staged && view.State != api.Halted: // those are another rollout's
 			done = false
 		}

@@ -52,6 +52,8 @@ type TargetReport struct {
 	// Written is the stamp of the values that the target has.
 	Written         Stamp `json:"written,omitzero"`
 	RequireApproval bool  `json:"require_approval,omitempty"`
+	// Observe says that the target writes nothing, so it proves nothing in a rollout.
+	Observe bool `json:"observe,omitempty"`
 	// Hooks words what a change reloads, for a dry run to show.
 	Hooks  string      `json:"hooks,omitempty"`
 	State  TargetState `json:"state"`
@@ -61,7 +63,7 @@ type TargetReport struct {
 // Equal reports whether two reports say the same.
 func (t TargetReport) Equal(other TargetReport) bool {
 	return t.Name == other.Name && t.Offered == other.Offered && t.State == other.State &&
-		t.Written == other.Written && t.RequireApproval == other.RequireApproval && t.Hooks == other.Hooks &&
+		t.Written == other.Written && t.RequireApproval == other.RequireApproval && t.Hooks == other.Hooks && t.Observe == other.Observe &&
 		t.Reason == other.Reason && slices.Equal(t.Selectors, other.Selectors)
 }
 

@@ -3,10 +3,12 @@
 package audit
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"postern/internal/hub/store"
@@ -70,15 +72,33 @@ func Append(tx store.Tx, row Row) error {
 // Last is the newest row's number. Rows count from 1.
 func Last(tx store.Tx) uint64 { return tx.In(store.Audit).Sequence() }
 
-// Get reads one row.
-func Get(tx store.Tx, seq uint64) (Entry, error) {
-	entry := Entry{Seq: seq}
-	hash, row := split(tx.In(store.Audit).Get(wire.Integer(seq)))
-	copy(entry.Hash[:], hash)
-	if err := json.Unmarshal(row, &entry.Row); err != nil {
-		return entry, fmt.Errorf("audit row %d is missing or damaged: run `postern audit verify`", seq)
+// Sieve passes over rows undecoded, which is most of the cost of a search. It
+// lets through every row that can match, and some that do not.
+type Sieve struct {
+	// Words must all stand in a row.
+	Words []string
+	Since time.Time
+}
+
+// Read returns the rows from first to last that pass the sieve.
+func Read(tx store.Tx, first, last uint64, sieve Sieve) (entries []Entry, err error) {
+	// A row starts with its time in UTC, so its seconds sort as text.
+	earliest := []byte(`{"time":"` + sieve.Since.UTC().Format("2006-01-02T15:04:05"))
+	cursor := tx.In(store.Audit).Cursor()
+	key, stored := cursor.Seek(wire.Integer(first))
+	for seq := first; seq <= last; seq++ {
+		hash, row := split(stored)
+		wanted := bytes.Compare(row, earliest) >= 0 && !slices.ContainsFunc(sieve.Words, func(word string) bool { return !bytes.Contains(row, []byte(word)) })
+		entry := Entry{Seq: seq}
+		if wire.Number(key) != seq || wanted && json.Unmarshal(row, &entry.Row) != nil {
+			return nil, fmt.Errorf("audit row %d is missing or damaged: run `postern audit verify`", seq)
+		}
+		if copy(entry.Hash[:], hash); wanted {
+			entries = append(entries, entry)
+		}
+		key, stored = cursor.Next()
 	}
-	return entry, nil
+	return entries, nil
 }
 
 // Head is the end of a whole chain.

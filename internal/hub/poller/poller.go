@@ -169,8 +169,9 @@ func (p *poller) poll(ctx context.Context, conn *link.Conn, node *registry.Node,
 		return hub.Answer{}, err
 	}
 	if response.StatusCode != http.StatusOK {
-		return hub.Answer{}, link.Refusal(response, time.Now())
+		return hub.Answer{}, p.refusal(response)
 	}
+	p.Refusals = 0
 	if claim, err = wire.ParseClaim(response.Header); err != nil {
 		return hub.Answer{}, err
 	}
@@ -189,7 +190,14 @@ func (p *poller) act(ctx context.Context, conn *link.Conn, answer []byte) error 
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusNoContent {
-		return fmt.Errorf("it did not take the reply: %w", link.Refusal(response, time.Now()))
+		return fmt.Errorf("it did not take the reply: %w", p.refusal(response))
 	}
 	return nil
+}
+
+func (p *poller) refusal(response *http.Response) error {
+	if response.StatusCode == http.StatusUnauthorized {
+		p.Refusals++
+	}
+	return link.Refusal(response, time.Now())
 }

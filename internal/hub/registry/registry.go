@@ -35,7 +35,8 @@ type Registry struct {
 	transport  []wire.SigningKey
 	generation uint64
 	nodes      map[wire.NodeID]*Node
-	named      map[string]*Node // the active one, or else the last revoked
+	named      map[string]*Node         // the active one, or else the last revoked
+	holders    map[string][]wire.NodeID // every node that has had the name
 	invites    map[wire.Digest]*Invite
 	invited    map[string]*Invite // by name
 }
@@ -44,7 +45,7 @@ type Registry struct {
 func Open(dir *durable.Dir, db *store.DB, log *slog.Logger) (*Registry, error) {
 	r := &Registry{
 		dir: dir, db: db, log: log,
-		nodes: map[wire.NodeID]*Node{}, named: map[string]*Node{},
+		nodes: map[wire.NodeID]*Node{}, named: map[string]*Node{}, holders: map[string][]wire.NodeID{},
 		invites: map[wire.Digest]*Invite{}, invited: map[string]*Invite{},
 	}
 	err := db.View(func(tx store.Tx) error {
@@ -60,6 +61,9 @@ func Open(dir *durable.Dir, db *store.DB, log *slog.Logger) (*Registry, error) {
 }
 
 func (r *Registry) putNode(n *Node) {
+	if r.nodes[n.ID] == nil {
+		r.holders[n.Name] = append(r.holders[n.Name], n.ID)
+	}
 	r.nodes[n.ID] = n
 	if held := r.named[n.Name]; held == nil || held.ID == n.ID || n.Active() || !held.Active() && n.Revoked.After(held.Revoked) {
 		r.named[n.Name] = n
@@ -73,6 +77,13 @@ func (r *Registry) Node(id wire.NodeID) *Node { return lookup(r, r.nodes, id) }
 
 // Named returns the active node of this name, or else the last revoked one, or nil.
 func (r *Registry) Named(name string) *Node { return lookup(r, r.named, name) }
+
+// Holders lists every node that has had this name.
+func (r *Registry) Holders(name string) []wire.NodeID {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.Clone(r.holders[name])
+}
 
 // Invite returns the open invite with this id, or nil.
 func (r *Registry) Invite(id wire.Digest) *Invite { return lookup(r, r.invites, id) }

@@ -7,13 +7,16 @@ import (
 )
 
 // Transport is the key that signs polls. It makes no node act, so a locked hub has it too.
-func (r *Registry) Transport() wire.SigningKey { return r.TransportFor(wire.VerifyKey{}) }
+func (r *Registry) Transport() wire.SigningKey { return r.TransportFor(wire.VerifyKey{}, 0) }
 
-// TransportFor is the key with this public half if it is still kept, and else the current one.
-func (r *Registry) TransportFor(pinned wire.VerifyKey) wire.SigningKey {
+// TransportFor is the key with this public half if it is still kept, and else
+// the current one. After refusals it goes round the newer keys too: a restored
+// hub may not know that the node has moved on.
+func (r *Registry) TransportFor(pinned wire.VerifyKey, refusals int) wire.SigningKey {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return r.transport[max(0, slices.IndexFunc(r.transport, func(key wire.SigningKey) bool { return key.Public() == pinned }))]
+	age := max(0, slices.IndexFunc(r.transport, func(key wire.SigningKey) bool { return key.Public() == pinned }))
+	return r.transport[age-refusals%(age+1)]
 }
 
 // RetiringTransports is how many earlier transport keys are kept.

@@ -25,8 +25,11 @@ func (db *DB) removeWorkingFiles() error {
 }
 
 // rewrite runs as the one writer. The rename is its commit.
-func (db *DB) rewrite(u *update) (err error) {
-	defer func() { err = errors.Join(err, db.removeWorkingFiles()) }()
+func (db *DB) rewrite(u *update) error {
+	if err := db.removeWorkingFiles(); err != nil {
+		return err
+	}
+	defer db.removeWorkingFiles() //nolint:errcheck // after the rename nothing may fail, and Open tries again
 	if err := db.View(func(tx Tx) error { return tx.CopyFile(db.dir.Path(scratchFile), 0o600) }); err != nil {
 		return err
 	}
@@ -45,7 +48,7 @@ func (db *DB) rewrite(u *update) (err error) {
 		return err
 	}
 	fresh.NoSync = true
-	err = errors.Join(bolt.Compact(fresh, scratch, 16<<20), fresh.Sync())
+	err = errors.Join(bolt.Compact(fresh, scratch, 16<<20), fresh.Sync(), db.dir.Remove(scratchFile))
 	if fresh.NoSync = false; err == nil {
 		err = db.dir.Rename(freshFile, File)
 	}

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"postern/internal/backoff"
 	"postern/internal/node/config"
 )
 
@@ -36,7 +37,7 @@ func (h hook) key() string { return fmt.Sprintf("%s %q", h.kind, h.argv) }
 
 func (h hook) equal(other hook) bool { return h.kind == other.kind && slices.Equal(h.argv, other.argv) }
 
-func (h hook) pace() pace {
+func (h hook) pace() backoff.Pace {
 	if h.kind == restartUnit {
 		return restartPace
 	}

@@ -2,35 +2,31 @@ package apply
 
 import (
 	"time"
+
+	"postern/internal/backoff"
 )
 
 // checkEvery is how often files are compared with their record unprompted. It
 // finds what inotify cannot, such as a mount that hides a file.
 const checkEvery = 30 * time.Second
 
-// pace is how often something may happen: a burst at once, then one each gap.
-type pace struct {
-	burst int
-	gap   time.Duration
-}
-
 var (
 	// restartPace stays under systemd's default of five starts in ten seconds, with one left for a rollback.
-	restartPace = pace{2, 4 * time.Second}
-	reloadPace  = pace{5, 500 * time.Millisecond}
+	restartPace = backoff.Pace{Burst: 2, Gap: 4 * time.Second}
+	reloadPace  = backoff.Pace{Burst: 5, Gap: 500 * time.Millisecond}
 	// repairPace bounds a fight with another program over a file.
-	repairPace = pace{5, 10 * time.Second}
+	repairPace = backoff.Pace{Burst: 5, Gap: 10 * time.Second}
 )
 
 // pacer holds, for each thing that is paced, the time at which its whole burst is back.
 type pacer map[string]time.Time
 
-func (p pacer) spend(key string, rate pace) {
-	p[key] = later(p[key], time.Now()).Add(rate.gap)
+func (p pacer) spend(key string, rate backoff.Pace) {
+	p[key] = rate.Spend(p[key], 1)
 }
 
-func (p pacer) allowedAt(key string, rate pace) time.Time {
-	return p[key].Add(-time.Duration(rate.burst-1) * rate.gap)
+func (p pacer) allowedAt(key string, rate backoff.Pace) time.Time {
+	return rate.AllowedAt(p[key])
 }
 
 func later(a, b time.Time) time.Time {

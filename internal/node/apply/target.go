@@ -188,7 +188,10 @@ func (t *target) failure() *failure {
 }
 
 func (t *target) report() wire.TargetReport {
-	r := wire.TargetReport{Name: t.name, Selectors: t.config.Secrets, Offered: t.offered, Written: t.record.Stamp, RequireApproval: *t.config.RequireApproval, Hooks: t.hooks}
+	r := wire.TargetReport{
+		Name: t.name, Selectors: t.config.Secrets, Offered: t.offered, Written: t.record.Stamp,
+		Observe: t.config.Observe, RequireApproval: *t.config.RequireApproval, Hooks: t.hooks,
+	}
 	switch f := t.failure(); {
 	case t.withheld.state != "":
 		r.State, r.Reason = t.withheld.state, t.withheld.reason

@@ -79,7 +79,7 @@ func (id *Identity) VerifyRequest(claim wire.Claim, route wire.Route) error {
 func (id *Identity) Renew(r wire.Renewal) (changed bool, err error) {
 	switch {
 	case r.Hub != wire.HubKeys{}:
-		return true, id.amend(func(d *Details) {
+		err := id.amend(func(d *Details) {
 			if d.Hub.Transport != r.Hub.Transport {
 				d.FormerTransport = d.Hub.Transport
 			}
@@ -88,13 +88,16 @@ func (id *Identity) Renew(r wire.Renewal) (changed bool, err error) {
 				d.Name = r.Name
 			}
 		})
+		return err == nil, err
 	case r.MakeKeys:
 		return false, id.makeNextKeys()
 	case r.UseKeys != wire.NodeKeys{} && r.UseKeys == id.NextKeys():
 		if err := id.amend(func(d *Details) { d.FormerKey = id.Signing.Public() }); err != nil {
 			return false, err
 		}
-		return true, errors.Join(id.dir.Rename(nextFolder, switchingFolder), id.dir.Sync())
+		err := errors.Join(id.dir.Rename(nextFolder, switchingFolder), id.dir.Sync())
+		_, missing := id.dir.Stat(switchingFolder)
+		return missing == nil, err
 	}
 	return false, errors.New("the hub names keys that this node has not made")
 }

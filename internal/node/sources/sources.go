@@ -126,6 +126,11 @@ func (k *Keeper) offer(id string, targets []string) {
 	if err := k.read(upload, targets); err != nil {
 		upload.Files, upload.Error = nil, wire.Printable(err.Error())
 	}
+	// The hub stores these stamps, and would pull again for as long as older ones were reported.
+	k.reported = slices.Clone(k.reported)
+	for _, file := range upload.Files {
+		k.reported[slices.IndexFunc(k.reported, func(s wire.Source) bool { return s.Target == file.Target })] = file.Source
+	}
 	k.offered, k.receipts = upload, make(chan wire.Receipt, 1)
 	k.news.Raise()
 }

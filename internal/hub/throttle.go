@@ -1,0 +1,52 @@
+package hub
+
+import (
+	"context"
+	"time"
+
+	"postern/internal/backoff"
+)
+
+// What one node may cost the hub. An honest node stays far below both.
+var (
+	// beatPace counts each beat, and each beatUnit bytes of it.
+	beatPace = backoff.Pace{Burst: 2000, Gap: 2 * time.Millisecond}
+	// rowPace counts the audit rows that the node brings about by itself. Whatever
+	// an operator changes for the node gives it the whole burst back.
+	rowPace = backoff.Pace{Burst: 2048, Gap: 500 * time.Millisecond}
+)
+
+const (
+	beatUnit = 8 << 10
+	// secretsPerRow is how many names in a row cost as much as another row.
+	secretsPerRow = 32
+	// maxThrottle is the longest that one beat is slowed down.
+	maxThrottle = 3 * time.Second
+)
+
+// allowance is a session's state under the two paces. Hub.mu guards it.
+type allowance struct{ beats, rows time.Time }
+
+// prompt wakes a node for something that an operator has done. It needs h.mu.
+func (s *session) prompt() {
+	s.rows = time.Time{}
+	s.wake()
+}
+
+func (h *Hub) chargeRows(s *session, count int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s.rows = rowPace.Spend(s.rows, count)
+}
+
+// throttle makes a node that is over its allowance wait, which holds up only its
+// own few streams. It reports whether the beat may then be answered.
+func (h *Hub) throttle(ctx context.Context, s *session, beatBytes int64) bool {
+	h.mu.Lock()
+	wait := max(time.Until(beatPace.AllowedAt(s.beats)), time.Until(rowPace.AllowedAt(s.rows)))
+	if wait <= maxThrottle {
+		s.beats = beatPace.Spend(s.beats, 1+int(beatBytes/beatUnit))
+	}
+	h.mu.Unlock()
+	return wait <= 0 || backoff.Sleep(ctx, min(wait, maxThrottle), nil) && wait <= maxThrottle
+}
