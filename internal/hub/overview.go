@@ -15,35 +15,30 @@ import (
 // briefTargets is how many targets an api.NodeBrief has at most.
 const briefTargets = 8
 
-// Overview counts the fleet, and lists a page of its nodes, checks and held
-// pushes. Queries run on what the scope has left, so none can probe beyond it.
+// Overview is Status cut down to counts and pages, with the held pushes. Queries
+// run on what the caller's scope has left, so none can probe beyond it.
 func (h *Hub) Overview(caller Caller, request api.OverviewRequest) (api.Overview, error) {
-	sees, err := h.authorise(caller, "status", config.See)
+	status, err := h.Status(caller, none{})
 	if err != nil {
 		return api.Overview{}, err
 	}
 	o := api.Overview{
-		Vault: h.vault.State(), Unconfirmed: h.vault.Unconfirmed(),
+		Vault: status.Vault, Revision: status.Revision, Unconfirmed: status.Unconfirmed, Backup: status.Backup, Rollouts: status.Rollouts,
 		NodeCounts: map[api.Link]int{}, TargetCounts: map[wire.TargetState]int{}, CheckCounts: map[wire.Verdict]int{},
 	}
-	active := slices.DeleteFunc(h.registry.Nodes(), func(node *registry.Node) bool { return !node.Active() })
-	nodes, summaries := h.viewNodes(active, sees), h.listChecks(sees)
-	for _, node := range nodes {
+	for _, node := range status.Nodes {
 		o.NodeCounts[node.State]++
 		for _, t := range node.Targets {
 			o.TargetCounts[t.State]++
 		}
 	}
-	for _, c := range summaries {
+	for _, c := range status.Checks {
 		o.CheckCounts[c.Verdict]++
 	}
-	o.Nodes, o.Checks = pageOfNodes(nodes, request.Nodes), h.pageOfChecks(summaries, request.Checks)
+	o.Nodes, o.Checks = pageOfNodes(status.Nodes, request.Nodes), h.pageOfChecks(status.Checks, request.Checks)
 	if request.Held.Limit > 0 {
-		o.Held = pageOfHeld(h.heldOn(active, h.scopeOf(caller, config.See, config.Approve)), request.Held)
+		o.Held = pageOfHeld(h.heldWithin(h.scopeOf(caller, config.See, config.Approve)), request.Held)
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	o.Revision, o.Rollouts = h.revision, h.viewRollouts(sees)
 	return o, nil
 }
 
@@ -69,7 +64,7 @@ func pageOfNodes(nodes []api.Node, q api.Query) api.Page[api.NodeBrief] {
 		show: func(n *api.Node) api.NodeBrief {
 			n.SortTargets()
 			more := max(0, len(n.Targets)-briefTargets)
-			n.Targets = n.Targets[:len(n.Targets)-more]
+			n.Targets, n.Sources = n.Targets[:len(n.Targets)-more], nil
 			return api.NodeBrief{Node: *n, More: more}
 		},
 	}.page(nodes, q)
@@ -107,9 +102,9 @@ func pageOfHeld(pushes []api.Held, q api.Query) api.Page[api.Held] {
 	}.page(pushes, q)
 }
 
-// heldOn takes the lock for one node at a time, like viewNodes.
-func (h *Hub) heldOn(nodes []*registry.Node, sees scope) (pushes []api.Held) {
-	for _, node := range nodes {
+// heldWithin takes the lock for one node at a time, like viewNodes.
+func (h *Hub) heldWithin(sees scope) (pushes []api.Held) {
+	for _, node := range h.registry.Nodes() {
 		h.mu.Lock()
 		s := h.session(node.ID)
 		for _, t := range s.targets {

@@ -48,21 +48,23 @@ type Page[Item any] struct {
 
 // Overview is what the dashboard shows. Its counts ignore the queries.
 type Overview struct {
-	Vault       vault.State `json:"vault"`
-	Revision    uint64      `json:"revision"`
-	Unconfirmed bool        `json:"unconfirmed,omitempty"`
+	Vault       vault.State  `json:"vault"`
+	Revision    uint64       `json:"revision"`
+	Unconfirmed bool         `json:"unconfirmed,omitempty"`
+	Backup      BackupStatus `json:"backup,omitzero"`
+	// Rollouts are those in progress.
+	Rollouts []Rollout `json:"rollouts"`
 
 	NodeCounts   map[Link]int             `json:"node_counts"`
 	TargetCounts map[wire.TargetState]int `json:"target_counts"`
 	CheckCounts  map[wire.Verdict]int     `json:"check_counts"`
 
-	Nodes    Page[NodeBrief]     `json:"nodes"`
-	Checks   Page[checks.Series] `json:"checks"`
-	Held     Page[Held]          `json:"held"`
-	Rollouts []Rollout           `json:"rollouts"`
+	Nodes  Page[NodeBrief]     `json:"nodes"`
+	Checks Page[checks.Series] `json:"checks"`
+	Held   Page[Held]          `json:"held"`
 }
 
-// NodeBrief is a node with its most urgent targets, and how many More it has.
+// NodeBrief is a node with its most urgent targets, how many More it has, and no sources.
 type NodeBrief struct {
 	Node
 	More int `json:"more,omitempty"`

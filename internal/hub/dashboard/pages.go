@@ -7,6 +7,7 @@ import (
 	"postern/internal/hub/api"
 	"postern/internal/hub/audit"
 	"postern/internal/hub/checks"
+	"postern/internal/hub/rollout"
 	"postern/internal/localapi"
 )
 
@@ -69,7 +70,12 @@ func (s *site) check(ctx context.Context, v *view) error {
 
 func (s *site) rollouts(ctx context.Context, v *view) error {
 	v.Tab, v.Title = "rollouts", "Rollouts"
-	return s.overview(ctx, v, api.OverviewRequest{})
+	if err := s.overview(ctx, v, api.OverviewRequest{}); err != nil {
+		return err
+	}
+	latest, err := ask(ctx, s.hub, api.ListRollouts, localapi.None{})
+	v.Body = slices.DeleteFunc(latest, func(r api.Rollout) bool { return r.State != rollout.Done && r.State != rollout.Aborted })
+	return err
 }
 
 // audit does not refresh under a filter, for which the hub may read its whole log.

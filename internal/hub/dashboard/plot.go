@@ -54,7 +54,7 @@ func latencyPlot(samples []checks.Sample) (c curve) {
 		left, title := float64(i)*width, stamp(s.Time.Time())+": "+string(s.Verdict)
 		if up(i) {
 			title += ", " + cli.Latency(s.LatencyUS)
-			y := round(plotHeight - plotHeight*float64(max(s.LatencyUS, 0))/float64(c.Top))
+			y := round(plotHeight - plotHeight*float64(min(max(s.LatencyUS, 0), c.Top))/float64(c.Top))
 			// A stretch runs to the edges of its columns, so that a lone sample shows too.
 			points := fmt.Sprintf("L%g %g", round(left+width/2), y)
 			if !up(i + 1) {

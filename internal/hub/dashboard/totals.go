@@ -73,8 +73,3 @@ func (v *view) Failing() int { return v.CheckCounts[wire.Down] + v.CheckCounts[w
 
 // Waiting counts the pushes that await a decision.
 func (v *view) Waiting() int { return v.TargetCounts[wire.Held] }
-
-// Rolling is the rollouts in progress.
-func (v *view) Rolling() []api.Rollout {
-	return slices.DeleteFunc(slices.Clone(v.Rollouts), func(r api.Rollout) bool { return r.Secrets == nil })
-}
