@@ -20,7 +20,7 @@ func (h *hubClient) ui() *cobra.Command {
 		Short: "Serve the dashboard to a browser on this machine",
 		Long: "Serve the dashboard on loopback until interrupted, and print a link that signs one browser in.\n" +
 			"It acts as you, through the admin socket or SSH, and never shows a value.",
-		Example: "  postern ui\n  postern --host ssh://hub ui --port 7642",
+		Example: "  postern ui\n  postern --host ssh://hub ui --port 7643",
 		Args:    cli.Args(0, 0),
 	}
 	port := command.Flags().Uint16("port", 0, "the port on 127.0.0.1 (default: any that is free)")

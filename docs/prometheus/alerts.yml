@@ -1,0 +1,89 @@
+# Example alert rules for a Postern hub that is scraped as the job "postern".
+# Only a service's own failure is critical: what could not be measured never pages.
+groups:
+  - name: postern
+    rules:
+      - alert: PosternHubUnreachable
+        expr: up{job="postern"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Prometheus cannot scrape the hub at {{ $labels.instance }}"
+
+      - alert: PosternHubNotSending
+        expr: postern_locked == 1 or postern_unconfirmed == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The hub is locked or unconfirmed, and delivers nothing: see postern status"
+
+      - alert: PosternBackupUnfit
+        expr: postern_backup_failing == 1 or postern_backup_outdated == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Backups fail, or the last one has old keys: see postern status"
+
+      - alert: PosternNodeSilent
+        expr: postern_node_online == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Node {{ $labels.node }} is silent"
+
+      # A retry passes through other states, which must not restart the clock.
+      - alert: PosternTargetFailing
+        expr: max without (state) (max_over_time(postern_target_problem{state=~"failed|blocked|drifted"}[2m]))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }}/{{ $labels.target }} is failed, blocked or drifted"
+
+      # A silent node and a locked hub have alerts of their own.
+      - alert: PosternTargetBehind
+        expr: >
+          postern_target_problem{state="behind"}
+          and on (job, instance, node) postern_node_online == 1
+          and on (job, instance) postern_locked + postern_unconfirmed == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }}/{{ $labels.target }} has not taken its new values"
+
+      - alert: PosternPushHeld
+        expr: postern_targets{state="held"} > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "Pushes await postern approve"
+
+      - alert: PosternRolloutHalted
+        expr: postern_rollouts{state="halted"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A rollout has halted: see postern rollout status"
+
+      - alert: PosternCheckFailing
+        expr: >
+          sum without (result) (postern_check_result{result=~"down|rejected"}) == 1
+          unless postern_check_muted == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Check {{ $labels.check }} is down or rejected"
+
+      - alert: PosternCheckUnmeasured
+        expr: >
+          postern_check_result{result="unmeasured"} == 1
+          unless ignoring (result) postern_check_muted == 1
+          unless on (job, instance) postern_locked == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Check {{ $labels.check }} has no verdict, though its service may be fine"
+
+      - alert: PosternCertificateExpiring
+        expr: postern_check_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate that check {{ $labels.check }} meets expires within 14 days"
