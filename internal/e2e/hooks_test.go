@@ -74,6 +74,21 @@ func TestFailedHookTakesBackOnlyItsOwnTargets(t *testing.T) {
 	}
 }
 
+func TestFixThatArrivesDuringTheFailureIsAppliedWithItsPair(t *testing.T) {
+	t.Parallel()
+	hub, node := startWithNode(t, config.Dial)
+	withTargets(t, node, pairTargets(script(node, "reload", noteThePair+"while test -e gate; do sleep 0.02; done; ! grep -q bad key"))...)
+	setTogether(t, hub, "app/cert", "c1", "app/key", "k1").OK()
+	testfleet.WriteFile(t, node.Path("gate"), "")
+	hub.Pipe("cert=c2\nkey=bad\n", "import", "app", "-").OK()
+	node.AwaitFile("seen", "c1 k1\nc2 bad\n")
+	hub.Set("app/key", "k2").OK()
+	hub.AwaitTarget("web1", "key", wire.Applying) // so the fix has arrived
+	testfleet.Must(t, os.Remove(node.Path("gate")))
+	hub.AwaitTarget("web1", "key", wire.Current)
+	expectFiles(t, node, "seen", "c1 k1\nc2 bad\nc1 k1\nc2 k2\n")
+}
+
 func TestKillDuringAHookIsUndoneAtTheNextStart(t *testing.T) {
 	t.Parallel()
 	hub, node := startWithNode(t, config.Dial)

@@ -178,6 +178,12 @@ func (e *Engine) work(ctx context.Context) {
 			for _, j := range jobs {
 				j.target.finish(j, e.Log)
 			}
+			// Values that came during the pass may be the fix, and those that failed with them must go along.
+			for _, j := range jobs {
+				if t := j.target; j.isChange && j.failure != nil && t.next != nil && t.next != j.values {
+					j.failure.release()
+				}
+			}
 		})
 		e.watcher.follow(jobs)
 	}
