@@ -106,7 +106,10 @@ func (p *puppet) expectIgnored(what string, beat rawRequest) {
 	p.t.Helper()
 	before := p.view()
 	status := p.send(beat)
-	if after := p.view(); after.Host != before.Host || !after.LastSeen.Equal(before.LastSeen) || status != 0 && status != http.StatusUnauthorized {
+	after := p.view()
+	// A dialling node is also seen when its connection closes.
+	refused := status == http.StatusUnauthorized || p.node.Mode == config.Listen && after.LastSeen.Equal(before.LastSeen)
+	if !refused || after.Host != before.Host {
 		p.t.Errorf("%s: status %d, and the hub has %+v", what, status, after)
 	}
 }

@@ -22,7 +22,8 @@ func expectStateGuarded(t *testing.T, start func() testfleet.Result, stateDir st
 		testfleet.Must(t, err, os.Chmod(path, 0o644))
 		start().Exits(1, "chmod 600 "+path)
 		testfleet.Must(t, os.Chmod(path, 0o600))
-		for _, damaged := range []string{"", string(whole[:len(whole)/3]), strings.Repeat("?", len(whole))} {
+		cut := min(len(whole)/3, 10_000) // the end of a database is spare room
+		for _, damaged := range []string{"", string(whole[:cut]), strings.Repeat("?", len(whole))} {
 			testfleet.WriteFile(t, path, damaged)
 			result := start()
 			result.Exits(1, filepath.Dir(path))
