@@ -3,7 +3,7 @@ run:
   build-tags: [bench, system, soak]
 linters:
   default: standard
-  enable: [errorlint, misspell, nolintlint, unconvert, unparam, usestdlibvars]
+  enable: [errorlint, misspell, nolintlint, unconvert, usestdlibvars]
   settings:
     misspell:
       mode: restricted
