@@ -132,3 +132,16 @@ func TestSafeChange(t *testing.T) {
 		})
 	}
 }
+
+func TestLargeValueForALargeFleet(t *testing.T) {
+	const count = 1000
+	hub := startHub(t, "")
+	setter(t, hub, "app/PASSWORD")("first")
+	for _, s := range enrolSimulated(t, hub, count, config.Dial, api.InviteRequest{Name: "n"}) {
+		s.start(t, true)
+	}
+	awaitCurrent(t, hub, count)
+	took := timed(func() { hub.Set("app/LARGE", strings.Repeat("x", 1<<20), "--wait", "--timeout", "80s").OK() })
+	figure("1 MiB to 1,000 nodes", "%.1f s, the hub's peak %.0f MiB", took.Seconds(), memory(t, hub.PID(), "VmHWM"))
+	hub.Kill()
+}

@@ -51,8 +51,9 @@ type lending struct {
 // sealAttempts makes the attempts of a reply, and returns the audit rows that
 // must be committed before it goes. It is the only place where a check's
 // credential is read.
-func (p *plan) sealAttempts(tx store.Tx, keys *vault.Keys, node *registry.Node) (rows []delivery, withdrawn map[string]string) {
-	withdrawn, room := map[string]string{}, credentialBudget
+func (p *plan) sealAttempts(tx store.Tx, keys *vault.Keys, node *registry.Node) (rows []delivery) {
+	room := credentialBudget
+	p.withdrawn = map[string]string{}
 	for _, order := range p.orders {
 		attempt := wire.Attempt{ID: order.Attempt, Rule: order.Rule.Name, Revision: order.Rule.Revision, Expiry: p.attemptExpiry, Probe: order.Rule.Probe}
 		sent, err := sealAttempt(tx, keys, node, order, &attempt)
@@ -60,7 +61,7 @@ func (p *plan) sealAttempts(tx store.Tx, keys *vault.Keys, node *registry.Node) 
 			err = errors.New("too many long credentials were due at once")
 		}
 		if err != nil {
-			withdrawn[order.Attempt] = wire.Printable(err.Error())
+			p.withdrawn[order.Attempt] = wire.Printable(err.Error())
 			continue
 		}
 		if p.Attempts = append(p.Attempts, attempt); len(sent) == 0 {
@@ -76,7 +77,7 @@ func (p *plan) sealAttempts(tx store.Tx, keys *vault.Keys, node *registry.Node) 
 		}
 		rows = append(rows, row)
 	}
-	return rows, withdrawn
+	return rows
 }
 
 func sealAttempt(tx store.Tx, keys *vault.Keys, node *registry.Node, order checks.Order, attempt *wire.Attempt) (sent []audit.Secret, err error) {
@@ -140,4 +141,14 @@ func (h *Hub) takeOrders(node *registry.Node, r *round, p *plan) *plan {
 	s.attemptExpiry = max(wire.MillisOf(r.nodeTime().Add(life)), r.beat.Spent+1, s.attemptExpiry+1)
 	p.orders, p.attemptExpiry = orders, s.attemptExpiry
 	return p
+}
+
+// settleOrders gives the board back the attempts that do not go out.
+func (h *Hub) settleOrders(p *plan, sent bool) {
+	for _, order := range p.orders {
+		order.Candidates.Clear()
+		if reason := p.withdrawn[order.Attempt]; reason != "" || !sent {
+			h.checks.Withdraw(order.Attempt, reason)
+		}
+	}
 }

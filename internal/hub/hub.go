@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"postern/internal/backoff"
 	"postern/internal/durable"
 	"postern/internal/hub/alerts"
@@ -48,6 +50,7 @@ type Hub struct {
 	reconfigured          backoff.Signal
 	stagingChanged        backoff.Signal
 	keyring               *link.Keyring
+	sendRoom              *semaphore.Weighted
 	pinsMoved, backupSoon backoff.Signal
 	// rotating keeps a rotation apart from all that must see one set of the hub's keys.
 	rotating sync.Mutex
@@ -80,7 +83,7 @@ func Open(dir *durable.Dir, cfg *config.Hub, keyring *link.Keyring, log *slog.Lo
 		return nil, err
 	}
 	h := &Hub{
-		Changed: backoff.NewSignal(), log: log, db: db, keyring: keyring, pinsMoved: backoff.NewSignal(), backupSoon: backoff.NewSignal(),
+		Changed: backoff.NewSignal(), log: log, db: db, keyring: keyring, sendRoom: semaphore.NewWeighted(sendBudget), pinsMoved: backoff.NewSignal(), backupSoon: backoff.NewSignal(),
 		started: time.Now(), lockedAt: time.Now(), reconfigured: backoff.NewSignal(), stagingChanged: backoff.NewSignal(),
 		rulings: map[targetKey]ruled{}, stagings: map[string]*staging{},
 		sessions:  map[wire.NodeID]*session{},

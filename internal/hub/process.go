@@ -50,7 +50,8 @@ func (e IgnoredError) Error() string { return e.Cause.Error() }
 func (e IgnoredError) Unwrap() error { return e.Cause }
 
 // Process verifies and records a beat, and derives the reply. If there is none
-// and the beat was dialled, it waits for one for up to wire.BeatHold.
+// and the beat was dialled, it waits for one for up to wire.BeatHold. ctx must
+// end once the answer has been sent, which makes room for other large ones.
 func (h *Hub) Process(ctx context.Context, in Arrival) (Answer, error) {
 	node, signer, err := h.authenticate(in)
 	if err != nil {
@@ -75,7 +76,7 @@ func (h *Hub) Process(ctx context.Context, in Arrival) (Answer, error) {
 		if node = h.registry.Node(node.ID); !node.Active() {
 			return h.revocation(node)
 		}
-		body, superseded, err := h.reply(node, r)
+		body, superseded, err := h.reply(ctx, node, r)
 		if body != nil || superseded || err != nil || !time.Now().Before(deadline) {
 			return Answer{Body: body, Busy: r.beat.Busy}, err
 		}

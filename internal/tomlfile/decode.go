@@ -96,18 +96,24 @@ func (d decoder) table(to reflect.Value, from any, path []any) error {
 		return d.mismatch("a table", from, path)
 	}
 	// In the file's order, so that the same fault is reported on every run.
-	keys := slices.SortedFunc(maps.Keys(table), func(a, b string) int {
-		return cmp.Or(d.lines.find(child(path, a))-d.lines.find(child(path, b)), cmp.Compare(a, b))
-	})
+	lines := make(map[string]int, len(table))
+	for key := range table {
+		lines[key] = d.lines.find(child(path, key))
+	}
+	keys := slices.SortedFunc(maps.Keys(table), func(a, b string) int { return cmp.Or(lines[a]-lines[b], cmp.Compare(a, b)) })
+	var fields map[string][]int
+	if to.Kind() == reflect.Struct {
+		fields = fieldsOf(to.Type())
+	}
 	for _, key := range keys {
-		if err := d.entry(to, key, table[key], child(path, key)); err != nil {
+		if err := d.entry(to, fields, key, table[key], child(path, key)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (d decoder) entry(to reflect.Value, key string, from any, path []any) error {
+func (d decoder) entry(to reflect.Value, fields map[string][]int, key string, from any, path []any) error {
 	if to.Kind() == reflect.Map {
 		if to.IsNil() {
 			to.Set(reflect.MakeMap(to.Type()))
@@ -117,7 +123,6 @@ func (d decoder) entry(to reflect.Value, key string, from any, path []any) error
 		to.SetMapIndex(reflect.ValueOf(key).Convert(to.Type().Key()), value)
 		return err
 	}
-	fields := fieldsOf(to.Type())
 	if index, ok := fields[key]; ok {
 		return d.assign(to.FieldByIndex(index), from, path)
 	}

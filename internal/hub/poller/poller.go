@@ -118,29 +118,34 @@ func (p *poller) visit(ctx context.Context, node *registry.Node) (again bool, er
 // round polls and acts until the node is idle.
 func (p *poller) round(ctx context.Context, conn *link.Conn, node *registry.Node) (again bool, err error) {
 	for started, held := time.Now(), false; time.Since(started) < roundTime; held = true {
-		answer, err := p.poll(ctx, conn, node, held)
+		answer, err := p.exchange(ctx, conn, node, held)
 		switch {
 		case errors.Is(err, errWoken), answer.Revoked:
 			return true, nil
-		case err != nil:
+		case err != nil, answer.Body == nil && !answer.Busy:
 			return false, err
-		case answer.Body != nil:
-			if err := p.act(ctx, conn, answer.Body); err != nil {
-				return false, err
-			}
-		case !answer.Busy:
-			return false, nil
 		}
 	}
 	return true, nil
+}
+
+// exchange is one poll, and the act that it leads to.
+func (p *poller) exchange(ctx context.Context, conn *link.Conn, node *registry.Node, held bool) (hub.Answer, error) {
+	ctx, sent := context.WithCancel(ctx)
+	defer sent()
+	answer, err := p.poll(ctx, conn, node, held)
+	if err == nil && answer.Body != nil && !answer.Revoked {
+		err = p.act(ctx, conn, answer.Body)
+	}
+	return answer, err
 }
 
 var errWoken = errors.New("there is new work for the node")
 
 // poll asks for a beat. A busy node holds every poll but a connection's first,
 // so such a poll is given up for a new connection when work comes.
-func (p *poller) poll(ctx context.Context, conn *link.Conn, node *registry.Node, held bool) (hub.Answer, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
+func (p *poller) poll(exchange context.Context, conn *link.Conn, node *registry.Node, held bool) (hub.Answer, error) {
+	ctx, cancel := context.WithCancelCause(exchange)
 	defer cancel(nil)
 	deadline := time.AfterFunc(requestTime, func() { cancel(errors.New("it did not answer in time")) })
 	defer deadline.Stop()
@@ -177,7 +182,7 @@ func (p *poller) poll(ctx context.Context, conn *link.Conn, node *registry.Node,
 	}
 	deadline.Reset(requestTime + wire.TransferTime(min(response.ContentLength, wire.MaxBeat)))
 	p.Wake.Lower() // Process sees all that has happened so far
-	return p.hub.Process(ctx, hub.Arrival{Claim: claim, Body: response.Body, Length: response.ContentLength, Polled: node.ID})
+	return p.hub.Process(exchange, hub.Arrival{Claim: claim, Body: response.Body, Length: response.ContentLength, Polled: node.ID})
 }
 
 func (p *poller) act(ctx context.Context, conn *link.Conn, answer []byte) error {
