@@ -52,13 +52,13 @@ func newPuppet(t *testing.T, hub *testfleet.Hub, name string, mode config.Mode) 
 func (p *puppet) now() wire.Millis { return p.sequence.Next(time.Now()) }
 
 // beatFrom is a beat's body, which the hub shows as the node's host name if it believes it.
-func beatFrom(host string) []byte {
-	body, _ := json.Marshal(wire.Beat{Run: "run", Host: wire.Host{Name: host}}) // it holds only strings
+func (p *puppet) beatFrom(host string) []byte {
+	body, _ := json.Marshal(wire.Beat{Run: "run", Host: wire.Host{Name: host}, Hub: p.id.HubKeys()}) // a beat always encodes
 	return body
 }
 
 func (p *puppet) beat(host string) rawRequest {
-	return signedRequest(p.id.Signing, wire.BeatRoute, p.id.ID, p.now(), beatFrom(host))
+	return signedRequest(p.id.Signing, wire.BeatRoute, p.id.ID, p.now(), p.beatFrom(host))
 }
 
 // answerPolls returns once the hub has dealt with answer, which a second poll shows.
@@ -120,7 +120,7 @@ func TestHubBelievesOnlyANodesOwnSignature(t *testing.T) {
 		hub := testfleet.StartHub(t)
 		p, other := newPuppet(t, hub, "web1", mode), newPuppet(t, hub, "web2", config.Dial)
 		p.expectBelieved("true")
-		lie, asHub := beatFrom("lie"), wire.Route{Domain: wire.PollRoute.Domain, Path: wire.BeatRoute.Path}
+		lie, asHub := p.beatFrom("lie"), wire.Route{Domain: wire.PollRoute.Domain, Path: wire.BeatRoute.Path}
 		unsigned, changed := p.beat("lie"), p.beat("one")
 		unsigned.header.Del("Postern-Signature")
 		changed.body = lie
@@ -176,7 +176,7 @@ func TestHubSaysHowFarAClockIsOff(t *testing.T) {
 					t.Errorf("with a clock %s:\n%s", way, status)
 				}
 			}
-			p.expectIgnored(way, signedRequest(p.id.Signing, wire.BeatRoute, p.id.ID, wire.MillisOf(time.Now().Add(ahead)), beatFrom(way)))
+			p.expectIgnored(way, signedRequest(p.id.Signing, wire.BeatRoute, p.id.ID, wire.MillisOf(time.Now().Add(ahead)), p.beatFrom(way)))
 			if expectSaid(); mode == config.Listen {
 				p.answerPolls(link.Refuse)
 				p.answerPolls(func(w http.ResponseWriter, r *http.Request) {
@@ -220,7 +220,7 @@ func TestIdleBeatsWriteNothing(t *testing.T) {
 			p.expectBelieved("idle")
 		}
 		if after := written(); after != before || !p.view().LastSeen.After(seen) {
-			t.Errorf("before: %s, after: %s, last seen %v", before, after, p.view().LastSeen)
+			t.Errorf("before: %s, after: %s, last seen %v\n%s", before, after, p.view().LastSeen, hub.Run("audit").OK())
 		}
 	})
 }
