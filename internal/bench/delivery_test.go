@@ -70,7 +70,7 @@ func TestOneNode(t *testing.T) {
 			time.Sleep(2 * time.Second)
 			figure(fmt.Sprintf("idle node, %s", mode), "%s", resident(t, nodes[0].PID()))
 			figure(fmt.Sprintf("idle hub, one node, %s", mode), "%s", resident(t, hub.PID()))
-			figure(fmt.Sprintf("change to file, one node, %s", mode), "%s", deliveries(t, 150, changeGap, files, setter(t, hub, "app/PASSWORD")))
+			figure(fmt.Sprintf("change to file, one node, %s", mode), "%s", deliveries(t, many(150), changeGap, files, setter(t, hub, "app/PASSWORD")))
 			figure(fmt.Sprintf("node after those changes, %s", mode), "%s", resident(t, nodes[0].PID()))
 			large := strings.Repeat("x", 1<<20-40)
 			figure(fmt.Sprintf("change to file, 1 MiB, %s", mode), "%s", deliveries(t, 10, changeGap, files, func(value string) { setter(t, hub, "app/PASSWORD")(large + value) }))
@@ -83,7 +83,7 @@ func TestTwentyNodes(t *testing.T) {
 		t.Run(string(mode), func(t *testing.T) {
 			hub := startHub(t, "")
 			_, files := addNodes(t, hub, 20, mode)
-			figure(fmt.Sprintf("change to file, all of 20 nodes, %s", mode), "%s", deliveries(t, 40, changeGap, files, setter(t, hub, "app/PASSWORD")))
+			figure(fmt.Sprintf("change to file, all of 20 nodes, %s", mode), "%s", deliveries(t, many(40), changeGap, files, setter(t, hub, "app/PASSWORD")))
 			if !testing.Short() {
 				figure(fmt.Sprintf("idle hub with 20 nodes, CPU a minute, %s", mode), "%s", ms(idleMinute(t, hub.PID())))
 			}

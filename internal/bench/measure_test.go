@@ -173,3 +173,11 @@ func daemon(t *testing.T, program string, args ...string) *exec.Cmd {
 	t.Cleanup(func() { _, _ = command.Process.Kill(), command.Wait() })
 	return command
 }
+
+// many is a number of samples, which -short cuts down.
+func many(count int) int {
+	if testing.Short() {
+		return count / 4
+	}
+	return count
+}

@@ -3,7 +3,9 @@ package service
 import (
 	"context"
 	"errors"
+	"os/signal"
 	"sync"
+	"syscall"
 )
 
 // RunTasks runs tasks side by side. The first to return ends the context of the rest.
@@ -21,3 +23,6 @@ func RunTasks(ctx context.Context, tasks ...func(context.Context) error) error {
 	running.Wait()
 	return errors.Join(failures...)
 }
+
+// Starting keeps a reload that comes before Daemon.Run from ending the process.
+func Starting() { signal.Ignore(syscall.SIGHUP) }

@@ -36,6 +36,7 @@ type daemon struct {
 
 // Run serves until ctx ends, a signal says to stop, or the node is revoked.
 func Run(ctx context.Context, cfg *config.Node) (err error) {
+	service.Starting()
 	d := new(daemon)
 	d.config.Store(cfg)
 	d.level.Set(cfg.LogLevel)
