@@ -13,6 +13,7 @@ import (
 	"postern/internal/hub/api"
 	"postern/internal/hub/audit"
 	"postern/internal/hub/config"
+	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/wire"
@@ -46,16 +47,15 @@ func (h *Hub) viewHeld(s *session, t *target) (heldPush, bool) {
 	return held, true
 }
 
-// listHeld needs h.mu.
 func (h *Hub) listHeld(sees scope) []api.Held {
 	list := []api.Held{}
-	for _, s := range h.sessions {
+	h.eachSession(func(_ *registry.Node, s *session) {
 		for _, t := range s.targets {
 			if held, ok := h.viewHeld(s, t); ok && !slices.ContainsFunc(held.versions, func(v vault.Version) bool { return !sees.has(v.Name) }) {
 				list = append(list, held.Held)
 			}
 		}
-	}
+	})
 	slices.SortFunc(list, func(a, b api.Held) int {
 		return cmp.Or(cmp.Compare(a.Change, b.Change), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Target, b.Target))
 	})
@@ -65,8 +65,6 @@ func (h *Hub) listHeld(sees scope) []api.Held {
 // ListHeld reports the pushes that await approval or were denied.
 func (h *Hub) ListHeld(caller Caller, _ none) ([]api.Held, error) {
 	sees, err := h.authorise(caller, "held", config.See, config.Approve)
-	h.mu.Lock()
-	defer h.mu.Unlock()
 	return h.listHeld(sees), err
 }
 

@@ -3,12 +3,14 @@ package hub
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"postern/internal/backoff"
 	"postern/internal/hub/alerts"
 	"postern/internal/hub/checks"
 	"postern/internal/hub/config"
+	"postern/internal/hub/registry"
 	"postern/internal/hub/rollout"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
@@ -24,7 +26,7 @@ func (h *Hub) raiseAlerts(ctx context.Context) error {
 			continue // so that a webhook that is added later hears of what is wrong then
 		}
 		started := time.Now()
-		conditions := append(h.checkConditions(cfg), h.fleetConditions(cfg)...)
+		conditions := slices.Concat(h.checkConditions(cfg), h.hubConditions(cfg), h.nodeConditions(cfg))
 		rest := 100 * time.Since(started)
 		if err := h.alerts.Update(conditions); err != nil {
 			h.log.Error("cannot raise alerts", "error", err)
@@ -64,7 +66,7 @@ func (h *Hub) checkConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 
 var targetAlerts = map[wire.TargetState]string{wire.Failed: "apply", wire.Blocked: "blocked", wire.Drifted: "drift", wire.Held: "held"}
 
-func (h *Hub) fleetConditions(cfg *config.Hub) (conditions []alerts.Condition) {
+func (h *Hub) hubConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.vault.State() == vault.Locked {
@@ -85,11 +87,11 @@ func (h *Hub) fleetConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 			})
 		}
 	}
-	for _, s := range h.sessions {
-		node := h.registry.Node(s.id)
-		if !node.Active() {
-			continue
-		}
+	return conditions
+}
+
+func (h *Hub) nodeConditions(cfg *config.Hub) (conditions []alerts.Condition) {
+	h.eachSession(func(node *registry.Node, s *session) {
 		if !s.online() && !s.lastSeen.IsZero() {
 			conditions = append(conditions, alerts.Condition{
 				Kind: "silent", Class: alerts.Monitoring, Subject: node.Name,
@@ -117,7 +119,7 @@ func (h *Hub) fleetConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 				}
 			}
 		}
-	}
+	})
 	return conditions
 }
 

@@ -196,3 +196,15 @@ func (h *Hub) wakeAll() {
 		s.prompt()
 	}
 }
+
+// eachSession visits the active nodes by name. It takes h.mu for one at a time,
+// so that no push waits behind a look at a large fleet.
+func (h *Hub) eachSession(visit func(*registry.Node, *session)) {
+	for _, node := range h.registry.Nodes() {
+		if node.Active() {
+			h.mu.Lock()
+			visit(node, h.session(node.ID))
+			h.mu.Unlock()
+		}
+	}
+}

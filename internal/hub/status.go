@@ -3,17 +3,13 @@ package hub
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"postern/internal/hub/api"
 	"postern/internal/hub/config"
 	"postern/internal/hub/registry"
-	"postern/internal/hub/rollout"
 	"postern/internal/hub/vault"
-	"postern/internal/wire"
 )
 
 // Status reports every node that has not been revoked, the checks and the rollouts in progress.
@@ -94,62 +90,6 @@ func (h *Hub) Summary() string {
 		vault.Unlocked:      "unlocked",
 	}[h.vault.State()]
 	return fmt.Sprintf("%s; %d of %d nodes online", state, online, active)
-}
-
-// The view functions need h.mu.
-
-func (h *Hub) viewNode(node *registry.Node, sees scope) api.Node {
-	s := h.session(node.ID)
-	view := api.Node{
-		Name: node.Name, ID: node.ID, Mode: "dial", Endpoint: node.Endpoint, Enrolled: node.Enrolled,
-		Labels: map[string]string{}, Targets: []api.Target{},
-		Grants:          slices.DeleteFunc(append([]string{}, node.Grants...), func(grant string) bool { return !sees.has(grant) }),
-		RequireApproval: node.RequireApproval, State: api.Online, Host: s.host,
-		LastSeen: s.lastSeen.UTC().Truncate(time.Millisecond), LastPolled: s.lastPolled.UTC().Truncate(time.Millisecond),
-	}
-	maps.Copy(view.Labels, node.Labels)
-	if node.Endpoint != "" {
-		view.Mode = "listen"
-	}
-	if !node.Active() {
-		view.State = api.Revoked
-		return view
-	}
-	view.Rotating = node.Rotate || h.vault.State() == vault.Unlocked && s.pins(node) != h.publicKeys()
-	view.Sources = slices.DeleteFunc(slices.Clone(s.sources), func(source wire.Source) bool { return !sees.has(source.Name) })
-	if !s.online() {
-		view.State, view.Reason = api.Offline, s.whyOffline()
-	}
-	for _, t := range s.targets {
-		if target, visible := sees.trimTarget(h.viewTarget(node, s, t)); visible {
-			view.Targets = append(view.Targets, target)
-		}
-	}
-	return view
-}
-
-func (s *session) whyOffline() string { return cmp.Or(s.fault, "it has stopped reporting") }
-
-func (h *Hub) viewTarget(node *registry.Node, s *session, t *target) api.Target {
-	view := api.Target{Name: t.Name, Selectors: t.Selectors, State: t.State, Reason: t.Reason, Revision: t.Written.Revision, Hooks: t.Hooks}
-	o := h.offerFor(node, t, nil)
-	switch inStep := t.hasHad(o); {
-	case o.staged != nil && (o.state == wire.Blocked || o.state == "" && inStep && view.Good()):
-		view.State, view.Reason = api.Staged, "it awaits its wave in the rollout of "+o.staged.Plan.Prefix
-		if o.staged.Phase == rollout.Halted {
-			view.State, view.Reason = api.Halted, "it keeps the previous values: the rollout of "+o.staged.Plan.Prefix+" has halted"
-		}
-	case o.state != "":
-		view.State, view.Reason = o.state, o.reason
-	case inStep:
-	case h.sending() != nil:
-		view.State, view.Reason = api.Behind, h.sending().Error()
-	case !s.online():
-		view.State, view.Reason = api.Behind, "the node is offline: "+s.whyOffline()
-	default:
-		view.State, view.Reason = api.Behind, "the values are on their way"
-	}
-	return view
 }
 
 // hidden stands for a reason that might name a secret outside the caller's scope.

@@ -7,15 +7,19 @@ import (
 	"runtime/metrics"
 )
 
-// TuneCollector lets the heap grow by about 10 MiB between collections while it
-// is small, and by a third once it is large. Go's default, doubling, collects
-// all the time on a small hub and wastes gigabytes on a large one. GOGC overrides it.
-func TuneCollector() {
+// smallestHeap is the size that the runtime applies the percentage to, at least.
+const smallestHeap = 4 << 20
+
+// TuneCollector lets the heap grow by about room bytes between collections while
+// it is small, and by a third once it is large. Go's default, doubling from 4 MiB,
+// is too much for a node, too little for a small hub and gigabytes for a large
+// one. GOGC overrides it.
+func TuneCollector(room uint64) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(int(min(max(100*(10<<20)/max(live[0].Value.Uint64(), 1), 33), 300)))
-	runtime.AddCleanup(new([16]*byte), func(struct{}) { TuneCollector() }, struct{}{}) // after the next collection
+	debug.SetGCPercent(int(max(100*room/max(live[0].Value.Uint64(), smallestHeap), 33)))
+	runtime.AddCleanup(new([16]*byte), func(struct{}) { TuneCollector(room) }, struct{}{}) // after the next collection
 }

@@ -35,7 +35,7 @@ type daemon struct {
 // Run serves until ctx ends or a signal says to stop.
 func Run(ctx context.Context, cfg *config.Hub) (err error) {
 	service.Starting()
-	service.TuneCollector()
+	service.TuneCollector(8 << 20)
 	d := &daemon{config: cfg}
 	d.level.Set(cfg.LogLevel)
 	d.log = service.NewLogger(&d.level)

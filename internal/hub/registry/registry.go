@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -36,6 +35,7 @@ type Registry struct {
 	generation uint64
 	nodes      map[wire.NodeID]*Node
 	named      map[string]*Node         // the active one, or else the last revoked
+	ordered    []wire.NodeID            // by name
 	holders    map[string][]wire.NodeID // every node that has had the name
 	invites    map[wire.Digest]*Invite
 	invited    map[string]*Invite // by name
@@ -63,6 +63,11 @@ func Open(dir *durable.Dir, db *store.DB, log *slog.Logger) (*Registry, error) {
 func (r *Registry) putNode(n *Node) {
 	if r.nodes[n.ID] == nil {
 		r.holders[n.Name] = append(r.holders[n.Name], n.ID)
+		at, _ := slices.BinarySearchFunc(r.ordered, n, func(id wire.NodeID, n *Node) int {
+			other := r.nodes[id]
+			return cmp.Or(cmp.Compare(other.Name, n.Name), other.Enrolled.Compare(n.Enrolled), cmp.Compare(id, n.ID))
+		})
+		r.ordered = slices.Insert(r.ordered, at, n.ID)
 	}
 	r.nodes[n.ID] = n
 	if held := r.named[n.Name]; held == nil || held.ID == n.ID || n.Active() || !held.Active() && n.Revoked.After(held.Revoked) {
@@ -100,11 +105,11 @@ func lookup[Key comparable, Record any](r *Registry, records map[Key]*Record, ke
 // Nodes returns every node, revoked ones too, by name.
 func (r *Registry) Nodes() []*Node {
 	r.mu.RLock()
-	nodes := slices.Collect(maps.Values(r.nodes))
-	r.mu.RUnlock()
-	slices.SortFunc(nodes, func(a, b *Node) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), a.Enrolled.Compare(b.Enrolled), cmp.Compare(a.ID, b.ID))
-	})
+	defer r.mu.RUnlock()
+	nodes := make([]*Node, len(r.ordered))
+	for i, id := range r.ordered {
+		nodes[i] = r.nodes[id]
+	}
 	return nodes
 }
 

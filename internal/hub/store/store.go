@@ -4,14 +4,11 @@
 package store
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -27,110 +24,6 @@ const File = "hub.db"
 
 // format is the version of everything in the file.
 const format = 1
-
-// Bucket names a table.
-type Bucket string
-
-// The tables, each written by the package that it is named for.
-const (
-	Meta          Bucket = "meta"
-	Audit         Bucket = "audit"
-	Heads         Bucket = "vault-heads"
-	Versions      Bucket = "vault-versions"
-	Nodes         Bucket = "registry-nodes"
-	Invites       Bucket = "registry-invites"
-	Observations  Bucket = "observations"
-	Marks         Bucket = "marks"
-	Received      Bucket = "received"
-	Rules         Bucket = "checks-latest"
-	RuleRevisions Bucket = "checks-revisions"
-	CheckHistory  Bucket = "checks-history"
-	Rulings       Bucket = "approvals"
-	Rollouts      Bucket = "rollouts"
-	Firing        Bucket = "alerts-firing"
-	Outbox        Bucket = "alerts-outbox"
-)
-
-var buckets = []Bucket{
-	Meta, Audit, Heads, Versions, Nodes, Invites, Observations, Marks, Received,
-	Rules, RuleRevisions, CheckHistory, Firing, Outbox, Rulings, Rollouts,
-}
-
-// Tx is a transaction. What it returns is valid only until it ends.
-type Tx struct {
-	*bolt.Tx
-	effects *[]func()
-}
-
-// OnCommit runs effect once the transaction is durable.
-func (tx Tx) OnCommit(effect func()) { *tx.effects = append(*tx.effects, effect) }
-
-func run(effects []func()) {
-	for _, effect := range effects {
-		effect()
-	}
-}
-
-// In returns a table.
-func (tx Tx) In(bucket Bucket) *bolt.Bucket { return tx.Bucket([]byte(bucket)) }
-
-// PutJSON stores value.
-func (tx Tx) PutJSON(bucket Bucket, key string, value any) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return tx.In(bucket).Put([]byte(key), data)
-}
-
-// GetJSON undoes PutJSON.
-func (tx Tx) GetJSON(bucket Bucket, key string, into any) (found bool, err error) {
-	data := tx.In(bucket).Get([]byte(key))
-	if data == nil {
-		return false, nil
-	}
-	if err := json.Unmarshal(data, into); err != nil {
-		return false, Damaged(bucket, err)
-	}
-	return true, nil
-}
-
-// EachJSON decodes every row of a table, in the order of their keys.
-func EachJSON[Row any](tx Tx, bucket Bucket, each func(key string, row *Row)) error {
-	return tx.In(bucket).ForEach(func(key, data []byte) error {
-		row := new(Row)
-		if err := json.Unmarshal(data, row); err != nil {
-			return Damaged(bucket, err)
-		}
-		each(string(key), row)
-		return nil
-	})
-}
-
-// DeleteWhere deletes the rows and nested buckets whose keys start with prefix and are doomed.
-func (tx Tx) DeleteWhere(bucket Bucket, prefix string, doomed func(key string) bool) (err error) {
-	table := tx.In(bucket)
-	var keys [][]byte // a cursor skips rows when they are deleted under it
-	cursor := table.Cursor()
-	for key, _ := cursor.Seek([]byte(prefix)); key != nil && bytes.HasPrefix(key, []byte(prefix)); key, _ = cursor.Next() {
-		if doomed(string(key)) {
-			keys = append(keys, bytes.Clone(key))
-		}
-	}
-	for _, key := range keys {
-		if table.Bucket(key) != nil {
-			err = errors.Join(err, table.DeleteBucket(key))
-		} else {
-			err = errors.Join(err, table.Delete(key))
-		}
-	}
-	return err
-}
-
-// Damaged is the error for a row that does not parse.
-func Damaged(bucket Bucket, cause error) error {
-	return fmt.Errorf("%s is %w in its %s table (%w): restore it from a backup", File, durable.ErrDamaged, bucket, cause)
-}
 
 // DB is the open database.
 type DB struct {
@@ -236,95 +129,4 @@ func (db *DB) View(read func(Tx) error) error {
 			return err
 		}
 	}
-}
-
-// Update commits change, or nothing if it fails. It may run change twice, so
-// effects outside the database belong in tx.OnCommit. Those run in the order
-// of the changes, before any later transaction begins.
-func (db *DB) Update(change func(Tx) error) error {
-	return db.submit(&update{change: change})
-}
-
-func (db *DB) submit(u *update) error {
-	u.done = make(chan error, 1)
-	db.mu.Lock()
-	db.queue = append(db.queue, u)
-	idle := !db.writing
-	db.writing = true
-	db.mu.Unlock()
-	if idle {
-		db.write()
-	}
-	return <-u.done
-}
-
-// write commits what is queued. An idle database is written by the caller
-// itself, which saves a trip through the scheduler.
-func (db *DB) write() {
-	db.mu.Lock()
-	batch := db.queue
-	if alone := slices.IndexFunc(batch, func(u *update) bool { return u.fresh }); alone >= 0 {
-		batch = batch[:max(alone, 1)]
-	}
-	db.queue = slices.Clone(db.queue[len(batch):])
-	db.mu.Unlock()
-
-	if batch[0].fresh {
-		batch[0].done <- db.rewrite(batch[0])
-	} else {
-		db.commit(batch)
-	}
-
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	if db.writing = len(db.queue) > 0; db.writing {
-		go db.write()
-	}
-}
-
-func (db *DB) commit(batch []*update) {
-	for len(batch) > 0 {
-		failed := -1
-		var effects []func()
-		err := db.bolt.Load().Update(func(tx *bolt.Tx) error {
-			if db.unsyncedRename {
-				if err := db.dir.Sync(); err != nil {
-					return err
-				}
-				db.unsyncedRename = false
-			}
-			for i, u := range batch {
-				if err := u.run(Tx{tx, &effects}); err != nil {
-					failed = i
-					return err
-				}
-			}
-			return nil
-		})
-		if failed < 0 {
-			if err != nil {
-				err = fmt.Errorf("write %s: %w", File, err)
-			} else {
-				run(effects)
-			}
-			for _, u := range batch {
-				u.done <- err
-			}
-			return
-		}
-		db.commit(batch[:failed])
-		batch[failed].done <- err
-		batch = batch[failed+1:]
-	}
-}
-
-// run turns a panic into an error. net/http would swallow it, and leave every
-// other writer waiting.
-func (u *update) run(tx Tx) (err error) {
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("%s may be damaged: %v", File, fault)
-		}
-	}()
-	return u.change(tx)
 }

@@ -15,7 +15,7 @@ import (
 	"postern/internal/wire"
 )
 
-var reconnect = backoff.Policy{First: 100 * time.Millisecond, Most: 15 * time.Second}
+var reconnect = backoff.Policy{First: 100 * time.Millisecond, Most: 8 * time.Second}
 
 const (
 	// applyTime and checkTime are how long a beat waits for work, to report it

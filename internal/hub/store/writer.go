@@ -1,0 +1,99 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+// Update commits change, or nothing if it fails. It may run change twice, so
+// effects outside the database belong in tx.OnCommit. Those run in the order
+// of the changes, before any later transaction begins.
+func (db *DB) Update(change func(Tx) error) error {
+	return db.submit(&update{change: change})
+}
+
+func (db *DB) submit(u *update) error {
+	u.done = make(chan error, 1)
+	db.mu.Lock()
+	db.queue = append(db.queue, u)
+	idle := !db.writing
+	db.writing = true
+	db.mu.Unlock()
+	if idle {
+		db.write()
+	}
+	return <-u.done
+}
+
+// write commits what is queued. An idle database is written by the caller
+// itself, which saves a trip through the scheduler.
+func (db *DB) write() {
+	db.mu.Lock()
+	batch := db.queue
+	if alone := slices.IndexFunc(batch, func(u *update) bool { return u.fresh }); alone >= 0 {
+		batch = batch[:max(alone, 1)]
+	}
+	db.queue = slices.Clone(db.queue[len(batch):])
+	db.mu.Unlock()
+
+	if batch[0].fresh {
+		batch[0].done <- db.rewrite(batch[0])
+	} else {
+		db.commit(batch)
+	}
+
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.writing = len(db.queue) > 0; db.writing {
+		go db.write()
+	}
+}
+
+func (db *DB) commit(batch []*update) {
+	for len(batch) > 0 {
+		failed := -1
+		var effects []func()
+		err := db.bolt.Load().Update(func(tx *bolt.Tx) error {
+			if db.unsyncedRename {
+				if err := db.dir.Sync(); err != nil {
+					return err
+				}
+				db.unsyncedRename = false
+			}
+			for i, u := range batch {
+				if err := u.run(Tx{tx, &effects}); err != nil {
+					failed = i
+					return err
+				}
+			}
+			return nil
+		})
+		if failed < 0 {
+			if err != nil {
+				err = fmt.Errorf("write %s: %w", File, err)
+			} else {
+				run(effects)
+			}
+			for _, u := range batch {
+				u.done <- err
+			}
+			return
+		}
+		db.commit(batch[:failed])
+		batch[failed].done <- err
+		batch = batch[failed+1:]
+	}
+}
+
+// run turns a panic into an error. net/http would swallow it, and leave every
+// other writer waiting.
+func (u *update) run(tx Tx) (err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("%s may be damaged: %v", File, fault)
+		}
+	}()
+	return u.change(tx)
+}
