@@ -12,7 +12,6 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 
 	"postern/internal/secret"
 	"postern/internal/wire"
@@ -62,9 +61,13 @@ const terminalLine = 4095
 // Prompt reads one line from the terminal without echoing it.
 func Prompt(prompt string) (secret.Value, error) {
 	fd := int(os.Stdin.Fd())
-	before, err := term.GetState(fd)
+	before, err := unix.IoctlGetTermios(fd, unix.TCGETS)
 	if err != nil {
 		return secret.Value{}, err
+	}
+	finish := func() {
+		_ = unix.IoctlSetTermios(fd, unix.TCSETS, before) // or the shell would be left without echo
+		fmt.Fprintln(os.Stderr)
 	}
 	interrupted := make(chan os.Signal, 1)
 	signal.Notify(interrupted, syscall.SIGINT, syscall.SIGTERM)
@@ -72,18 +75,49 @@ func Prompt(prompt string) (secret.Value, error) {
 	defer signal.Stop(interrupted)
 	go func() {
 		if _, ok := <-interrupted; ok {
-			_ = term.Restore(fd, before) // or the shell would be left without echo
-			os.Exit(130)
+			finish()
+			os.Exit(int(Interrupted))
 		}
 	}()
 
-	fmt.Fprint(os.Stderr, prompt+": ")
-	line, err := term.ReadPassword(fd)
-	fmt.Fprintln(os.Stderr)
-	// The rest of a pasted key would go to the shell, and into its history.
-	if pending, _ := unix.IoctlGetInt(fd, unix.TIOCINQ); pending > 0 || len(line) >= terminalLine {
-		_ = unix.IoctlSetInt(fd, unix.TCFLSH, unix.TCIFLUSH)
-		err = errors.New("the prompt takes one short line: pipe anything longer in, or give a file")
+	quiet := *before
+	quiet.Lflag = quiet.Lflag&^(unix.ECHO|unix.ECHONL) | unix.ICANON | unix.ISIG
+	quiet.Iflag |= unix.ICRNL
+	if err := unix.IoctlSetTermios(fd, unix.TCSETS, &quiet); err != nil {
+		return secret.Value{}, err
 	}
-	return secret.New(line), err
+	defer finish()
+	fmt.Fprint(os.Stderr, prompt+": ")
+
+	buffer := make([]byte, terminalLine+1)
+	defer clear(buffer)
+	n, _ := os.Stdin.Read(buffer) // one line; a failure leaves it without its ending
+	line, ended := bytes.CutSuffix(buffer[:n], []byte("\n"))
+	switch {
+	case discardRest(fd, quiet) || len(line) >= terminalLine:
+		return secret.Value{}, errors.New("the prompt takes one short line: pipe anything longer in, or give a file")
+	case !ended:
+		return secret.Value{}, errors.New("nothing was entered")
+	}
+	return secret.New(bytes.Clone(line)), nil
+}
+
+// discardRest reads until the terminal falls silent, and reports whether there
+// was more than blank space. The rest of a pasted key would otherwise go to the
+// shell, and into its history. Line mode would hide a last line without an ending.
+func discardRest(fd int, mode unix.Termios) (more bool) {
+	mode.Lflag &^= unix.ICANON
+	mode.Cc[unix.VMIN], mode.Cc[unix.VTIME] = 0, 1 // a tenth of a second
+	if unix.IoctlSetTermios(fd, unix.TCSETS, &mode) != nil {
+		return false
+	}
+	buffer := make([]byte, terminalLine)
+	defer clear(buffer)
+	for {
+		n, _ := os.Stdin.Read(buffer)
+		if n == 0 {
+			return more
+		}
+		more = more || len(bytes.TrimSpace(buffer[:n])) > 0
+	}
 }

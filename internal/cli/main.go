@@ -27,6 +27,7 @@ const (
 	Rejected    Code = 5
 	Unmeasured  Code = 6
 	NotEnrolled Code = 78 // EX_CONFIG: restarting cannot help
+	Interrupted Code = 130
 )
 
 type codedError struct {
