@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 
 	"postern/internal/doctor"
 	"postern/internal/dropin"
@@ -42,6 +44,10 @@ func Examine(ctx context.Context, path string, ask func(*config.Node) (daemon.St
 	e.State(e.cfg.StateDir, owner)
 
 	details, err := identity.ReadDetails(e.cfg.StateDir)
+	if errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0 {
+		e.Check("access to the node's state", err, "sudo postern-node doctor") // all else would only look broken
+		return e.Report
+	}
 	enrolled := e.Check("enrolment", err, "postern-node enroll --token-file -")
 	status, err := ask(e.cfg)
 	if e.Check("service", err, "systemctl start postern-node; journalctl -u postern-node") {
