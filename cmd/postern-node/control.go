@@ -98,7 +98,7 @@ func (h *host) wait() *cobra.Command {
 	return h.withConfig(command, func(command *cobra.Command, cfg *config.Node, args []string) error {
 		i := slices.IndexFunc(cfg.Targets, func(t config.Target) bool { return t.Name == args[0] })
 		if i < 0 {
-			return fmt.Errorf("%s has no target %q", cfg.Path, args[0])
+			return suggestTarget(fmt.Errorf("%s has no target %q", cfg.Path, args[0]), cfg, args[0])
 		}
 		ctx, cancel := context.WithTimeout(command.Context(), *timeout)
 		defer cancel()

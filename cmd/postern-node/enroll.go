@@ -24,7 +24,7 @@ func (h *host) enroll() *cobra.Command {
 		Short: "Join a hub with a token from `postern invite`",
 		Long: "Make this node's keys and join the hub. Where there is no config, a starter is written;\n" +
 			"otherwise the config decides. An enrolment that was cut short can be run again.",
-		Example: "  postern-node enroll --token-file -\n" +
+		Example: "  postern-node enroll\n" +
 			"  postern-node enroll --token-file token --listen :7641 --advertise https://web1.example.net:7641",
 		Args: cli.Args(0, 0),
 	}

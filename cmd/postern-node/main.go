@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"postern/internal/cli"
+	"postern/internal/names"
 	"postern/internal/node/config"
 	"postern/internal/node/daemon"
 	"postern/internal/node/identity"
@@ -24,7 +25,11 @@ type host struct {
 }
 
 func newRoot() *cobra.Command {
-	root := &cobra.Command{Use: "postern-node", Short: "Keep this host's secret files, as its hub and its config say"}
+	root := &cobra.Command{
+		Use:     "postern-node",
+		Short:   "Keep this host's secret files, as its hub and its config say",
+		Example: "  sudo postern-node enroll\n  sudo systemctl start postern-node\n  sudo postern-node status",
+	}
 	h := new(host)
 	root.PersistentFlags().StringVar(&h.configPath, "config", config.DefaultPath, "the node's config file")
 	root.PersistentFlags().BoolVar(&h.asJSON, "json", false, "print the result as JSON")
@@ -49,6 +54,17 @@ func (h *host) withConfig(command *cobra.Command, run func(command *cobra.Comman
 		return run(command, cfg, args)
 	}
 	return command
+}
+
+// suggestTarget adds the name of the target nearest to word to err.
+func suggestTarget(err error, cfg *config.Node, word string) error {
+	var known []string
+	for _, t := range cfg.Targets {
+		if t.Name != word {
+			known = append(known, t.Name)
+		}
+	}
+	return names.Suggest(err, word, known)
 }
 
 func (h *host) run() *cobra.Command {

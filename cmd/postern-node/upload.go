@@ -17,7 +17,7 @@ func (h *host) upload() *cobra.Command {
 		Use:     "upload TARGET...",
 		Short:   "Send targets that have `source` to the hub, as one revision",
 		Long:    "Send targets that have `source` to the hub, as one revision. Give their names or their\npaths. A listening node waits for the hub's next poll, which takes up to 30 seconds.",
-		Example: "  certbot renew --deploy-hook 'postern-node upload cert key'",
+		Example: "  postern-node upload cert key\n  certbot renew --deploy-hook 'postern-node upload cert key'",
 		Args:    cli.Args(1, -1),
 	}, func(command *cobra.Command, cfg *config.Node, args []string) error {
 		var targets []string
@@ -25,7 +25,7 @@ func (h *host) upload() *cobra.Command {
 			path, _ := filepath.Abs(word) // then only the name can match
 			i := slices.IndexFunc(cfg.Targets, func(t config.Target) bool { return t.Source != "" && (t.Name == word || t.Path == path) })
 			if i < 0 {
-				return fmt.Errorf("%s has no target with `source` whose name or path is %q", cfg.Path, word)
+				return suggestTarget(fmt.Errorf("%s has no target with `source` whose name or path is %q", cfg.Path, word), cfg, word)
 			}
 			targets = append(targets, cfg.Targets[i].Name)
 		}

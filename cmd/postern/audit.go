@@ -22,7 +22,7 @@ func (h *hubClient) audit() *cobra.Command {
 		Use:     "audit",
 		Short:   "Show who changed, read and was sent what",
 		Example: "  postern audit\n  postern audit --name app --since 7d --limit 0\n  postern audit verify",
-		Args:    cli.Args(0, 0),
+		Args:    cli.Subcommand,
 	}
 	var request api.AuditRequest
 	flags := command.Flags()

@@ -21,11 +21,7 @@ func (h *hubClient) checks() *cobra.Command {
 	command := cli.Group("checks", "List health checks, and whether each service takes its password",
 		h.showCheck(), h.runCheck(), h.mute("mute"), h.mute("unmute"))
 	command.Example = "  postern checks\n  postern checks run orders-db"
-	unknown := command.RunE
-	command.RunE = func(command *cobra.Command, args []string) error {
-		if len(args) > 0 {
-			return unknown(command, args)
-		}
+	command.RunE = func(command *cobra.Command, _ []string) error {
 		return show(h, command, api.ListChecks, none{}, printChecks)
 	}
 	return command

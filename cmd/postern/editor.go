@@ -104,7 +104,15 @@ func editInMemory(fileName string, content secret.Value, store func(secret.Value
 }
 
 func runEditor(path string) error {
-	editor := cmp.Or(strings.TrimSpace(os.Getenv("VISUAL")), strings.TrimSpace(os.Getenv("EDITOR")), "vi")
+	editor := cmp.Or(strings.TrimSpace(os.Getenv("VISUAL")), strings.TrimSpace(os.Getenv("EDITOR")))
+	for _, usual := range []string{"editor", "vi", "nano"} { // the first is Debian's link to the chosen one
+		if _, err := exec.LookPath(usual); editor == "" && err == nil {
+			editor = usual
+		}
+	}
+	if editor == "" {
+		return errors.New("none was found: set $EDITOR")
+	}
 	program, _ := exec.LookPath(strings.Fields(editor)[0]) // the shell says so if there is none
 	if real, _ := filepath.EvalSymlinks(program); strings.Contains(filepath.Base(real), "vim") {
 		// Vim would keep registers, swap, undo and backup files in the home directory.

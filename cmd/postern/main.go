@@ -11,8 +11,9 @@ func main() { cli.Main(newRoot()) }
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use:   "postern",
-		Short: "Keep a fleet's secrets in one hub, and put them on its nodes",
+		Use:     "postern",
+		Short:   "Keep a fleet's secrets in one hub, and put them on its nodes",
+		Example: "  postern init\n  postern set app/DB_PASSWORD --generate\n  postern invite web1 --grant app\n  postern status",
 	}
 	h := new(hubClient)
 	h.addFlags(root)
@@ -20,11 +21,14 @@ func newRoot() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Secrets", []*cobra.Command{h.set(), h.get(), h.list(), h.remove(), h.history(), h.rollback(), h.edit(), h.importFile(), h.export(), h.pull(), h.who()}},
-		{"Fleet", []*cobra.Command{h.status(), h.ui(), h.invite(), h.node(), h.retry(), h.checks()}},
+		{"Secrets", []*cobra.Command{
+			cli.KnownAs(h.set(), "put", "add", "create", "write"), cli.KnownAs(h.get(), "read", "show", "cat"), h.list(),
+			cli.KnownAs(h.remove(), "delete", "remove"), h.history(), h.rollback(), h.edit(), h.importFile(), h.export(), h.pull(), h.who(),
+		}},
+		{"Fleet", []*cobra.Command{h.status(), h.ui(), cli.KnownAs(h.invite(), "enroll", "enrol", "join"), h.node(), h.retry(), h.checks()}},
 		{"Safe change", []*cobra.Command{h.approve(), h.deny(), h.rollout(), h.rotate(), h.backup(), restore(), h.confirm()}},
 		{"Machine", h.applianceCommands()},
-		{"Hub", []*cobra.Command{serve(), h.reload(), h.initVault(), h.unlock(), h.lock(), h.audit(), h.proxy()}},
+		{"Hub", []*cobra.Command{serve(), h.reload(), h.initVault(), cli.KnownAs(h.unlock(), "unseal"), h.lock(), h.audit(), h.proxy()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, command := range group.commands {

@@ -20,7 +20,7 @@ func (h *hubClient) invite() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "invite NAME",
 		Short:   "Print a single-use token with which a node enrols",
-		Example: "  postern invite web1 --grant app --label role=web\n  postern invite web1 --replace | ssh web1 postern-node enroll --token-file -",
+		Example: "  postern invite web1 --grant app --label role=web\n  postern invite web1 --replace | ssh web1 postern-node enroll",
 		Args:    cli.Args(1, 1),
 	}
 	var request api.InviteRequest
@@ -43,7 +43,7 @@ func (h *hubClient) invite() *cobra.Command {
 			if request.Adopt {
 				cli.Say("  postern-node enroll --advertise https://HOST:PORT --hub-address ADDRESS\nThen give what it prints to `postern node adopt`.")
 			} else {
-				cli.Say("  postern-node enroll --token-file -\nIt will dial %s. To have it listen, add --listen ADDR --advertise https://HOST:PORT.", invited.URL)
+				cli.Say("  postern-node enroll\nIt will dial %s. To have it listen, add --listen ADDR --advertise https://HOST:PORT.", invited.URL)
 			}
 			if len(invited.Grants) == 0 {
 				cli.Say("It has no grants, so it gets no files until `postern node grant %s PREFIX`.", request.Name)
@@ -56,7 +56,7 @@ func (h *hubClient) invite() *cobra.Command {
 
 func (h *hubClient) node() *cobra.Command {
 	return cli.Group("node", "List, change and revoke nodes",
-		h.listNodes(), h.adopt(), h.rotateNodes(),
+		cli.KnownAs(h.listNodes(), "list"), h.adopt(), h.rotateNodes(),
 		h.onNode("show NODE", "Show a node, its targets, and every secret that it was sent", "  postern node show web1", 0,
 			func(command *cobra.Command, node string, _ []string) error {
 				return show(h, command, api.ShowNode, node, printNodeDetail)
@@ -82,16 +82,23 @@ func (h *hubClient) node() *cobra.Command {
 			}),
 		h.onNode("poll NODE", "Poll a listening node now, such as after its config has changed", "  postern node poll web1", 0,
 			func(command *cobra.Command, node string, _ []string) error {
-				return show(h, command, api.Poll, node, say[api.Node]("Polling."))
+				return show(h, command, api.Poll, node, func(polled api.Node) error {
+					if polled.Endpoint == "" {
+						cli.Say("%s dials the hub, and reports each change by itself.", polled.Name)
+					} else {
+						cli.Say("Polling.")
+					}
+					return nil
+				})
 			}),
 		h.onNode("reset-mark NODE", "Accept a node's beats again after a clock step", "  postern node reset-mark web1", 0,
 			func(command *cobra.Command, node string, _ []string) error {
 				return show(h, command, api.ResetMark, node, say[api.Node]("The replay mark is back in the present."))
 			}),
-		h.onNode("revoke NODE", "Cut a node off at once, and list the secrets to change", "  postern node revoke web1", 0,
+		cli.KnownAs(h.onNode("revoke NODE", "Cut a node off at once, and list the secrets to change", "  postern node revoke web1", 0,
 			func(command *cobra.Command, node string, _ []string) error {
 				return show(h, command, api.Revoke, node, printRevoked)
-			}),
+			}), "rm", "remove", "delete"),
 	)
 }
 

@@ -47,6 +47,10 @@ func (h *hubClient) rollout() *cobra.Command {
 }
 
 func printRollouts(rollouts []api.Rollout) error {
+	if len(rollouts) == 0 {
+		cli.Say("There are no rollouts: a [[rollout]] in hub.toml stages the changes below a prefix.")
+		return nil
+	}
 	table := cli.NewTable("PREFIX", "STATE", "REVISION", "BEGAN", "WAVE", "NODES", "WHY")
 	for _, r := range rollouts {
 		wave, nodes := "-", "-"

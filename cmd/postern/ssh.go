@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -21,10 +20,10 @@ import (
 func dialSSH(host, socket string) (net.Conn, error) {
 	u, err := url.Parse(host)
 	if err != nil || u.Scheme != "ssh" || u.Hostname() == "" || strings.Trim(u.Path, "/") != "" {
-		return nil, errors.New("--host must be ssh://[USER@]HOST[:PORT]")
+		return nil, cli.Misuse("--host must be ssh://[USER@]HOST[:PORT]")
 	}
 	if _, hasPassword := u.User.Password(); hasPassword {
-		return nil, errors.New("--host takes no password: ssh asks for one if it needs it")
+		return nil, cli.Misuse("--host takes no password: ssh asks for one if it needs it")
 	}
 	remote := "postern proxy"
 	if socket != "" {

@@ -6,11 +6,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"postern/internal/names"
 	"postern/internal/secret"
 	"postern/internal/service"
 )
@@ -59,6 +63,7 @@ func Main(root *cobra.Command) {
 	root.Version, root.SilenceErrors, root.SilenceUsage = service.Version, true, true
 	root.DisableAutoGenTag = true
 	cobra.EnableCommandSorting = false
+	root.SetFlagErrorFunc(suggestFlag)
 	started := false
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
 		if err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups()); err != nil {
@@ -78,8 +83,23 @@ func Main(root *cobra.Command) {
 	fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name(), Text(strings.TrimSpace(err.Error())))
 	if code == Usage {
 		fmt.Fprintf(os.Stderr, "See `%s --help`.\n", command.CommandPath())
+	} else if errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0 {
+		fmt.Fprintln(os.Stderr, "This may need sudo.")
 	}
 	os.Exit(int(code))
+}
+
+func suggestFlag(command *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok || unknown.GetSpecifiedShortnames() != "" {
+		return err
+	}
+	var known []string
+	command.Flags().VisitAll(func(flag *pflag.Flag) { known = append(known, flag.Name) })
+	if nearest, ok := names.Nearest(unknown.GetSpecifiedName(), known); ok {
+		return fmt.Errorf("%w; did you mean --%s?", err, nearest)
+	}
+	return err
 }
 
 // Args accepts from least to most arguments, or any number from least if most
@@ -93,19 +113,42 @@ func Args(least, most int) cobra.PositionalArgs {
 	}
 }
 
-// Group is a command that only holds others.
+// Group is a command that only holds others. Its examples are their first, if one line long.
 func Group(use, short string, children ...*cobra.Command) *cobra.Command {
-	group := &cobra.Command{Use: use, Short: short, SuggestionsMinimumDistance: 2, RunE: func(command *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return command.Help()
-		}
-		if similar := command.SuggestionsFor(args[0]); len(similar) > 0 {
-			return Misuse("unknown command %q; did you mean %s?", args[0], similar[0])
-		}
-		return Misuse("unknown command %q", args[0])
+	group := &cobra.Command{Use: use, Short: short, Args: Subcommand, RunE: func(command *cobra.Command, _ []string) error {
+		return command.Help()
 	}}
+	var examples []string
+	for _, child := range children {
+		if first, _, _ := strings.Cut(child.Example, "\n"); !strings.HasSuffix(first, "|") {
+			examples = append(examples, first)
+		}
+	}
+	group.Example = strings.Join(examples, "\n")
 	group.AddCommand(children...)
 	return group
+}
+
+// Subcommand accepts no arguments, and takes one for a misspelt subcommand.
+func Subcommand(command *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	err := fmt.Errorf("unknown command %q", args[0])
+	var known []string
+	for _, child := range command.Commands() {
+		if slices.Contains(child.SuggestFor, args[0]) {
+			return fmt.Errorf("%w; did you mean %s?", err, child.Name())
+		}
+		known = append(known, child.Name())
+	}
+	return names.Suggest(err, args[0], known)
+}
+
+// KnownAs has command suggested for the words that other tools use for it.
+func KnownAs(command *cobra.Command, words ...string) *cobra.Command {
+	command.SuggestFor = words
+	return command
 }
 
 // Say tells the operator something that is not a result.
