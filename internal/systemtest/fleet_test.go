@@ -42,7 +42,7 @@ func newFleet(t *testing.T) *fleet {
 
 func (f *fleet) initHub() {
 	f.hub.sh(fmt.Sprintf(`sed -i 's|^# url = .*|url = "https://%s:7640"|' %s`, f.hub.v4, hubConfig))
-	f.hub.follow("", "sudo systemctl reload postern")
+	f.hub.follow("", "sudo postern reload")
 	f.hub.follow(passphrase, "sudo postern init")
 }
 
@@ -71,7 +71,7 @@ func (f *fleet) installed(name string) *machine {
 // dialler is a running node, with more added to the config that enroll wrote.
 func (f *fleet) dialler(name, more string) *machine {
 	m := f.installed(name)
-	m.follow(f.invite(name), "sudo postern-node enroll --token-file -")
+	m.follow(f.invite(name), "sudo postern-node enroll")
 	f.start(m, more)
 	return m
 }

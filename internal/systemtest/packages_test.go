@@ -52,7 +52,7 @@ func TestTarball(t *testing.T) {
 	}
 	f.initHub()
 	f.seed("app/KEY", "one")
-	f.hub.follow(f.invite("hub"), "sudo postern-node enroll --token-file -")
+	f.hub.follow(f.invite("hub"), "sudo postern-node enroll")
 	f.start(f.hub, target("key", "/run/app/key", "app/KEY", "")+"[vps]\nenable = true\n")
 	f.hub.sh("postern-node wait key")
 	f.hub.reboot()
