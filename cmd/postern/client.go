@@ -46,8 +46,12 @@ func (h *hubClient) dial(ctx context.Context) (net.Conn, error) {
 	return h.dialSocket(ctx)
 }
 
+func (h *hubClient) socketPath() string {
+	return cmp.Or(h.socket, os.Getenv("POSTERN_SOCKET"), config.DefaultSocket)
+}
+
 func (h *hubClient) dialSocket(ctx context.Context) (net.Conn, error) {
-	socket := cmp.Or(h.socket, os.Getenv("POSTERN_SOCKET"), config.DefaultSocket)
+	socket := h.socketPath()
 	conn, err := localapi.Dial(ctx, socket)
 	switch {
 	case localapi.NobodyListens(err):

@@ -4,7 +4,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"postern/internal/cli"
+	"postern/internal/dropin"
 	"postern/internal/hub/api"
+	"postern/internal/hub/appliance"
 	"postern/internal/hub/config"
 	"postern/internal/hub/daemon"
 )
@@ -38,7 +40,24 @@ func (h *hubClient) reload() *cobra.Command {
 		Example: "  postern reload",
 		Args:    cli.Args(0, 0),
 		RunE: func(command *cobra.Command, _ []string) error {
-			return show(h, command, api.Reload, none{}, say[none]("Reloaded."))
+			err := show(h, command, api.Reload, none{}, say[none]("Reloaded."))
+			if err == nil && h.unitsLag() {
+				cli.Say("Part of the change needs `systemctl restart postern`, which locks a hub that cannot unlock itself.")
+			}
+			return err
 		},
 	}
+}
+
+// unitsLag reports whether the hub is this machine's service, and its config asks for other units than it runs under.
+func (h *hubClient) unitsLag() bool {
+	if h.local() != nil || !dropin.Booted() {
+		return false
+	}
+	cfg, err := config.Load(config.DefaultPath)
+	if err != nil || cfg.AdminSocket != h.socketPath() {
+		return false
+	}
+	set, err := appliance.Derive(cfg)
+	return err == nil && len(appliance.Service.Stale(set)) > 0
 }
