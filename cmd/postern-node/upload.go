@@ -10,6 +10,7 @@ import (
 	"postern/internal/cli"
 	"postern/internal/node/config"
 	"postern/internal/node/daemon"
+	"postern/internal/wire"
 )
 
 func (h *host) upload() *cobra.Command {
@@ -29,7 +30,11 @@ func (h *host) upload() *cobra.Command {
 			}
 			targets = append(targets, cfg.Targets[i].Name)
 		}
-		receipt, err := daemon.Upload.Do(command.Context(), control(cfg), targets)
+		var receipt wire.Receipt
+		err := cli.Working("Waiting for the hub", func() (err error) {
+			receipt, err = daemon.Upload.Do(command.Context(), control(cfg), targets)
+			return err
+		})
 		if err != nil {
 			return err
 		}

@@ -40,7 +40,7 @@ func (h *hubClient) backup() *cobra.Command {
 				}
 				return write(os.Stdout)
 			}
-			err := durable.Replace(args[0], write)
+			err := h.working(command, "Backing up", func() error { return durable.Replace(args[0], write) })
 			if err == nil {
 				cli.Say("Wrote %s. The present passphrase or recovery key opens it.", args[0])
 			}
@@ -95,7 +95,7 @@ func restore() *cobra.Command {
 		if _, err := file.Seek(0, io.SeekStart); err != nil {
 			return err
 		}
-		if err := restoreState(cfg.StateDir, file, phrase); err != nil {
+		if err := cli.Working("Restoring", func() error { return restoreState(cfg.StateDir, file, phrase) }); err != nil {
 			return err
 		}
 		cli.Say("Restored into %s. Start the hub, run `postern unlock`, and then `postern confirm`.", cfg.StateDir)

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"postern/internal/cli"
+	"postern/internal/hub/api"
 	"postern/internal/hub/config"
 	"postern/internal/localapi"
 )
@@ -80,4 +81,23 @@ func say[Result any](message string) func(Result) error {
 		cli.Say("%s", message)
 		return nil
 	}
+}
+
+// working shows progress on work that may take long. It connects first, since ssh may have to ask for something.
+func (h *hubClient) working(command *cobra.Command, what string, work func() error) error {
+	if cli.IsTerminal(os.Stderr) {
+		if _, err := api.State.Do(command.Context(), h.api(), none{}); err != nil {
+			return err
+		}
+	}
+	return cli.Working(what, work)
+}
+
+// slowCall is working for one call.
+func slowCall[Request, Result any](h *hubClient, command *cobra.Command, what string, call localapi.Call[Request, Result], request Request) (result Result, err error) {
+	err = h.working(command, what, func() error {
+		result, err = call.Do(command.Context(), h.api(), request)
+		return err
+	})
+	return result, err
 }

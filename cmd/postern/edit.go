@@ -114,7 +114,7 @@ func (h *hubClient) remove() *cobra.Command {
 	command.Flags().BoolVar(&request.Purge, "purge", false, "delete every version for good, and rewrite the database without them")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		request.Names = args
-		edited, err := api.Remove.Do(command.Context(), h.api(), request)
+		edited, err := slowCall(h, command, "Removing", api.Remove, request)
 		if err != nil {
 			return err
 		}

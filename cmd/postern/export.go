@@ -78,7 +78,7 @@ func (h *hubClient) export() *cobra.Command {
 
 func (h *hubClient) readAll(command *cobra.Command, prefix, backupFile, passphraseFile string) (secret.Set, error) {
 	if backupFile == "" {
-		values, err := api.Export.Do(command.Context(), h.api(), prefix)
+		values, err := slowCall(h, command, "Reading", api.Export, prefix)
 		return values.Set(), err
 	}
 	file, phrase, err := openBackup(backupFile, passphraseFile)

@@ -33,7 +33,7 @@ func (h *hubClient) pull() *cobra.Command {
 			request.Node, request.Targets = node, append(request.Targets, target)
 		}
 		request.Timeout = max(e.timeout, time.Second)
-		edited, err := api.Pull.Do(command.Context(), h.api(), request)
+		edited, err := slowCall(h, command, "Waiting for "+request.Node, api.Pull, request)
 		if err != nil {
 			return err
 		}

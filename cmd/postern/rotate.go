@@ -40,10 +40,7 @@ func (h *hubClient) rotateKey(key api.Key, short string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if phraseFile != nil {
-			cli.Say("Encrypting the vault anew...")
-		}
-		rotated, err := api.Rotate.Do(command.Context(), h.api(), request)
+		rotated, err := slowCall(h, command, "Rotating", api.Rotate, request)
 		if err != nil {
 			return err
 		}
@@ -80,14 +77,14 @@ func (h *hubClient) rotateNodes() *cobra.Command {
 	return command
 }
 
-// reportRotation waits while nodes take up the new keys, and names those that have not.
-func (h *hubClient) reportRotation(command *cobra.Command, rotated api.Rotated, printJSON bool) error {
+// awaitRotation waits while nodes take up the new keys, and names those that have not.
+func (h *hubClient) awaitRotation(command *cobra.Command) ([]string, error) {
 	const patience = 5 * time.Second // since a node last moved
 	behind, lastMove := []string{}, time.Now()
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
 		nodes, err := api.ListNodes.Do(command.Context(), h.api(), none{})
 		if err != nil {
-			return err
+			return nil, err
 		}
 		nodes = slices.DeleteFunc(nodes, func(node api.Node) bool { return !node.Rotating })
 		if len(nodes) != len(behind) {
@@ -100,8 +97,19 @@ func (h *hubClient) reportRotation(command *cobra.Command, rotated api.Rotated, 
 		// A node is offline for a moment as it changes keys, so only silence counts.
 		expected := slices.ContainsFunc(nodes, func(node api.Node) bool { return node.State == api.Online || time.Since(node.LastSeen) < time.Second })
 		if !expected || time.Since(lastMove) > patience || !backoff.Sleep(command.Context(), pause, nil) {
-			break
+			return behind, nil
 		}
+	}
+}
+
+func (h *hubClient) reportRotation(command *cobra.Command, rotated api.Rotated, printJSON bool) error {
+	var behind []string
+	err := cli.Working("Waiting for the nodes", func() (err error) {
+		behind, err = h.awaitRotation(command)
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	if len(behind) == 0 {
 		cli.Say("Every node has the new keys.")

@@ -37,7 +37,7 @@ func (h *hubClient) newStorer(command *cobra.Command) *storer {
 func (s *storer) store(command *cobra.Command, values secret.Set) error {
 	defer values.Clear()
 	s.request.Values = api.ValuesOf(values)
-	edited, err := api.Set.Do(command.Context(), s.api(), s.request)
+	edited, err := slowCall(s.hubClient, command, "Storing", api.Set, s.request)
 	if err != nil {
 		return err
 	}

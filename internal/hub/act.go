@@ -51,9 +51,14 @@ func (h *Hub) perform(caller Caller, action string, secrets []string, command fu
 		}
 		a.name(name)
 	}
-	err := errForbidden
-	if h.scopeOf(caller, verbOf[action]...).hasAll(secrets) {
+	var err error
+	switch verbs := verbOf[action]; {
+	case h.scopeOf(caller, verbs...).hasAll(secrets):
 		err = command(a)
+	case verbs != nil && secrets != nil:
+		err = fmt.Errorf("%w: %s needs the verb %q on %s", errForbidden, caller.Name, verbs[0], summarise(secrets))
+	default:
+		err = errForbidden
 	}
 	h.refused(a, err)
 	return err

@@ -2,6 +2,7 @@ package hub
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -116,6 +117,9 @@ func (h *Hub) suggestSecret(caller Caller, err error) error {
 	listing, _ := h.list("", h.scopeOf(caller, config.See, config.Get)) // without it, there is only no hint
 	known := make([]string, len(listing))
 	for i, version := range listing {
+		if names.Key(version.Name) == string(missing) {
+			return fmt.Errorf("%w; did you mean %s?", err, version.Name) // the folder was left out
+		}
 		known[i] = version.Name
 	}
 	return names.Suggest(err, string(missing), known)
