@@ -8,7 +8,7 @@ PREFIX ?= /usr/local
 ARCHES ?= amd64 arm64
 NFPM ?= $(GO) run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.46.3
 
-.PHONY: build test lint demo bench install package test-system check-nix vendor-hash clean
+.PHONY: build test lint demo bench soak install package test-system check-nix vendor-hash clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -25,6 +25,10 @@ demo: build
 
 bench: build
 	POSTERN_BIN=$(CURDIR)/bin $(GO) test -tags bench -count=1 -timeout 60m -v -run '$(or $(ONLY),.)' ./internal/bench
+
+# The long form of the fault tests, and an hour's soak. Disk and network faults need root.
+soak: build
+	POSTERN_BIN=$(CURDIR)/bin $(GO) test -tags soak -count=1 -timeout 120m -v -run '$(or $(ONLY),.)' ./internal/faults
 
 # PROGRAMS=postern-node installs the node alone. Run `make` first, so that root needs no Go.
 PROGRAMS ?= postern postern-node
