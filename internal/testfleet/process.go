@@ -2,10 +2,12 @@ package testfleet
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -81,6 +83,8 @@ func (r Result) Exits(code int, want string) {
 type Process struct {
 	// Env is added to the environment at the next start.
 	Env []string
+	// BinDir, if set, holds another build of the program to start.
+	BinDir string
 
 	t       testing.TB
 	program string
@@ -113,7 +117,7 @@ func (p *Process) Launch() {
 		p.t.Fatal(err)
 	}
 	defer log.Close()
-	command, exited := exec.Command(Binary(p.program), p.args...), make(chan struct{})
+	command, exited := exec.Command(filepath.Join(cmp.Or(p.BinDir, binDir), p.program), p.args...), make(chan struct{})
 	command.Env, command.Stdout, command.Stderr = environment(p.Env...), log, log
 	command.SysProcAttr = withTheTest()
 	if err := command.Start(); err != nil {
@@ -131,13 +135,21 @@ func (p *Process) start(ready func() error) {
 	p.t.Helper()
 	p.Launch()
 	Eventually(p.t, func() error {
-		select {
-		case <-p.exited:
+		if p.Exited() {
 			p.t.Fatalf("%s exited at start", p.program)
-		default:
 		}
 		return ready()
 	})
+}
+
+// Exited reports whether the process that was last launched has ended.
+func (p *Process) Exited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
 }
 
 // PID is the running process's id.
