@@ -5,6 +5,8 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"sync"
@@ -52,6 +54,9 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 		return err
 	}
 	keyring, err := link.OpenKeyring(dir)
+	if errors.Is(err, durable.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: nodes pin this certificate, so put back a copy of the file, or restore a backup", err)
+	}
 	if err != nil {
 		return err
 	}

@@ -124,7 +124,7 @@ func (db *DB) Close() error { return db.bolt.Load().Close() }
 func (db *DB) View(read func(Tx) error) error {
 	for {
 		file := db.bolt.Load()
-		err := file.View(func(tx *bolt.Tx) error { return read(Tx{Tx: tx}) })
+		err := survive(func() error { return file.View(func(tx *bolt.Tx) error { return read(Tx{Tx: tx}) }) })
 		if !errors.Is(err, bolterrors.ErrDatabaseNotOpen) || db.bolt.Load() == file {
 			return err
 		}

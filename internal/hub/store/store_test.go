@@ -78,7 +78,7 @@ func TestFailedUpdateTakesNoOtherWithIt(t *testing.T) {
 			return nil
 		})
 	}))
-	const want = "[<nil> refused <nil> <nil> hub.db may be damaged: bad page <nil> refused]"
+	const want = "[<nil> refused <nil> <nil> hub.db may be damaged (bad page): if this repeats, restore it from a backup <nil> refused]"
 	if fmt.Sprint(results) != want || committed != "acdf" || stored != "acdf" {
 		t.Errorf("results %v, effects %q, stored %q", results, committed, stored)
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"runtime/debug"
 	"slices"
 
 	bolt "go.etcd.io/bbolt"
@@ -39,7 +40,7 @@ func (db *DB) write() {
 	db.mu.Unlock()
 
 	if batch[0].fresh {
-		batch[0].done <- db.rewrite(batch[0])
+		batch[0].done <- survive(func() error { return db.rewrite(batch[0]) })
 	} else {
 		db.commit(batch)
 	}
@@ -55,7 +56,7 @@ func (db *DB) commit(batch []*update) {
 	for len(batch) > 0 {
 		failed := -1
 		var effects []func()
-		err := db.bolt.Load().Update(func(tx *bolt.Tx) error {
+		err := db.transact(func(tx *bolt.Tx) error {
 			if db.unsyncedRename {
 				if err := db.dir.Sync(); err != nil {
 					return err
@@ -87,13 +88,21 @@ func (db *DB) commit(batch []*update) {
 	}
 }
 
-// run turns a panic into an error. net/http would swallow it, and leave every
-// other writer waiting.
-func (u *update) run(tx Tx) (err error) {
+// transact can meet a bad page as it commits, after every change has passed.
+func (db *DB) transact(change func(*bolt.Tx) error) error {
+	return survive(func() error { return db.bolt.Load().Update(change) })
+}
+
+func (u *update) run(tx Tx) error { return survive(func() error { return u.change(tx) }) }
+
+// survive turns a panic, which is how bbolt reports a bad page, into an error. It
+// would end the hub, or net/http would swallow it and leave every writer waiting.
+func survive(use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // a sector that cannot be read faults where it is mapped
 	defer func() {
 		if fault := recover(); fault != nil {
-			err = fmt.Errorf("%s may be damaged: %v", File, fault)
+			err = fmt.Errorf("%s may be damaged (%v): if this repeats, restore it from a backup", File, fault)
 		}
 	}()
-	return u.change(tx)
+	return use()
 }
