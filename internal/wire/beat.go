@@ -97,6 +97,9 @@ var targetStates = []TargetState{Waiting, Applying, Current, Failed, Blocked, Dr
 
 // ParseBeat decodes a beat, holds it to the limits and makes its text printable.
 func ParseBeat(body []byte) (*Beat, error) {
+	if countCommas(body) > maxBeatCommas {
+		return nil, errors.New("malformed beat: it has more parts than the limits allow")
+	}
 	var b Beat
 	if err := json.Unmarshal(body, &b); err != nil {
 		return nil, fmt.Errorf("malformed beat: %s", Printable(err.Error()))
@@ -114,6 +117,25 @@ func ParseBeat(body []byte) (*Beat, error) {
 		b.Targets[i].Reason, b.Targets[i].Hooks = Printable(b.Targets[i].Reason), Printable(b.Targets[i].Hooks)
 	}
 	return &b, nil
+}
+
+// maxBeatCommas is over what the fullest beat has. The other limits apply only
+// after decoding, which turns each two bytes of a list into a whole struct.
+const maxBeatCommas = 6*MaxResults + MaxSelectors + 32*MaxTargets
+
+// countCommas counts those outside the strings of a JSON text.
+func countCommas(text []byte) (count int) {
+	for i, quoted := 0, false; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case c == ',' && !quoted:
+			count++
+		}
+	}
+	return count
 }
 
 func (b *Beat) check() error {

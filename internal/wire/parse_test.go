@@ -140,6 +140,31 @@ func TestBeatLimits(t *testing.T) {
 	}
 }
 
+func TestOnlyABeatPastTheLimitsHasTooManyParts(t *testing.T) {
+	text, stamp := strings.Repeat(`\",`, 50), Stamp{Digest{1}, 1, 1, 1}
+	fullest := Beat{
+		Results:   slices.Repeat([]Result{{"a", Outcome{Up, text, 1, 1}}}, MaxResults),
+		Approvers: make([]string, MaxApprovers), Upload: &Upload{ID: "u"},
+	}
+	for i := range MaxTargets {
+		name := fmt.Sprint("t", i)
+		fullest.Targets = append(fullest.Targets, TargetReport{
+			name, slices.Repeat([]names.Selector{"app/*"}, MaxSelectors/MaxTargets), stamp, stamp, true, true, text, Failed, text,
+		})
+		fullest.Sources = append(fullest.Sources, Source{name, "app/FILE", "s"})
+		fullest.Upload.Files = append(fullest.Upload.Files, UploadedFile{Source: fullest.Sources[i]})
+	}
+	body, err := json.Marshal(fullest)
+	must(t, err)
+	_, err = ParseBeat(body)
+	must(t, err)
+
+	_, err = ParseBeat([]byte(`{"run":"\\","targets":[` + strings.Repeat("0,", 1<<20) + `0]}`))
+	if err == nil || !strings.Contains(err.Error(), "more parts") {
+		t.Errorf("a million targets were decoded: %v", err)
+	}
+}
+
 func FuzzParseBeat(f *testing.F) {
 	f.Add([]byte(`{"run":"r\n","host":{"name":"\u001b[2J"},"endpoint":"https://n:1","targets":[{"name":"t","selectors":["a/*"],"state":"failed","reason":"` + strings.Repeat("é", 300) + `"}]}`))
 	f.Add([]byte(`{"targets":[{"name":"\u001b"}]}`))
