@@ -53,7 +53,8 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 	for _, node := range status.Nodes {
 		if node.State == api.Online {
 			online++
-		} else {
+		}
+		if node.State != api.Online || node.Cloned {
 			problems = append(problems, []any{node.Name, "-", cli.State(node.State), cli.Ago(node.LastSeen), node.Reason})
 		}
 		if node.State == api.Online && len(node.Targets) == 0 {

@@ -108,7 +108,7 @@ func (h *Hub) advance(r *round) error {
 	if err := s.mark.Admit(r.sent, r.received); err != nil {
 		return err
 	}
-	r.arrived, r.restarted, s.run = !s.online(), s.run != r.beat.Run, r.beat.Run
+	r.arrived, r.restarted = !s.online(), s.runs.note(r.beat.Run)
 	s.mark, s.lastSeen, s.fault = wire.Mark(r.sent), r.received, ""
 	if r.beat.Retried == s.retry.ID {
 		s.retry = wire.Retry{}

@@ -20,7 +20,7 @@ type session struct {
 	receiving sync.Mutex
 
 	mark, savedMark wire.Mark
-	run             string
+	runs            runs
 	host            wire.Host
 	targets         []*target
 	approvers       []string

@@ -37,6 +37,9 @@ func (h *Hub) viewNode(node *registry.Node, sees scope) api.Node {
 	if !s.online() {
 		view.State, view.Reason = api.Offline, s.whyOffline()
 	}
+	if view.Cloned = s.runs.cloned(); view.Cloned {
+		view.Reason = clonedReason
+	}
 	for _, t := range s.targets {
 		if target, visible := sees.trimTarget(h.viewTarget(node, s, t)); visible {
 			view.Targets = append(view.Targets, target)

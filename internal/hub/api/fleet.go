@@ -58,6 +58,8 @@ type Node struct {
 	RequireApproval bool              `json:"require_approval"`
 	State           Link              `json:"state"`
 	Reason          string            `json:"reason,omitempty"`
+	// Cloned says that several machines report with its keys.
+	Cloned bool `json:"cloned,omitempty"`
 	// Rotating says that the node has yet to take up new keys, its own or the hub's.
 	Rotating bool `json:"rotating,omitempty"`
 	// Sources are the files that it can upload.

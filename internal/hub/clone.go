@@ -1,0 +1,30 @@
+package hub
+
+import "time"
+
+// clonedFor outlasts the longest that a clone waits to dial again.
+const clonedFor = time.Minute
+
+const clonedReason = "it is cloned: several machines report with its keys. On each copy, stop postern-node, " +
+	"empty its state directory, and enrol it under a name of its own"
+
+// runs tells a node that restarts from one whose disk was copied: a run that
+// another has replaced comes back only if both are alive. Hub.mu guards it.
+type runs struct {
+	latest, former string
+	cameBack       time.Time
+}
+
+// note takes a beat's run, and reports whether the last beat had another.
+func (r *runs) note(run string) (changed bool) {
+	if run == r.latest {
+		return false
+	}
+	if run == r.former {
+		r.cameBack = time.Now()
+	}
+	r.latest, r.former = run, r.latest
+	return true
+}
+
+func (r *runs) cloned() bool { return time.Since(r.cameBack) < clonedFor }
