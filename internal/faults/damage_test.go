@@ -70,9 +70,9 @@ func TestNodeWithADamagedFileRecoversOrSaysHow(t *testing.T) {
 	node := hub.AddNode("web1", config.Listen, passwordTarget)
 	push(t, "first", node)
 	node.Stop()
-	files := []string{"identity/sign.key", "identity/tls.crt", "journal", "targets/password.json"}
+	files := []string{"identity/sign.key", "identity/tls.key", "journal", "targets/password.json"}
 	if long {
-		files = append(files, "identity/identity.json", "identity/marks", "identity/tls.key")
+		files = append(files, "identity/identity.json", "identity/marks", "identity/tls.crt")
 	}
 	harmEach(t, node.StateDir, files, func(harm string) {
 		defer node.Kill()

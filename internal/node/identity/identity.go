@@ -98,14 +98,19 @@ func Load(state *durable.Dir) (*Identity, error) {
 	if err == nil {
 		id.Marks, err = OpenMarks(dir)
 	}
-	if errors.Is(err, durable.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%w: enrol again with a token from `postern invite --replace`", err)
-	}
 	if err != nil {
-		return nil, errors.Join(err, dir.Close())
+		return nil, errors.Join(withRemedy(err), dir.Close())
 	}
 	id.stored = id.Details
 	return id, nil
+}
+
+// withRemedy says what to do, if err is about a file of the identity that is lost.
+func withRemedy(err error) error {
+	if errors.Is(err, durable.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: enrol again with a token from `postern invite --replace`", err)
+	}
+	return err
 }
 
 func readKey[Key any](dir *durable.Dir, name string, parse func([]byte) (Key, error)) (key Key, err error) {
@@ -124,7 +129,10 @@ func readKey[Key any](dir *durable.Dir, name string, parse func([]byte) (Key, er
 func (id *Identity) Close() error { return errors.Join(id.Marks.slot.Close(), id.dir.Close()) }
 
 // Certificate loads the certificate that the hub has pinned.
-func (id *Identity) Certificate() (tls.Certificate, error) { return link.LoadCertificate(id.dir) }
+func (id *Identity) Certificate() (tls.Certificate, error) {
+	certificate, err := link.LoadCertificate(id.dir)
+	return certificate, withRemedy(err)
+}
 
 // Delete removes the folder, after which nothing that was sealed to the node opens.
 func (id *Identity) Delete() error { return id.state.RemoveAll(folder) }
