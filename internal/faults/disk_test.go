@@ -22,13 +22,13 @@ type disk struct {
 }
 
 func mountDisk(t *testing.T, path string) disk {
-	testfleet.Must(t, os.MkdirAll(path, 0o700), unix.Mount("tmpfs", path, "tmpfs", 0, "size=4m,mode=700"))
+	testfleet.Must(t, os.MkdirAll(path, 0o700), unix.Mount("tmpfs", path, "tmpfs", 0, "size=16m,mode=700"))
 	t.Cleanup(func() { testfleet.Must(t, unix.Unmount(path, unix.MNT_DETACH)) })
 	return disk{t, path}
 }
 
 func (d disk) fill() {
-	if err := os.WriteFile(filepath.Join(d.path, "filler"), make([]byte, 4<<20), 0o600); !errors.Is(err, unix.ENOSPC) {
+	if err := os.WriteFile(filepath.Join(d.path, "filler"), make([]byte, 16<<20), 0o600); !errors.Is(err, unix.ENOSPC) {
 		d.t.Fatalf("the disk is not full: %v", err)
 	}
 }
@@ -102,7 +102,7 @@ func TestNodeOnAFullOrReadOnlyDisk(t *testing.T) {
 		testfleet.Must(t, set(hub, name, value))
 		hub.AwaitTarget(node.Name, "file", wire.Current)
 
-		for _, fault := range []struct {
+		for i, fault := range []struct {
 			name, reason string
 			begin, end   func()
 		}{
@@ -112,7 +112,7 @@ func TestNodeOnAFullOrReadOnlyDisk(t *testing.T) {
 		} {
 			fault.begin()
 			last := value
-			value = fault.name + large
+			value = strings.Repeat(large, 1+i) // each outgrows the room that the journal has set aside
 			testfleet.Must(t, set(hub, name, value))
 			reason := hub.AwaitTarget(node.Name, "file", wire.Failed).Reason
 			if strings.HasPrefix(reason, "the file is written") { // and only the record of it is not
