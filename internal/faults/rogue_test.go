@@ -84,16 +84,18 @@ var misdeeds = []struct {
 	name string
 	// status is what some beat must be answered with, to show that it got as far as meant.
 	status int
-	beat   func(r *rogue, n int) []byte
+	// least is how many beats it takes to pass a bound that the hub does not enforce.
+	least int64
+	beat  func(r *rogue, n int) []byte
 }{
-	{"idle beats", http.StatusNoContent, func(r *rogue, _ int) []byte { return r.encode(wire.Beat{}) }},
-	{"a new report each beat", http.StatusNoContent, func(r *rogue, n int) []byte {
+	{"idle beats", http.StatusNoContent, 1, func(r *rogue, _ int) []byte { return r.encode(wire.Beat{}) }},
+	{"a new report each beat", http.StatusNoContent, 1, func(r *rogue, n int) []byte {
 		return r.encode(wire.Beat{Host: wire.Host{Name: fmt.Sprint(n)}})
 	}},
-	{"asks for a secret again and again", http.StatusOK, func(r *rogue, n int) []byte {
-		return r.encode(wire.Beat{Targets: []wire.TargetReport{wants(fmt.Sprint("t", n), "app/PASSWORD")}})
+	{"asks for a secret again and again", http.StatusOK, 1, func(r *rogue, n int) []byte {
+		return r.encode(wire.Beat{Targets: []wire.TargetReport{wants(fmt.Sprint("t", n), "app/STEADY")}})
 	}},
-	{"new selectors without end", http.StatusOK, func(r *rogue, n int) []byte {
+	{"new selectors without end", http.StatusOK, 10, func(r *rogue, n int) []byte {
 		var beat wire.Beat
 		for i := range wire.MaxTargets {
 			target := wants(fmt.Sprint("t", i))
@@ -104,14 +106,16 @@ var misdeeds = []struct {
 		}
 		return r.encode(beat)
 	}},
-	{"malformed beats", http.StatusUnauthorized, func(*rogue, int) []byte { return []byte(`{"targets":[[[`) }},
-	{"beats over the limit", http.StatusUnauthorized, func(*rogue, int) []byte { return make([]byte, wire.MaxBeat+1) }},
-	{"a million empty targets", http.StatusUnauthorized, func(*rogue, int) []byte { return emptyObjects }},
+	{"malformed beats", http.StatusUnauthorized, 1, func(*rogue, int) []byte { return []byte(`{"targets":[[[`) }},
+	{"beats over the limit", http.StatusUnauthorized, 1, func(*rogue, int) []byte { return make([]byte, wire.MaxBeat+1) }},
+	{"a million empty targets", http.StatusUnauthorized, 1, func(*rogue, int) []byte { return emptyObjects }},
 }
 
 func TestRogueNodeCostsLittleAndStopsNoPush(t *testing.T) {
 	shareMachine(t)
 	hub := startLeanHub(t)
+	// The rogue asks for a secret that stays, since a change renews the allowance of those that use it.
+	testfleet.Must(t, set(hub, "app/STEADY", "steady"))
 	nodes := addBothModes(hub, passwordTarget)
 	count, over := scale(3, 100), scale(300*time.Millisecond, 8*time.Second)
 	t.Log("undisturbed:", pushes(t, count, over, nodes...))
@@ -131,7 +135,7 @@ func TestRogueNodeCostsLittleAndStopsNoPush(t *testing.T) {
 				}
 			}
 		})
-		for !reached.Load() && ctx.Err() == nil {
+		for (!reached.Load() || sent.Load() <= misdeed.least) && ctx.Err() == nil {
 			time.Sleep(time.Millisecond)
 		}
 		times := pushes(t, count, over, nodes...)
