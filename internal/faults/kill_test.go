@@ -72,8 +72,10 @@ func TestKillsAtRandomMoments(t *testing.T) {
 	testfleet.Must(t, set(hub, "app/BUSY", busyValue(0)))
 	nodes := addBothModes(hub, "")
 	for _, node := range nodes {
+		testfleet.Must(t, set(hub, "app/"+node.Name, "first\n"))
 		node.Reconfigure(testfleet.RawTarget("busy", "app/BUSY") + rareTarget(node))
-		node.AwaitFile("busy", busyValue(0))
+		// A first apply that is cut short is undone, which leaves no file.
+		hub.AwaitTarget(node.Name, "busy", wire.Current)
 	}
 
 	ctx, stop := context.WithCancel(t.Context())

@@ -72,10 +72,10 @@ func TestPushesLandAmongStrangers(t *testing.T) {
 			node.Configure(passwordTarget)
 			node.Enroll()
 			node.Start()
-			// The quick sizes are just past what each port allows.
-			server, address, size, most := hub.Process, hub.Listen, scale(1200, 10_000), 128
+			// Even the quick sizes would pass the bound on memory, if all were let in.
+			server, address, size, most := hub.Process, hub.Listen, scale(5000, 10_000), 128
 			if mode == config.Listen {
-				server, address, size, most = node.Process, node.Listen, scale(400, 10_000), 32
+				server, address, size, most = node.Process, node.Listen, scale(2000, 10_000), 32
 			}
 			push(t, "first", node)
 			t.Log("undisturbed:", pushes(t, scale(1, 100), scale(0, time.Second), node))
