@@ -43,7 +43,9 @@ func Main(m *testing.M) int {
 func build() error {
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	command := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", binDir+"/", "postern/cmd/...")
+	// Argon2id under the race detector would be a third of the tests' time.
+	command := exec.Command("go", "build", fmt.Sprint("-race=", race), "-gcflags=golang.org/x/crypto/argon2=-race=false",
+		"-o", binDir+"/", "postern/cmd/...")
 	command.Stderr = os.Stderr
 	if err := command.Run(); err != nil {
 		return err
