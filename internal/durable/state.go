@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -85,9 +86,14 @@ func (d *Dir) RemoveAll(name string) error {
 // ErrInUse is a state directory that another process has locked.
 var ErrInUse = errors.New("another process is using it")
 
-// Lock keeps other processes out until Close.
+// Lock keeps other processes out until Close. It waits half a second, since a
+// process that is killed as it starts a hook leaves its lock with the child until that execs.
 func (d *Dir) Lock() error {
 	err := unix.Flock(fd(d.file), unix.LOCK_EX|unix.LOCK_NB)
+	for tries := 0; errors.Is(err, unix.EWOULDBLOCK) && tries < 50; tries++ {
+		time.Sleep(10 * time.Millisecond)
+		err = unix.Flock(fd(d.file), unix.LOCK_EX|unix.LOCK_NB)
+	}
 	if errors.Is(err, unix.EWOULDBLOCK) {
 		err = ErrInUse
 	}
