@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"runtime/debug"
 	"fmt"
 	"net"
 	"os"
@@ -19,6 +20,7 @@ import (
 
 func TestTenThousandDialling(t *testing.T) {
 	const count = 10_000
+	defer debug.SetGCPercent(debug.SetGCPercent(300)) // real nodes do not share one heap of gigabytes
 	hub := startHub(t, "")
 	setter(t, hub, "app/PASSWORD")("first")
 	var nodes []*simulated
@@ -33,7 +35,11 @@ func TestTenThousandDialling(t *testing.T) {
 		time.Sleep(time.Millisecond)
 	}
 	awaitCurrent(t, hub, count)
-	figure("10,000 dialling: a change confirmed by all", "%s", changes(t, hub, count))
+	var took samples
+	before := cpu(t, os.Getpid())
+	spent := cpuDuring(t, func() { took = changes(t, hub, count) }, hub.PID())
+	figure("10,000 dialling: a change confirmed by all", "%s", took)
+	figure("  CPU for each change", "hub %.1f s, simulated nodes %.1f s", spent.Seconds()/float64(len(took)), (cpu(t, os.Getpid())-before).Seconds()/float64(len(took)))
 	const idle = 50 * time.Second // two periods of held beats
 	figure("10,000 dialling: idle hub", "%.1f%% of a core", 100*cpuDuring(t, func() { time.Sleep(idle) }, hub.PID()).Seconds()/idle.Seconds())
 	figure("10,000 dialling: postern status", "%s", repeat(3, func(int) { hub.Run("status").OK() }))

@@ -61,6 +61,7 @@ func (h *Hub) prepay(pending resolution) (deliveries []delivery) {
 			d := newDelivery(node, t, versions, pending.revision)
 			d.prepaid = true
 			deliveries = append(deliveries, d)
+			s.poll.Raise() // so that its TLS handshake overlaps the commit
 		}
 	})
 	return deliveries

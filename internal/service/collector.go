@@ -1,17 +1,21 @@
 package service
 
 import (
+	"context"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
+
+	"postern/internal/backoff"
 )
 
 // smallestHeap is the size that the runtime applies the percentage to, at least.
 const smallestHeap = 4 << 20
 
 // TuneCollector lets the heap grow by about room bytes between collections while
-// it is small, and by a third once it is large. Go's default, doubling from 4 MiB,
+// it is small, and by under a half once it is large. Go's default, doubling from 4 MiB,
 // is too much for a node, too little for a small hub and gigabytes for a large
 // one. GOGC overrides it.
 func TuneCollector(room uint64) {
@@ -20,6 +24,23 @@ func TuneCollector(room uint64) {
 	}
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(int(max(100*room/max(live[0].Value.Uint64(), smallestHeap), 33)))
+	debug.SetGCPercent(int(max(100*room/max(live[0].Value.Uint64(), smallestHeap), 45)))
 	runtime.AddCleanup(new([16]*byte), func(struct{}) { TuneCollector(room) }, struct{}{}) // after the next collection
+}
+
+// ReturnIdleMemory gives free memory back to the system once a spell of work is
+// over, which the runtime alone takes minutes to do. It runs until ctx ends.
+func ReturnIdleMemory(ctx context.Context) error {
+	const work = 128 << 10 // more than a beat allocates
+	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	for before, returned := uint64(0), uint64(0); backoff.Sleep(ctx, 3*time.Second, nil); {
+		metrics.Read(allocated)
+		now := allocated[0].Value.Uint64()
+		if now-before < work && now-returned > 4*work {
+			debug.FreeOSMemory()
+			returned = now
+		}
+		before = now
+	}
+	return nil
 }

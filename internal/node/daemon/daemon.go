@@ -66,7 +66,10 @@ func Run(ctx context.Context, cfg *config.Node) (err error) {
 	d.log.Info("running", "node", d.life.Load().identity.Name, "mode", cfg.Mode, "targets", len(cfg.Targets))
 	return service.Daemon{
 		Log: d.log, Reload: d.reload, Status: func() string { return d.status().Summary() }, Pulse: d,
-		Tasks: []func(context.Context) error{d.live, func(ctx context.Context) error { return localapi.Serve(ctx, control, d.routes()) }},
+		Tasks: []func(context.Context) error{
+			d.live, service.ReturnIdleMemory,
+			func(ctx context.Context) error { return localapi.Serve(ctx, control, d.routes()) },
+		},
 	}.Run(ctx)
 }
 
