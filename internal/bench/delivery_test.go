@@ -67,6 +67,8 @@ func TestOneNode(t *testing.T) {
 		t.Run(string(mode), func(t *testing.T) {
 			hub := startHub(t, "")
 			nodes, files := addNodes(t, hub, 1, mode)
+			time.Sleep(2 * time.Second)
+			figure(fmt.Sprintf("idle node with its first file, %s", mode), "%s", resident(t, nodes[0].PID()))
 			figure(fmt.Sprintf("change to file, one node, %s", mode), "%s", deliveries(t, many(150), changeGap, files, setter(t, hub, "app/PASSWORD")))
 			time.Sleep(7 * time.Second)
 			figure(fmt.Sprintf("idle node after those changes, %s", mode), "%s", resident(t, nodes[0].PID()))

@@ -3,11 +3,11 @@
 package bench
 
 import (
-	"runtime/debug"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"time"

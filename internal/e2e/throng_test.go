@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"log/slog"
@@ -124,7 +125,9 @@ func (h throng) report(m *member) error {
 	send := func() (hub.Answer, error) {
 		body, _ := json.Marshal(beat) // it holds nothing that can fail
 		claim := wire.Sign(m.key, wire.BeatRoute, id, sequence.Next(time.Now()), body)
-		return h.Process(h.t.Context(), hub.Arrival{Claim: claim, Body: bytes.NewReader(body), Length: int64(len(body))})
+		ctx, sent := context.WithCancel(h.t.Context())
+		defer sent()
+		return h.Process(ctx, hub.Arrival{Claim: claim, Body: bytes.NewReader(body), Length: int64(len(body))})
 	}
 	for _, prefix := range m.targets {
 		beat.Targets = append(beat.Targets, wire.TargetReport{Name: prefix, Selectors: []names.Selector{names.Selector(prefix + "/*")}, State: wire.Waiting})

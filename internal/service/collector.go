@@ -16,8 +16,8 @@ const smallestHeap = 4 << 20
 
 // TuneCollector lets the heap grow by about room bytes between collections while
 // it is small, and by under a half once it is large. Go's default, doubling from 4 MiB,
-// is too much for a node, too little for a small hub and gigabytes for a large
-// one. GOGC overrides it.
+// is too little for a small hub, and gigabytes for a large one.
+// GOGC overrides it.
 func TuneCollector(room uint64) {
 	if os.Getenv("GOGC") != "" {
 		return

@@ -37,7 +37,6 @@ type daemon struct {
 // Run serves until ctx ends, a signal says to stop, or the node is revoked.
 func Run(ctx context.Context, cfg *config.Node) (err error) {
 	service.Starting()
-	service.TuneCollector(3 << 19)
 	d := new(daemon)
 	d.config.Store(cfg)
 	d.level.Set(cfg.LogLevel)
