@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -30,6 +31,11 @@ func (o remoteOperator) run(stdin string, args ...string) testfleet.Result {
 func overSSH(t *testing.T, hub *testfleet.Hub) remoteOperator {
 	t.Helper()
 	sshd, ssh := testserver.Need(t, "sshd", "openssh-server"), testserver.Need(t, "ssh", "openssh-client")
+	// An sshd that is not root's can log in only its own user, and takes these entries for locked.
+	account, err := exec.Command("getent", "passwd", fmt.Sprint(os.Geteuid())).Output()
+	if err != nil || regexp.MustCompile(`^[^:]*:[!*]|(nologin|false)\n$`).Match(account) {
+		t.Skip("this account cannot log in")
+	}
 	hostKey, hostPublic := sshKey(t, "ed25519", "")
 	userKey, userPublic := sshKey(t, "ed25519", "")
 	dir, address := t.TempDir(), testfleet.Address()
@@ -40,6 +46,7 @@ func overSSH(t *testing.T, hub *testfleet.Hub) remoteOperator {
 	testfleet.WriteFile(t, dir+"/known", "hub "+hostPublic+"\n")
 	testfleet.WriteFile(t, dir+"/sshd", fmt.Sprintf("ListenAddress %s\nHostKey %s\nAuthorizedKeysFile %s/authorized\nStrictModes no\nPidFile none\nUsePAM no\nSetEnv GORACE=atexit_sleep_ms=0\n", address, hostKey, dir))
 	server := exec.Command(sshd, "-D", "-e", "-f", dir+"/sshd")
+	server.Stderr = t.Output()
 	testfleet.Must(t, server.Start())
 	t.Cleanup(func() { _, _ = server.Process.Kill(), server.Wait() })
 	testfleet.Eventually(t, func() error {
