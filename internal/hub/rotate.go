@@ -33,6 +33,12 @@ func (h *Hub) Rotate(caller Caller, request api.RotateRequest) (result api.Rotat
 		if err := h.sending(); err != nil {
 			return err
 		}
+		// Even a rotation that fails half way may have changed a key.
+		defer func() {
+			h.wakeAll()
+			h.pinsMoved.Raise()
+			h.backupSoon.Raise()
+		}()
 		a.Detail = string(request.Key)
 		change := registry.Change{VoidInvites: true, Record: func(tx store.Tx) error { return errors.Join(a.record(tx), countRotation(tx)) }}
 		rotateFile := h.keyring.Rotate
@@ -57,9 +63,6 @@ func (h *Hub) Rotate(caller Caller, request api.RotateRequest) (result api.Rotat
 		}
 		return rotateFile()
 	})
-	h.wakeAll()
-	h.pinsMoved.Raise()
-	h.backupSoon.Raise()
 	result.Backup = h.viewBackup()
 	return result, err
 }
