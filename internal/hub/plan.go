@@ -36,7 +36,8 @@ func (h *Hub) plan(node *registry.Node, r *round) (p *plan, superseded bool) {
 	if s.latest != r.wake {
 		return nil, true
 	}
-	// A beat under keys that have been replaced gets nothing, and nor does one whose new keys are not yet the node's only ones.
+	// Only a beat under the node's registered key is answered. A renewal with no
+	// approval key was made while the vault was locked.
 	if h.sending() != nil || r.signer != node.Keys.Signing || renewal.Hub != (wire.HubKeys{}) && renewal.Hub.Approval == (wire.VerifyKey{}) {
 		return nil, false
 	}
@@ -68,12 +69,13 @@ func (h *Hub) plan(node *registry.Node, r *round) (p *plan, superseded bool) {
 			continue
 		}
 		versions := o.versions()
-		if room -= encodedSize(versions); room < 0 {
+		size := encodedSize(versions)
+		if room -= size; room < 0 {
 			p.More = true
 			continue
 		}
 		p.Pushes = append(p.Pushes, wire.Push{ID: rand.Text(), Target: t.Name, Stamp: stamp, Expiry: expiry})
-		p.offers, p.size = append(p.offers, o), p.size+int64(encodedSize(versions))
+		p.offers, p.size = append(p.offers, o), p.size+int64(size)
 		if !t.prepaid || slices.ContainsFunc(versions, t.unlogged) {
 			p.deliveries = append(p.deliveries, newDelivery(node, t, versions, h.revision))
 		}
