@@ -44,6 +44,7 @@ func (h *hubClient) audit() *cobra.Command {
 		if h.asJSON {
 			return h.printAuditJSON(command, request)
 		}
+		request.Brief = true
 		table := cli.NewTable("SEQ", "TIME", "ACTOR", "ACTION", "WHAT")
 		return api.Audit.Each(command.Context(), h.api(), request, func(page []audit.Entry) error {
 			for _, e := range page {

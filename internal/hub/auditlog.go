@@ -1,7 +1,9 @@
 package hub
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -9,75 +11,108 @@ import (
 	"postern/internal/hub/audit"
 	"postern/internal/hub/config"
 	"postern/internal/hub/store"
-	"postern/internal/names"
 	"postern/internal/wire"
 )
 
-// auditPage is how many rows one read transaction looks at. A long one would
+// auditStride is how many rows one read transaction looks at. A long one would
 // keep the database from growing.
-const auditPage = 1000
+const auditStride = 1000
 
-// Audit emits matching rows, oldest first.
-func (h *Hub) Audit(ctx context.Context, caller Caller, request api.AuditRequest, emit func([]audit.Entry) error) error {
-	sees, err := h.authorise(caller, "audit", config.Audit)
-	if err != nil {
-		return err
-	}
-	prefix := strings.TrimSuffix(request.Prefix, "/")
-	matches := func(e *audit.Entry) bool {
-		return sees.trimRow(e) && (request.Node == "" || e.Node == request.Node) && !e.Time.Before(request.Since) &&
-			(prefix == "" || slices.ContainsFunc(e.Secrets, func(s audit.Secret) bool { return names.Under(s.Name, prefix) }))
-	}
-	sieve := audit.Sieve{Since: request.Since}
-	if request.Node != "" {
-		sieve.Words = append(sieve.Words, `"node":"`+request.Node+`"`)
-	}
-	if prefix != "" {
-		sieve.Words = append(sieve.Words, `"name":"`+prefix)
-	}
-	var last uint64
-	if err := h.db.View(func(tx store.Tx) error { last = audit.Last(tx); return nil }); err != nil {
-		return err
-	}
-	if request.Limit <= 0 {
-		for first := uint64(1); first <= last && ctx.Err() == nil; first += auditPage {
-			page, err := h.auditRows(first, min(first+auditPage-1, last), sieve, matches)
-			if err == nil {
-				err = emit(page)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return ctx.Err()
-	}
-	var newest []audit.Entry
-	for size := uint64(min(request.Limit, auditPage)); last > 0 && len(newest) < request.Limit && ctx.Err() == nil; size = auditPage {
-		first := last - min(size, last) + 1
-		page, err := h.auditRows(first, last, sieve, matches)
-		if err != nil {
-			return err
-		}
-		slices.Reverse(page)
-		newest, last = append(newest, page...), first-1
-	}
-	newest = newest[:min(len(newest), request.Limit)]
-	slices.Reverse(newest)
-	return emit(append([]audit.Entry{}, newest...))
+// auditSearch is a filter, and the rows from first to last that are left for it.
+type auditSearch struct {
+	audit.Filter
+	db          *store.DB
+	first, last uint64
 }
 
-func (h *Hub) auditRows(first, last uint64, sieve audit.Sieve, matches func(*audit.Entry) bool) ([]audit.Entry, error) {
-	rows := []audit.Entry{}
-	err := h.db.View(func(tx store.Tx) error {
-		entries, err := audit.Read(tx, first, last, sieve)
-		for _, entry := range entries {
-			if matches(&entry) {
-				rows = append(rows, entry)
-			}
-		}
+func (h *Hub) searchAudit(caller Caller, request api.AuditRequest) (auditSearch, error) {
+	s := auditSearch{db: h.db, Filter: audit.Filter{Node: request.Node, Prefix: strings.TrimSuffix(request.Prefix, "/"), Since: request.Since, Brief: request.Brief}}
+	sees, err := h.authorise(caller, "audit", config.Audit)
+	if err != nil {
+		return s, err
+	}
+	if !sees.all {
+		s.Sees = sees.has
+	}
+	err = h.db.View(func(tx store.Tx) error {
+		s.first, s.last = audit.First(tx, request.Since), audit.Last(tx)
+		return nil
+	})
+	if request.Before > 0 {
+		s.last = min(s.last, request.Before-1)
+	}
+	return s, err
+}
+
+func (s auditSearch) read(ctx context.Context, first, last uint64) (rows []audit.Entry, err error) {
+	if ctx.Err() != nil {
+		return nil, errors.New("the hub stopped before the end of the audit log")
+	}
+	err = s.db.View(func(tx store.Tx) error {
+		rows, err = audit.Read(tx, first, last, s.Filter)
 		return err
 	})
 	return rows, err
+}
+
+// eachNewest visits the newest limit rows in brief, newest first.
+func (s auditSearch) eachNewest(ctx context.Context, limit int, visit func(audit.Entry)) error {
+	s.Brief = true
+	for size := uint64(min(limit, auditStride)); s.first <= s.last && limit > 0; size = min(2*size, auditStride) {
+		first := s.last - min(size-1, s.last-s.first)
+		rows, err := s.read(ctx, first, s.last)
+		if err != nil {
+			return err
+		}
+		for _, row := range slices.Backward(rows[max(0, len(rows)-limit):]) {
+			visit(row)
+		}
+		s.last, limit = first-1, limit-len(rows)
+	}
+	return nil
+}
+
+// Audit emits matching rows, oldest first. It holds few at a time, whatever the limit.
+func (h *Hub) Audit(ctx context.Context, caller Caller, request api.AuditRequest, emit func([]audit.Entry) error) error {
+	s, err := h.searchAudit(caller, request)
+	if err == nil && request.Limit > 0 {
+		oldest := s.last + 1
+		err = s.eachNewest(ctx, request.Limit, func(row audit.Entry) { oldest = row.Seq })
+		s.first = oldest
+	}
+	if err != nil {
+		return err
+	}
+	found := []audit.Entry{}
+	for ; s.first <= s.last; s.first += auditStride {
+		rows, err := s.read(ctx, s.first, min(s.first+auditStride-1, s.last))
+		if found = append(found, rows...); err == nil && len(found) >= auditStride {
+			err, found = emit(found), []audit.Entry{}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return emit(found)
+}
+
+// AuditPage returns the newest matching rows within api.AuditReach of where it starts.
+func (h *Hub) AuditPage(ctx context.Context, caller Caller, request api.AuditRequest) (page api.AuditRows, err error) {
+	s, err := h.searchAudit(caller, request)
+	if err != nil {
+		return page, err
+	}
+	start, limit := s.first, min(request.Limit, api.MaxPage)
+	s.first = max(s.first, s.last+1-min(s.last, api.AuditReach))
+	err = s.eachNewest(ctx, limit, func(row audit.Entry) {
+		if page.Rows = append(page.Rows, row); len(page.Rows) == limit {
+			page.Next = row.Seq
+		}
+	})
+	if page.Next = cmp.Or(page.Next, s.first); page.Next == start {
+		page.Next = 0
+	}
+	return page, err
 }
 
 // VerifyAudit checks the whole chain, and that it holds earlier unless that is zero.
@@ -90,16 +125,4 @@ func (h *Hub) VerifyAudit(caller Caller, earlier wire.Digest) (head audit.Head, 
 		return err
 	})
 	return head, err
-}
-
-// trimRow cuts e down to the scope, and reports whether anything is left.
-func (s scope) trimRow(e *audit.Entry) bool {
-	if s.all {
-		return true
-	}
-	all := len(e.Secrets)
-	if e.Secrets = slices.DeleteFunc(e.Secrets, func(secret audit.Secret) bool { return !s.has(secret.Name) }); len(e.Secrets) < all && e.Refused != "" {
-		e.Refused = hidden
-	}
-	return len(e.Secrets) > 0
 }

@@ -3,12 +3,16 @@ package hub
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 	"strings"
 
 	"postern/internal/hub/api"
+	"postern/internal/hub/audit"
 	"postern/internal/hub/config"
 	"postern/internal/hub/registry"
+	"postern/internal/hub/rollout"
 	"postern/internal/hub/vault"
 )
 
@@ -18,16 +22,64 @@ func (h *Hub) Status(caller Caller, _ none) (api.Status, error) {
 	if err != nil {
 		return api.Status{}, err
 	}
+	status := h.statusOfFleet(sees)
+	for _, r := range h.briefRollouts(sees, math.MaxInt) {
+		if r.Open() {
+			status.Rollouts = append(status.Rollouts, r.Rollout)
+		}
+	}
+	return status, nil
+}
+
+// statusOfFleet is Status without the rollouts.
+func (h *Hub) statusOfFleet(sees scope) api.Status {
 	nodes := slices.DeleteFunc(h.registry.Nodes(), func(node *registry.Node) bool { return !node.Active() })
 	backup := h.viewBackup()
-	status := api.Status{Vault: h.vault.State(), Unconfirmed: h.vault.Unconfirmed(), Checks: h.listChecks(sees), Nodes: h.viewNodes(nodes, sees)}
+	status := api.Status{
+		Vault: h.vault.State(), Unconfirmed: h.vault.Unconfirmed(), Checks: h.listChecks(sees), Nodes: h.viewNodes(nodes, sees), Rollouts: []api.Rollout{},
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if status.Revision = h.revision; sees.all {
 		status.Backup, status.Backup.Failure = backup, h.backupFailure
 	}
-	status.Rollouts = slices.DeleteFunc(h.viewRollouts(sees), func(r api.Rollout) bool { return r.Secrets == nil })
-	return status, nil
+	return status
+}
+
+// briefRollouts reports each prefix's latest rollout, with its secrets if they
+// are at most mostNames. It does nothing under the lock that grows with them.
+func (h *Hub) briefRollouts(sees scope, mostNames int) (briefs []api.RolloutBrief) {
+	h.mu.Lock()
+	stagings := slices.Collect(maps.Values(h.stagings))
+	h.mu.Unlock()
+	for _, s := range stagings {
+		if !sees.has(s.Plan.Prefix) {
+			continue
+		}
+		r := api.Rollout{
+			Prefix: s.Plan.Prefix, State: s.Phase, Reason: s.Reason, Started: s.Started, Revision: s.Revision,
+			Wave: min(s.Wave+1, len(s.Plan.Waves)), Waves: len(s.Plan.Waves), Released: len(s.released),
+		}
+		if len(s.Previous) <= mostNames {
+			r.Secrets = slices.Sorted(maps.Keys(s.Previous))
+		}
+		if h.mu.Lock(); s.Phase == rollout.Running {
+			if r.Reason = s.progress; s.paused {
+				r.State = rollout.Paused
+			}
+		}
+		h.mu.Unlock()
+		if s.Open() {
+			h.eachSession(func(_ *registry.Node, member *session) {
+				if slices.ContainsFunc(member.targets, func(t *target) bool { return t.selects(s.selectors) }) {
+					r.Nodes++
+				}
+			})
+		}
+		briefs = append(briefs, api.RolloutBrief{Rollout: r, Changed: len(s.Previous)})
+	}
+	slices.SortFunc(briefs, func(a, b api.RolloutBrief) int { return cmp.Compare(a.Prefix, b.Prefix) })
+	return briefs
 }
 
 // ListNodes reports revoked nodes too.
@@ -42,19 +94,26 @@ func (h *Hub) ShowNode(caller Caller, name string) (api.NodeDetail, error) {
 	if err != nil {
 		return api.NodeDetail{}, err
 	}
-	node, err := h.named(name)
-	var views []api.Node
-	if err == nil {
-		views = h.viewNodes([]*registry.Node{node}, sees)
-	}
-	if len(views) == 0 {
-		if !sees.all {
-			err = fmt.Errorf("you can see no node %q", name)
-		}
+	node, err := h.viewNamed(name, sees)
+	if err != nil {
 		return api.NodeDetail{}, err
 	}
 	received, err := h.received(node.Name)
-	return api.NodeDetail{Node: views[0], Received: slices.DeleteFunc(received, func(name string) bool { return !sees.has(name) })}, err
+	return api.NodeDetail{Node: node, Received: slices.DeleteFunc(received, func(name string) bool { return !sees.has(name) })}, err
+}
+
+// viewNamed does not tell a node outside the scope from one that does not exist.
+func (h *Hub) viewNamed(name string, sees scope) (api.Node, error) {
+	node, err := h.named(name)
+	if err == nil {
+		if views := h.viewNodes([]*registry.Node{node}, sees); len(views) > 0 {
+			return views[0], nil
+		}
+	}
+	if !sees.all {
+		err = fmt.Errorf("you can see no node %q", name)
+	}
+	return api.Node{}, err
 }
 
 // viewNodes leaves out the nodes that have nothing in the scope. It takes the
@@ -92,9 +151,6 @@ func (h *Hub) Summary() string {
 	return fmt.Sprintf("%s; %d of %d nodes online", state, online, active)
 }
 
-// hidden stands for a reason that might name a secret outside the caller's scope.
-const hidden = "the reason concerns secrets that you may not see"
-
 // trimTarget cuts t down to the scope, and reports whether anything is left.
 func (s scope) trimTarget(t api.Target) (api.Target, bool) {
 	if s.all {
@@ -102,7 +158,7 @@ func (s scope) trimTarget(t api.Target) (api.Target, bool) {
 	}
 	all := len(t.Selectors)
 	if t.Selectors = slices.DeleteFunc(slices.Clone(t.Selectors), s.prefixes.Lack); len(t.Selectors) < all && t.Reason != "" {
-		t.Reason = hidden
+		t.Reason = audit.Hidden
 	}
 	return t, len(t.Selectors) > 0
 }

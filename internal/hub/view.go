@@ -10,6 +10,7 @@ import (
 	"postern/internal/hub/registry"
 	"postern/internal/hub/rollout"
 	"postern/internal/hub/vault"
+	"postern/internal/names"
 	"postern/internal/wire"
 )
 
@@ -46,6 +47,10 @@ func (h *Hub) viewNode(node *registry.Node, sees scope) api.Node {
 		}
 	}
 	return view
+}
+
+func (t *target) selects(selectors map[names.Selector]bool) bool {
+	return slices.ContainsFunc(t.Selectors, func(s names.Selector) bool { return selectors[s] })
 }
 
 func (s *session) whyOffline() string { return cmp.Or(s.fault, "it has stopped reporting") }

@@ -138,7 +138,7 @@ func (h *Hub) collect(w *waiter) (outcomes []api.Use, wait time.Duration) {
 		node := h.registry.Node(s.id)
 		for _, t := range s.targets {
 			key := [2]string{string(s.id), t.Name}
-			if !node.Active() || w.settled[key] || !slices.ContainsFunc(t.Selectors, func(s names.Selector) bool { return w.selectors[s] }) {
+			if !node.Active() || w.settled[key] || !t.selects(w.selectors) {
 				continue
 			}
 			delete(w.unknown, s)
@@ -146,7 +146,7 @@ func (h *Hub) collect(w *waiter) (outcomes []api.Use, wait time.Duration) {
 			if view.State == api.Behind && t.Written.Revision >= w.Revision && t.Written.Epoch == h.vault.Epoch() && !h.inRollout(t) {
 				view.State, view.Reason = wire.Current, "" // it is behind a later change, not this one
 			}
-			if !late && (view.Underway()) {
+			if !late && view.Underway() {
 				w.pending[s] = true
 				continue
 			}

@@ -185,4 +185,8 @@ type AuditRequest struct {
 	Prefix string    `json:"prefix,omitempty"`
 	Node   string    `json:"node,omitempty"`
 	Since  time.Time `json:"since,omitzero"`
+	// Before, if set, is a row's number.
+	Before uint64 `json:"before,omitempty"`
+	// Brief keeps only the first few secrets of a row, and counts the rest.
+	Brief bool `json:"brief,omitempty"`
 }

@@ -1,19 +1,27 @@
 package api
 
 import (
+	"postern/internal/hub/audit"
 	"postern/internal/hub/checks"
+	"postern/internal/hub/rollout"
 	"postern/internal/hub/vault"
 	"postern/internal/localapi"
 	"postern/internal/wire"
 )
 
-// GetOverview counts the whole fleet and lists a page of it, so that its size
-// does not grow with the fleet's.
-const GetOverview localapi.Call[OverviewRequest, Overview] = "overview"
+// The dashboard's calls. Their answers grow with neither the fleet, the vault nor the log.
+const (
+	// GetOverview counts the whole fleet and lists a page of it.
+	GetOverview localapi.Call[OverviewRequest, Overview] = "overview/fleet"
+	// AuditPage looks at no more than AuditReach rows.
+	AuditPage localapi.Call[AuditRequest, AuditRows] = "overview/audit"
+)
 
 const (
 	// MaxPage is the most items on a Page.
 	MaxPage = 500
+	// AuditReach bounds the cost of a filter that few rows match.
+	AuditReach = 100_000
 	// Problems stands for every state that is not online, up or Good.
 	Problems = "problems"
 )
@@ -23,6 +31,10 @@ type OverviewRequest struct {
 	Nodes  Query `json:"nodes"`
 	Checks Query `json:"checks"`
 	Held   Query `json:"held"`
+	// HeldNames is how many new versions the held pushes may list between them. Each may list a few.
+	HeldNames int `json:"held_names,omitempty"`
+	// Node, if set, is one to show in full.
+	Node *string `json:"node,omitempty"`
 }
 
 // Query picks the items that match all of its fields that are set.
@@ -52,8 +64,9 @@ type Overview struct {
 	Revision    uint64       `json:"revision"`
 	Unconfirmed bool         `json:"unconfirmed,omitempty"`
 	Backup      BackupStatus `json:"backup,omitzero"`
-	// Rollouts are those in progress.
-	Rollouts []Rollout `json:"rollouts"`
+	// Rollouts are those in progress, and Finished the latest of the other prefixes.
+	Rollouts []RolloutBrief `json:"rollouts"`
+	Finished []RolloutBrief `json:"finished"`
 
 	NodeCounts   map[Link]int             `json:"node_counts"`
 	TargetCounts map[wire.TargetState]int `json:"target_counts"`
@@ -61,11 +74,38 @@ type Overview struct {
 
 	Nodes  Page[NodeBrief]     `json:"nodes"`
 	Checks Page[checks.Series] `json:"checks"`
-	Held   Page[Held]          `json:"held"`
+	Held   Page[HeldBrief]     `json:"held"`
+
+	// Node has only the first secrets that it was sent, if there are MoreReceived.
+	Node         NodeDetail `json:"node,omitzero"`
+	MoreReceived bool       `json:"more_received,omitempty"`
 }
 
-// NodeBrief is a node with its most urgent targets, how many More it has, and no sources.
+// NodeBrief is a node with its most urgent targets, how many More it has, and no grants, selectors or sources.
 type NodeBrief struct {
 	Node
 	More int `json:"more,omitempty"`
+}
+
+// HeldBrief is a push whose Secrets are only the first that are new. It counts the others.
+type HeldBrief struct {
+	Held
+	MoreNew   int `json:"more_new,omitempty"`
+	Unchanged int `json:"unchanged,omitempty"`
+}
+
+// RolloutBrief is a rollout that has Changed so many secrets, and names them only if they are few.
+type RolloutBrief struct {
+	Rollout
+	Changed int `json:"changed"`
+}
+
+// Open reports whether r is in progress.
+func (r Rollout) Open() bool { return r.State != rollout.Done && r.State != rollout.Aborted }
+
+// AuditRows is brief rows, the newest first.
+type AuditRows struct {
+	Rows []audit.Entry `json:"rows"`
+	// Next is the Before with which to go on, or 0 at the log's start.
+	Next uint64 `json:"next,omitempty"`
 }

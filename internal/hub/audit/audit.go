@@ -3,12 +3,10 @@
 package audit
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"postern/internal/hub/store"
@@ -38,6 +36,8 @@ type Secret struct {
 type Entry struct {
 	Seq uint64 `json:"seq"`
 	Row
+	// More is how many secrets a brief Filter has left out of the Row.
+	More int         `json:"more,omitempty"`
 	Hash wire.Digest `json:"hash"`
 }
 
@@ -54,14 +54,17 @@ func split(stored []byte) (hash, row []byte) {
 // Append adds row to the chain, with the present time.
 func Append(tx store.Tx, row Row) error {
 	row.Time = time.Now().UTC().Truncate(time.Millisecond)
-	encoded, err := json.Marshal(row)
-	if err != nil {
-		return err
-	}
 	chain := tx.In(store.Audit)
 	chain.FillPercent = 1 // rows are only ever added at the end
 	previous, _ := split(chain.Get(wire.Integer(chain.Sequence())))
 	seq, err := chain.NextSequence()
+	if err != nil {
+		return err
+	}
+	encoded, err := json.Marshal(struct {
+		Row
+		milestone
+	}{row, milestoneFor(tx, seq)})
 	if err != nil {
 		return err
 	}
@@ -71,35 +74,6 @@ func Append(tx store.Tx, row Row) error {
 
 // Last is the newest row's number. Rows count from 1.
 func Last(tx store.Tx) uint64 { return tx.In(store.Audit).Sequence() }
-
-// Sieve passes over rows undecoded, which is most of the cost of a search. It
-// lets through every row that can match, and some that do not.
-type Sieve struct {
-	// Words must all stand in a row.
-	Words []string
-	Since time.Time
-}
-
-// Read returns the rows from first to last that pass the sieve.
-func Read(tx store.Tx, first, last uint64, sieve Sieve) (entries []Entry, err error) {
-	// A row starts with its time in UTC, so its seconds sort as text.
-	earliest := []byte(`{"time":"` + sieve.Since.UTC().Format("2006-01-02T15:04:05"))
-	cursor := tx.In(store.Audit).Cursor()
-	key, stored := cursor.Seek(wire.Integer(first))
-	for seq := first; seq <= last; seq++ {
-		hash, row := split(stored)
-		wanted := bytes.Compare(row, earliest) >= 0 && !slices.ContainsFunc(sieve.Words, func(word string) bool { return !bytes.Contains(row, []byte(word)) })
-		entry := Entry{Seq: seq}
-		if wire.Number(key) != seq || wanted && json.Unmarshal(row, &entry.Row) != nil {
-			return nil, fmt.Errorf("audit row %d is missing or damaged: run `postern audit verify`", seq)
-		}
-		if copy(entry.Hash[:], hash); wanted {
-			entries = append(entries, entry)
-		}
-		key, stored = cursor.Next()
-	}
-	return entries, nil
-}
 
 // Head is the end of a whole chain.
 type Head struct {

@@ -5,25 +5,27 @@ import (
 	"strings"
 )
 
+// described is how many secrets Describe names.
+const described = 8
+
 // Describe words what a row is about, on one line.
-func (r Row) Describe() string {
-	const most = 8
-	words := []string{strings.TrimSuffix(r.Node+"/"+r.Target, "/")}
-	for _, s := range r.Secrets[:min(len(r.Secrets), most)] {
+func (e Entry) Describe() string {
+	words, named := []string{strings.TrimSuffix(e.Node+"/"+e.Target, "/")}, min(len(e.Secrets), described)
+	for _, s := range e.Secrets[:named] {
 		if s.Version == 0 {
 			words = append(words, s.Name)
 		} else {
 			words = append(words, fmt.Sprintf("%s:%d", s.Name, s.Version))
 		}
 	}
-	if len(r.Secrets) > most {
-		words = append(words, fmt.Sprintf("and %d more", len(r.Secrets)-most))
+	if more := len(e.Secrets) - named + e.More; more > 0 {
+		words = append(words, fmt.Sprintf("and %d more", more))
 	}
-	if r.Detail != "" {
-		words = append(words, "("+r.Detail+")")
+	if e.Detail != "" {
+		words = append(words, "("+e.Detail+")")
 	}
-	if r.Refused != "" {
-		words = append(words, "REFUSED: "+r.Refused)
+	if e.Refused != "" {
+		words = append(words, "REFUSED: "+e.Refused)
 	}
 	return strings.TrimSpace(strings.Join(words, " "))
 }

@@ -17,7 +17,7 @@ const approvalLife = time.Hour
 type change struct {
 	Number uint64
 	State  wire.TargetState
-	Pushes []api.Held
+	Pushes []api.HeldBrief
 }
 
 func (s *site) held(ctx context.Context, v *view) error {
@@ -47,10 +47,11 @@ type ballot struct {
 }
 
 // review is the only page with buttons that decide. It never refreshes, so the
-// pushes cannot change between the operator's look and their click.
+// pushes cannot change between the operator's look and their click. That of one
+// target has room for all of its versions.
 func (s *site) review(ctx context.Context, v *view) error {
 	v.Tab, v.Title, v.Still = "held", "Review", true
-	if err := s.overview(ctx, v, api.OverviewRequest{Held: v.query(api.MaxPage)}); err != nil {
+	if err := s.overview(ctx, v, api.OverviewRequest{Held: v.query(api.MaxPage), HeldNames: wire.MaxTargetValues}); err != nil {
 		return err
 	}
 	b := ballot{Guarded: map[uint64]bool{}}

@@ -35,7 +35,6 @@ func refused(err error) bool {
 	return answered
 }
 
-// ask makes a call, or a stream's that has one result.
 func ask[Request, Result any](ctx context.Context, l *line, call localapi.Call[Request, Result], request Request) (result Result, err error) {
 	select {
 	case l.turn <- struct{}{}:

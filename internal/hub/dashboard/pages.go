@@ -3,22 +3,19 @@ package dashboard
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"postern/internal/hub/api"
-	"postern/internal/hub/audit"
 	"postern/internal/hub/checks"
-	"postern/internal/hub/rollout"
-	"postern/internal/localapi"
 )
 
 // How many rows a page has. A check's row carries its history, so they are few.
 const (
-	nodeRows      = 60
-	checkRows     = 25
-	fleetChecks   = 5
-	heldRows      = 100
-	auditRows     = 100
-	mostAuditRows = 1000
+	nodeRows    = 60
+	checkRows   = 25
+	fleetChecks = 5
+	heldRows    = 100
+	auditRows   = 100
 )
 
 // overview gives every page its header, and most their content.
@@ -41,12 +38,8 @@ func (s *site) fleet(ctx context.Context, v *view) error {
 func (s *site) node(ctx context.Context, v *view) error {
 	name := v.Params.Get("name")
 	v.Tab, v.Title = "fleet", name
-	if err := s.overview(ctx, v, api.OverviewRequest{Checks: api.Query{Node: name, Limit: checkRows}}); err != nil {
-		return err
-	}
-	detail, err := ask(ctx, s.hub, api.ShowNode, name)
-	detail.SortTargets()
-	v.Body = detail
+	err := s.overview(ctx, v, api.OverviewRequest{Node: &name, Checks: api.Query{Node: name, Limit: checkRows}})
+	v.Node.SortTargets()
 	return err
 }
 
@@ -70,27 +63,18 @@ func (s *site) check(ctx context.Context, v *view) error {
 
 func (s *site) rollouts(ctx context.Context, v *view) error {
 	v.Tab, v.Title = "rollouts", "Rollouts"
-	if err := s.overview(ctx, v, api.OverviewRequest{}); err != nil {
-		return err
-	}
-	latest, err := ask(ctx, s.hub, api.ListRollouts, localapi.None{})
-	v.Body = slices.DeleteFunc(latest, func(r api.Rollout) bool { return r.State != rollout.Done && r.State != rollout.Aborted })
-	return err
+	return s.overview(ctx, v, api.OverviewRequest{})
 }
 
-// audit does not refresh under a filter, for which the hub may read its whole log.
-func (s *site) audit(ctx context.Context, v *view) error {
-	request := api.AuditRequest{Limit: min(max(v.number("rows"), auditRows), mostAuditRows), Prefix: v.Params.Get("name"), Node: v.Params.Get("node")}
-	v.Tab, v.Title, v.Still = "audit", "Audit trail", v.Filtered() || request.Limit > auditRows
-	if err := s.overview(ctx, v, api.OverviewRequest{}); err != nil {
-		return err
+// audit refreshes only the newest rows with no filter, for which the hub need not search.
+func (s *site) audit(ctx context.Context, v *view) (err error) {
+	request := api.AuditRequest{
+		Limit: auditRows, Before: uint64(v.number("before")),
+		Prefix: strings.TrimSpace(v.Params.Get("name")), Node: strings.TrimSpace(v.Params.Get("node")),
 	}
-	rows, err := ask(ctx, s.hub, localapi.Call[api.AuditRequest, []audit.Entry](api.Audit), request)
-	slices.Reverse(rows)
-	v.Body = struct {
-		Rows       []audit.Entry
-		Full, Most bool
-		MostRows   int
-	}{rows, len(rows) == request.Limit, request.Limit == mostAuditRows, mostAuditRows}
+	v.Tab, v.Title, v.Still = "audit", "Audit trail", v.Filtered() || request.Before > 0
+	if err = s.overview(ctx, v, api.OverviewRequest{}); err == nil {
+		v.Body, err = ask(ctx, s.hub, api.AuditPage, request)
+	}
 	return err
 }

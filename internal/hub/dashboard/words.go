@@ -2,23 +2,19 @@ package dashboard
 
 import (
 	"html/template"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"postern/internal/cli"
-	"postern/internal/hub/api"
 )
 
 // functions return plain data and never markup, so the templates escape all of it.
 func functions() template.FuncMap {
 	return template.FuncMap{
 		"ago": cli.Ago, "count": cli.Count, "percent": cli.Percent, "latency": cli.Latency,
-		"stamp": stamp, "until": until, "number": number, "spans": spans, "fresh": fresh,
-		"sub":  func(a, b int) int { return a - b },
+		"stamp": stamp, "until": until, "number": number, "spans": spans,
 		"list": func(items ...any) []any { return items },
-		"head": func(words []string, most int) []string { return words[:min(len(words), most)] },
 
 		"latencyPlot": latencyPlot, "hourPlot": hourPlot, "dayPlot": dayPlot, "progress": progress,
 	}
@@ -56,9 +52,4 @@ func spans(message string) (pieces []span) {
 		pieces = append(pieces, span{text, i%2 == 1})
 	}
 	return pieces
-}
-
-// fresh is the versions in a push that its target lacks.
-func fresh(push api.Held) []api.HeldSecret {
-	return slices.DeleteFunc(slices.Clone(push.Secrets), func(s api.HeldSecret) bool { return !s.New })
 }
