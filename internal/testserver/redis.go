@@ -1,10 +1,13 @@
 package testserver
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"strconv"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/gomodule/redigo/redis"
 )
@@ -40,6 +43,7 @@ tls-key-file tls.key
 tls-auth-clients no
 unixsocket %s
 save ""
+enable-debug-command local
 `, s.port, s.tlsPort, strconv.Quote(s.Socket)))}
 	})
 	// A connection from before there is a password stays logged in through every change.
@@ -64,4 +68,19 @@ func (r *Redis) Do(t testing.TB, command string, args ...any) any {
 func (r *Redis) SetPassword(t testing.TB, password string) {
 	t.Helper()
 	r.Do(t, "CONFIG", "SET", "requirepass", password)
+}
+
+// LoadSlowly has the server read its data from disk again, which takes it minutes.
+// It takes no more commands from Do.
+func (r *Redis) LoadSlowly(t testing.TB) {
+	t.Helper()
+	// It serves clients only between keys, each time that it has read so many bytes.
+	r.Do(t, "CONFIG", "SET", "key-load-delay", 10_000, "loading-process-events-interval-bytes", 1024, "rdbcompression", "no")
+	r.Do(t, "DEBUG", "POPULATE", 20_000, "key", 1024)
+	must(t, errors.Join(r.admin.Send("DEBUG", "RELOAD"), r.admin.Flush()))
+	for limit := time.Now().Add(startLimit); !bytes.Contains(r.Log(t), []byte("Loading RDB")); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(limit) {
+			t.Fatalf("it did not begin to load:\n%s", r.Log(t))
+		}
+	}
 }

@@ -3,9 +3,15 @@ package probe
 import (
 	"bytes"
 	"context"
+	"crypto/md5"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"math/big"
 	"net"
 	"os"
 	"runtime"
@@ -24,7 +30,7 @@ var mysqlGreeting = mysqlPacket(0, "\x0a8.0\x00\x01\x00\x00\x00"+"12345678\x00"+
 	"\x00\x82\x21\x02\x00\x08\x00\x15"+strings.Repeat("\x00", 10)+"123456789012\x00mysql_native_password\x00")
 
 func mysqlPacket(sequence byte, body string) string {
-	return string([]byte{byte(len(body)), byte(len(body) >> 8), 0, sequence}) + body
+	return string([]byte{byte(len(body)), byte(len(body) >> 8), byte(len(body) >> 16), sequence}) + body
 }
 
 func postgresMessages(messages ...pgproto3.BackendMessage) string {
@@ -181,9 +187,41 @@ func TestPostgresIgnoresTheEnvironment(t *testing.T) {
 	expect(t, try(t, rule(wire.Postgres, address), login("app", "")), wire.Down, "closed")
 }
 
-func TestRedisThatIsLoadingIsDown(t *testing.T) {
-	address := saying(t, "+OK\r\n-LOADING Redis is loading the dataset in memory\r\n")
-	expect(t, try(t, rule(wire.Redis, address), login("", password)), wire.Down, "loading")
+func TestPostgresIgnoresThePasswordFile(t *testing.T) {
+	home := t.TempDir()
+	if err := os.WriteFile(home+"/.pgpass", []byte("*:*:*:*:from-the-file\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("HOME", home)
+	t.Setenv("PGPASSFILE", home+"/.pgpass")
+	t.Setenv("PGPASSWORD", "from-the-environment")
+	address, heard := recording(t, postgresMessages(&pgproto3.AuthenticationMD5Password{}, &pgproto3.ErrorResponse{Severity: "FATAL", Code: "28P01"}))
+	expect(t, try(t, rule(wire.Postgres, address), login("app", "")), wire.Rejected, "has none")
+	ofNoPassword := fmt.Appendf(nil, "md5%x", md5.Sum(fmt.Appendf(nil, "%x\x00\x00\x00\x00", md5.Sum([]byte("app")))))
+	if all := <-heard; !bytes.Contains(all, ofNoPassword) {
+		t.Errorf("sent %q, which is not the empty password's digest", all)
+	}
+}
+
+func TestPostgresIsAskedOneSimpleQuery(t *testing.T) {
+	ready := &pgproto3.ReadyForQuery{TxStatus: 'I'}
+	address, heard := recording(t, postgresMessages(&pgproto3.AuthenticationOk{}, ready, &pgproto3.CommandComplete{}, ready))
+	expect(t, try(t, rule(wire.Postgres, address), login("app", "")), wire.Up, "")
+	if _, after, _ := strings.Cut(string(<-heard), "user\x00app\x00\x00"); after != "Q\x00\x00\x00\x0dSELECT 1\x00"+"X\x00\x00\x00\x04" {
+		t.Errorf("after the start-up message it sent %q", after)
+	}
+}
+
+func TestEnormousMySQLKeyIsNotUsed(t *testing.T) {
+	modulus := new(big.Int).Lsh(big.NewInt(1), 500_000)
+	der, err := x509.MarshalPKIXPublicKey(&rsa.PublicKey{N: modulus.SetBit(modulus, 0, 1), E: math.MaxInt32})
+	if err != nil {
+		t.Fatal(err)
+	}
+	address := saying(t, mysqlGreeting+turn+mysqlPacket(2, "\xfesha256_password\x00"+strings.Repeat("s", 20))+
+		turn+mysqlPacket(4, "\x01"+string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der})))+
+		turn+mysqlPacket(6, "\xff\x15\x04#28000"))
+	expect(t, try(t, rule(wire.MySQL, address), login("app", password)), wire.Down, "too much")
 }
 
 func TestRedisLeavesNoPortInTimeWait(t *testing.T) {

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"crypto/rsa"
 	"database/sql/driver"
 	"errors"
 	"net"
@@ -10,8 +11,15 @@ import (
 	"github.com/go-sql-driver/mysql"
 )
 
+// plainMySQLBudget is what a server may say without TLS. It may then send an RSA
+// key for the password, and no deadline can interrupt the use of an enormous one.
+const plainMySQLBudget = 8 << 10
+
 // mysql uses the driver without database/sql, which would pool and retry.
 func (a *attempt) mysql() error {
+	if a.tls == tlsNone {
+		a.conn.budget.Store(plainMySQLBudget)
+	}
 	config := mysql.NewConfig()
 	config.User = string(a.credential.User.Expose())
 	config.Passwd = string(a.credential.Password.Expose())
@@ -50,6 +58,8 @@ func explainMySQL(err error) error {
 		return errCleartext
 	case errors.Is(err, mysql.ErrUnknownPlugin), errors.Is(err, mysql.ErrOldPassword):
 		return errUnsupported
+	case errors.Is(err, rsa.ErrMessageTooLong):
+		return unmeasured(`the password is too long for the server's RSA key: set tls = "on"`)
 	default:
 		return err
 	}

@@ -137,14 +137,21 @@ func TestMySQL(t *testing.T) {
 			s.SetUser(t, "app", "next")
 			expect(t, try(t, p, c), wire.Rejected, "1045")
 			expect(t, try(t, p, login("app", "next")), wire.Up, "")
+			if long := strings.Repeat("x", 250); name == "mysql" {
+				s.SetUser(t, "app", long)
+				expect(t, try(t, p, login("app", long)), wire.Unmeasured, `set tls = "on"`)
+				expect(t, try(t, withTLS(p, s.Addr, s.CA), login("app", long)), wire.Up, "")
+			}
 			proveStop(t, wire.MySQL, s.Server)
 		})
 	}
 }
 
+var redisServers = map[string]func(testing.TB, string) *testserver.Redis{"redis": testserver.StartRedis, "valkey": testserver.StartValkey}
+
 func TestRedis(t *testing.T) {
 	t.Parallel()
-	for name, start := range map[string]func(testing.TB, string) *testserver.Redis{"redis": testserver.StartRedis, "valkey": testserver.StartValkey} {
+	for name, start := range redisServers {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := start(t, password)
@@ -172,6 +179,20 @@ func TestRedis(t *testing.T) {
 			s.Do(t, "CONFIG", "SET", "maxclients", 1)
 			expect(t, try(t, p, Credential{}), wire.Down, "")
 			proveStop(t, wire.Redis, s.Server)
+		})
+	}
+}
+
+func TestRedisThatIsLoadingIsDown(t *testing.T) {
+	t.Parallel()
+	for name, start := range redisServers {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := start(t, password)
+			expect(t, try(t, rule(wire.Redis, s.Addr), login("", password)), wire.Up, "")
+			s.LoadSlowly(t)
+			expect(t, try(t, rule(wire.Redis, s.Addr), login("", password)), wire.Down, "loading")
+			expect(t, try(t, rule(wire.Redis, s.Addr), login("", "wrong")), wire.Rejected, "refused")
 		})
 	}
 }
