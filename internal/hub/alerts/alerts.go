@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"postern/internal/backoff"
@@ -50,6 +51,10 @@ type Notice struct {
 	Time time.Time `json:"time"`
 }
 
+func newNotice(status string, c Condition) Notice {
+	return Notice{rand.Text(), status, c, time.Now().UTC().Truncate(time.Second)}
+}
+
 // maxQueued is how many notices wait for one receiver. Past it the oldest go.
 const maxQueued = 20_000
 
@@ -62,6 +67,8 @@ type Alerts struct {
 	mu           sync.Mutex
 	receivers    map[string]*receiver
 	reconfigured backoff.Signal
+	// newcomers says that a receiver may have yet to hear of what is firing.
+	newcomers atomic.Bool
 }
 
 // Open loads the alerts that were firing.
@@ -72,7 +79,8 @@ func Open(db *store.DB, log *slog.Logger) (*Alerts, error) {
 	})
 }
 
-// Configure replaces the webhooks, and drops what was queued for those that are gone.
+// Configure replaces the webhooks, and drops what was queued for those that are
+// gone. The next Update tells a new one of all that is firing.
 func (a *Alerts) Configure(webhooks []config.Webhook) error {
 	receivers := map[string]*receiver{}
 	for _, w := range webhooks {
@@ -83,6 +91,7 @@ func (a *Alerts) Configure(webhooks []config.Webhook) error {
 			a.mu.Lock()
 			defer a.mu.Unlock()
 			a.receivers = receivers
+			a.newcomers.Store(true)
 			a.reconfigured.Raise()
 		})
 		return tx.DeleteWhere(store.Outbox, "", func(name string) bool { return receivers[name] == nil })
@@ -92,25 +101,23 @@ func (a *Alerts) Configure(webhooks []config.Webhook) error {
 // Update takes all the conditions that hold now.
 func (a *Alerts) Update(conditions []Condition) error {
 	var notices []Notice
-	notice := func(status string, c Condition) {
-		notices = append(notices, Notice{rand.Text(), status, c, time.Now().UTC().Truncate(time.Second)})
-	}
 	holding := make(map[string]bool, len(conditions))
 	for _, c := range conditions {
 		if _, known := a.firing[c.key()]; !known && !c.Undecided {
-			notice(firing, c)
+			notices = append(notices, newNotice(firing, c))
 		}
 		holding[c.key()] = true
 	}
 	for _, key := range slices.Sorted(maps.Keys(a.firing)) {
 		if !holding[key] {
-			notice(resolved, a.firing[key])
+			notices = append(notices, newNotice(resolved, a.firing[key]))
 		}
 	}
-	if notices == nil {
+	if !a.newcomers.Swap(false) && notices == nil {
 		return nil
 	}
 	if err := a.db.Update(func(tx store.Tx) error { return a.enqueue(tx, notices) }); err != nil {
+		a.newcomers.Store(true)
 		return fmt.Errorf("queue alerts: %w", err)
 	}
 	for _, n := range notices {

@@ -23,10 +23,16 @@ type receiver struct {
 	wake   backoff.Signal
 }
 
-func (r *receiver) enqueue(tx store.Tx, notices []Notice) error {
-	queue, err := tx.In(store.Outbox).CreateBucketIfNotExists([]byte(r.Name))
-	if err != nil {
-		return err
+// enqueue gives a receiver that has no queue yet all that is firing, in place of notices.
+func (r *receiver) enqueue(tx store.Tx, notices []Notice) (err error) {
+	queue := tx.In(store.Outbox).Bucket([]byte(r.Name))
+	if queue == nil {
+		notices = nil
+		queue, err = tx.In(store.Outbox).CreateBucket([]byte(r.Name))
+		firingErr := store.EachJSON(tx, store.Firing, func(_ string, c *Condition) { notices = append(notices, newNotice(firing, *c)) })
+		if err := errors.Join(err, firingErr); err != nil {
+			return err
+		}
 	}
 	for _, n := range notices {
 		number, numberErr := queue.NextSequence()

@@ -1,0 +1,107 @@
+package alerts
+
+import (
+	"encoding/json"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"postern/internal/durable"
+	"postern/internal/hub/config"
+	"postern/internal/hub/store"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func startAlerts(t *testing.T) *Alerts {
+	dir, err := durable.OpenState(durable.OS{}, t.TempDir()+"/state")
+	must(t, err)
+	db, err := store.Open(dir)
+	must(t, err)
+	a, err := Open(db, slog.New(slog.DiscardHandler))
+	must(t, err)
+	stopped := make(chan error)
+	go func() { stopped <- a.Deliver(t.Context()) }()
+	t.Cleanup(func() {
+		must(t, <-stopped)
+		must(t, db.Close())
+	})
+	return a
+}
+
+// inbox is a receiver that notes every notice, and refuses the first few.
+type inbox struct {
+	config.Webhook
+	notices chan Notice
+}
+
+func newInbox(t *testing.T, name string, refusals int32) inbox {
+	notices := make(chan Notice, 100)
+	var calls atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var n Notice
+		if err := json.NewDecoder(r.Body).Decode(&n); err != nil {
+			t.Error(err)
+		}
+		if notices <- n; calls.Add(1) <= refusals {
+			w.WriteHeader(http.StatusBadGateway)
+		}
+	}))
+	t.Cleanup(server.Close)
+	return inbox{config.Webhook{Name: name, Format: config.JSON, URL: server.URL}, notices}
+}
+
+func (i inbox) expect(t *testing.T, status, subject string) (n Notice) {
+	t.Helper()
+	select {
+	case n = <-i.notices:
+	case <-time.After(time.Minute):
+	}
+	if n.Status != status || n.Subject != subject {
+		t.Fatalf("%s got %+v, want %s %s", i.Name, n, status, subject)
+	}
+	return n
+}
+
+func outages(subjects ...string) (conditions []Condition) {
+	for _, subject := range subjects {
+		conditions = append(conditions, Condition{Kind: "check", Class: Outage, Subject: subject})
+	}
+	return conditions
+}
+
+func TestRefusedNoticeIsSentAgainBeforeTheNext(t *testing.T) {
+	a, hook := startAlerts(t), newInbox(t, "hook", 1)
+	must(t, a.Configure([]config.Webhook{hook.Webhook}))
+	must(t, a.Update(outages("db")))
+	must(t, a.Update(nil))
+	if first, second := hook.expect(t, firing, "db"), hook.expect(t, firing, "db"); first.ID != second.ID {
+		t.Errorf("the id changed from %s to %s", first.ID, second.ID)
+	}
+	hook.expect(t, resolved, "db")
+}
+
+func TestNewReceiverHearsOfWhatIsFiring(t *testing.T) {
+	a, old, added := startAlerts(t), newInbox(t, "old", 0), newInbox(t, "added", 0)
+	must(t, a.Configure([]config.Webhook{old.Webhook}))
+	must(t, a.Update(outages("cache", "db")))
+
+	must(t, a.Configure([]config.Webhook{added.Webhook}))
+	must(t, a.Update(outages("db")))
+	added.expect(t, firing, "db") // and nothing of cache, which it never knew to be down
+
+	later := newInbox(t, "later", 0)
+	must(t, a.Configure([]config.Webhook{later.Webhook}))
+	must(t, a.Update(outages("db")))
+	later.expect(t, firing, "db")
+	must(t, a.Update(nil))
+	later.expect(t, resolved, "db")
+}
