@@ -165,3 +165,50 @@ func TestRolloutThatOnlyHalts(t *testing.T) {
 	awaitRollout(t, hub, rollout.Paused, "unmeasured")
 	expectFiles(t, nodes[1], "password", "old")
 }
+
+// soakingFleet is two nodes with "old" in a file, of which the first soaks in "new" for good.
+func soakingFleet(t *testing.T) (*testfleet.Hub, *testfleet.Node) {
+	t.Parallel()
+	hub := testfleet.StartHub(t)
+	hub.Set("app/PASSWORD", "old").OK()
+	hub.AddNode("a", config.Dial, passwordTarget).AwaitFile("password", "old")
+	second := hub.AddNode("b", config.Dial, passwordTarget)
+	second.AwaitFile("password", "old")
+	hub.Reconfigure("[[rollout]]\nprefix = \"app\"\nsoak = \"1h\"\n")
+	hub.Set("app/PASSWORD", "new").OK()
+	awaitRollout(t, hub, rollout.Running, "soaking")
+	return hub, second
+}
+
+func TestRevokedWaveProvesNothing(t *testing.T) {
+	hub, second := soakingFleet(t)
+	hub.Run("node", "revoke", "a").OK()
+	awaitRollout(t, hub, rollout.Paused, "run `postern rollout resume app`")
+	expectFiles(t, second, "password", "old")
+	hub.Run("rollout", "resume", "app").OK()
+	second.AwaitFile("password", "new")
+}
+
+func TestPrefixThatChangesDuringARolloutLosesNoVersion(t *testing.T) {
+	hub, second := soakingFleet(t)
+	hub.Reconfigure("keep_versions = 2\n[[rollout]]\nprefix = \"app/PASSWORD\"\nsoak = \"1h\"\n")
+	hub.Set("app/PASSWORD", "newer").OK()
+	hub.Stop()
+	hub.Start()
+	hub.Unlock()
+	hub.Run("rollout", "abort", "app", "--wait").OK()
+	expectFiles(t, second, "password", "old")
+}
+
+func TestHaltNamesNoSecretOutsideItsPrefix(t *testing.T) {
+	t.Parallel()
+	hub := testfleet.StartHub(t)
+	hub.Set("app/PASSWORD", "old").OK()
+	hub.AddNode("a", config.Dial, formatTarget("env", "sh", "app/*", "payroll/KEY"), "--grant", "app", "--grant", "payroll")
+	hub.AwaitTarget("a", "env", wire.Blocked)
+	hub.Reconfigure("[[rollout]]\nprefix = \"app\"\n")
+	hub.Set("app/PASSWORD", "new").OK()
+	if halted := awaitRollout(t, hub, rollout.Halted, "a/env is blocked"); strings.Contains(halted.Reason, "payroll") {
+		t.Errorf("whoever may see app reads: %s", halted.Reason)
+	}
+}

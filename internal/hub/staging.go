@@ -149,6 +149,16 @@ func openRollouts(tx store.Tx) (map[string]*rollout.State, error) {
 	})
 }
 
+// pinnerOf returns the prefix of the rollout that pins a name, or "".
+func pinnerOf(open map[string]*rollout.State, name string) string {
+	for prefix, state := range open {
+		if _, pinned := state.Previous[name]; pinned {
+			return prefix
+		}
+	}
+	return ""
+}
+
 // stage pins the versions that r replaces, where a rollout says so, and returns
 // those rollouts' prefixes. It must come before the revision is published.
 func (h *Hub) stage(r *revision, actor string, open map[string]*rollout.State) (prefixes []string, err error) {
@@ -163,11 +173,15 @@ func (h *Hub) stage(r *revision, actor string, open map[string]*rollout.State) (
 	}
 	for _, prefix := range slices.Sorted(maps.Keys(plans)) {
 		state := plans[prefix]
-		changed := slices.DeleteFunc(slices.Collect(maps.Keys(r.Replaced)), func(name string) bool { return !names.Under(name, prefix) })
+		changed := slices.DeleteFunc(slices.Collect(maps.Keys(r.Replaced)), func(name string) bool {
+			// A rollout that the config has dropped can overlap a newer one, and a name has one pin.
+			pinner := pinnerOf(open, name)
+			return !names.Under(name, prefix) || pinner != "" && pinner != prefix
+		})
 		h.mu.Lock()
 		used := len(h.watching(changed)) > 0
 		h.mu.Unlock()
-		if !used && !slices.ContainsFunc(changed, func(name string) bool { _, pinned := state.Previous[name]; return pinned }) {
+		if !used && !slices.ContainsFunc(changed, func(name string) bool { return pinnerOf(open, name) == prefix }) {
 			continue
 		}
 		if state.Phase == rollout.Running && state.Wave > 0 {

@@ -17,6 +17,7 @@ import (
 	"postern/internal/hub/rollout"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
+	"postern/internal/names"
 	"postern/internal/wire"
 )
 
@@ -207,6 +208,10 @@ func (d *driver) applied() (done bool, err error) {
 		}
 		switch view := d.viewTarget(node, s, t); {
 		case (view.State == wire.Failed || view.State == wire.Blocked) && s.retry.ID == "":
+			// Whoever may see the prefix reads this, and a blocked target's reason names a secret.
+			if view.State == wire.Blocked && slices.ContainsFunc(t.Selectors, names.Grants{d.Plan.Prefix}.Lack) {
+				view.Reason = "see `postern status`"
+			}
 			halt = haltError{fmt.Errorf("%s/%s is %s: %s", node.Name, t.Name, view.State, view.Reason)}
 		case !trying[s.id]:
 		case !s.online():
@@ -227,12 +232,15 @@ func (d *driver) applied() (done bool, err error) {
 func (d *driver) gate(ctx context.Context) error {
 	unchecked := map[string]bool{}
 	for _, id := range d.Trying {
-		if node := d.registry.Node(id); node.Active() && len(d.Plan.Checks) > 0 {
+		if node := d.registry.Node(id); node.Active() {
 			unchecked[node.Name] = true
 		}
 	}
-	if len(unchecked) == 0 && len(d.Plan.Checks) > 0 {
-		return errors.New("every node of this wave has been revoked: run `postern rollout resume`")
+	if len(unchecked) == 0 {
+		return errors.New("every node of this wave has been revoked: run `postern rollout resume " + d.Plan.Prefix + "`")
+	}
+	if len(d.Plan.Checks) == 0 {
+		return nil
 	}
 	var blind error
 	for _, name := range d.Plan.Checks {
