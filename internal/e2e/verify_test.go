@@ -99,3 +99,15 @@ func TestAlternatingRolesChangeAPasswordWithNoFailedRequest(t *testing.T) {
 		hub.Run("audit").Exits(0, "REFUSED: check db is "+string(wire.Rejected))
 	})
 }
+
+func TestServerThatAsksForNoPasswordVerifiesNone(t *testing.T) {
+	t.Parallel()
+	postgres := testserver.StartPostgres(t)
+	postgres.SetUser(t, testserver.PostgresTrustedUser, "right")
+	hub := testfleet.StartHub(t)
+	hub.AddNode("db1", config.Dial, allowLoopback)
+	hub.Reconfigure(fmt.Sprintf("[[check]]\nname = \"db\"\nkind = \"postgres\"\naddress = %q\ndatabase = \"postgres\"\n"+
+		"user = %q\nsecret = \"app/PASSWORD\"\nfrom = [\"db1\"]\n", postgres.Addr, testserver.PostgresTrustedUser))
+	hub.Set("app/PASSWORD", "wrong", "--verify").Exits(6, "did not ask for the password")
+	hub.Run("get", "app/PASSWORD").Exits(1, "not set")
+}

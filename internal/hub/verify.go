@@ -37,7 +37,12 @@ func (h *Hub) verify(ctx context.Context, values api.Values) ([]api.Trial, error
 	var trials []api.Trial
 	var failure error
 	for i, rule := range rules {
+		_, triesPassword := candidates[rule.Secret]
 		for _, result := range results[i] {
+			// Up has a reason only if the server let the node in without the password.
+			if triesPassword && result.Verdict == wire.Up && result.Reason != "" {
+				result.Verdict = wire.Unmeasured
+			}
 			if trials = append(trials, api.Trial{Check: rule.Name, Result: result}); result.Verdict != wire.Up {
 				failure = cmp.Or(failure, error(unprovenError{describeResult(rule.Name, result)}))
 			}

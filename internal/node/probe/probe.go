@@ -38,7 +38,7 @@ type attempt struct {
 	conn       *boundedConn
 	tls        tlsUse
 	certExpiry atomic.Int64 // a wire.Millis; pgconn may shake hands on another goroutine
-	remark     string       // the reason that goes with Up
+	remark     string       // goes with an Up that says nothing of the password
 }
 
 func run(ctx context.Context, p wire.Probe, c Credential, allow Allowlist, via network) wire.Outcome {
