@@ -31,6 +31,12 @@ groups:
         annotations:
           summary: "Node {{ $labels.node }} is silent"
 
+      - alert: PosternNodeCloned
+        expr: postern_node_cloned == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Several machines report with the keys of node {{ $labels.node }}: see postern status"
+
       # A retry passes through other states, which must not restart the clock.
       - alert: PosternTargetFailing
         expr: max without (state) (max_over_time(postern_target_problem{state=~"failed|blocked|drifted"}[2m]))
@@ -76,7 +82,7 @@ groups:
         expr: >
           postern_check_result{result="unmeasured"} == 1
           unless ignoring (result) postern_check_muted == 1
-          unless on (job, instance) postern_locked == 1
+          unless on (job, instance) (postern_locked == 1 or postern_unconfirmed == 1)
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -40,6 +40,18 @@ tests:
         exp_samples:
           - {labels: '{alertname="PosternHubNotSending",severity="warning"}', value: 1}
 
+  - name: so does one that is restored and unconfirmed
+    interval: 1m
+    input_series:
+      - {series: 'postern_locked', values: 0x30}
+      - {series: 'postern_unconfirmed', values: 1x30}
+      - {series: 'postern_check_result{check="orders",result="unmeasured"}', values: 1x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="PosternHubNotSending",severity="warning"}', value: 1}
+
   - name: a silent node is not also behind, and a retry hides no failure
     interval: 1m
     input_series:
@@ -62,6 +74,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'up{job="postern"}', values: 0x70}
+      - {series: 'postern_node_cloned{node="web1"}', values: 1x70}
       - {series: 'postern_backup_failing', values: 1x70}
       - {series: 'postern_targets{state="held"}', values: 2x70}
       - {series: 'postern_rollouts{state="halted"}', values: 1x70}
@@ -73,6 +86,7 @@ tests:
         eval_time: 65m
         exp_samples:
           - {labels: '{alertname="PosternHubUnreachable",severity="warning"}', value: 1}
+          - {labels: '{alertname="PosternNodeCloned",severity="warning",node="web1"}', value: 1}
           - {labels: '{alertname="PosternBackupUnfit",severity="warning"}', value: 1}
           - {labels: '{alertname="PosternPushHeld",severity="info"}', value: 1}
           - {labels: '{alertname="PosternRolloutHalted",severity="warning"}', value: 1}

@@ -306,3 +306,17 @@ func TestRuleThatHoldsAPasswordIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestUnmuteDoesNotClaimWhatItCannotDo(t *testing.T) {
+	t.Parallel()
+	hub := testfleet.StartHub(t)
+	hub.Reconfigure(redisCheck("cache", "127.0.0.1:1", `"db1"`))
+	hub.Run("checks", "mute", "--all").OK()
+	hub.Run("checks", "unmute", "cache").Exits(1, "postern checks unmute --all")
+	hub.Run("checks", "unmute", "--all").OK()
+	hub.Run("checks", "mute", "cache").OK()
+	hub.Run("checks", "unmute", "cache").OK()
+	if check := awaitCheck(t, hub, "cache", wire.Unmeasured, ""); !check.MutedUntil.IsZero() {
+		t.Errorf("it is muted until %v", check.MutedUntil)
+	}
+}

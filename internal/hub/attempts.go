@@ -39,7 +39,15 @@ func (h checkFleet) Wake(id wire.NodeID) {
 	h.session(id).wake()
 }
 
-func (h checkFleet) Locked() bool { return h.sending() != nil }
+func (h checkFleet) Idle() (reason string) {
+	switch err := h.sending(); {
+	case errors.Is(err, errUnconfirmed):
+		return checks.HubUnconfirmed
+	case err != nil:
+		return checks.HubLocked
+	}
+	return ""
+}
 
 // lending is a check's credential, as the audit log last had it go to a node.
 // Only a new one makes a row, so that checks do not grow the log.

@@ -2,13 +2,13 @@ package hub
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"postern/internal/backoff"
 	"postern/internal/hub/alerts"
-	"postern/internal/hub/checks"
 	"postern/internal/hub/config"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/rollout"
@@ -23,7 +23,7 @@ func (h *Hub) raiseAlerts(ctx context.Context) error {
 	for backoff.Sleep(ctx, time.Second, h.checks.Changed) {
 		cfg := h.config.Load()
 		if len(cfg.Webhooks) == 0 {
-			continue // so that a webhook that is added later hears of what is wrong then
+			continue
 		}
 		started := time.Now()
 		conditions := slices.Concat(h.checkConditions(cfg), h.hubConditions(cfg), h.nodeConditions(cfg))
@@ -39,43 +39,50 @@ func (h *Hub) raiseAlerts(ctx context.Context) error {
 
 func (h *Hub) checkConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 	soon := time.Now().Add(time.Duration(cfg.AlertCertWithin))
-	h.checks.EachTrouble(soon, func(t checks.Trouble) {
+	for _, t := range h.checks.Troubles(soon) {
 		subject := t.Check
 		if t.Node != "" {
 			subject += " on " + t.Node
 		}
-		add := func(kind string, class alerts.Class, decided bool, format string, args ...any) {
-			conditions = append(conditions, alerts.Condition{
-				Kind: kind, Class: class, Subject: subject, Undecided: !decided || t.Muted,
-				Message: "check " + subject + " " + fmt.Sprintf(format, args...),
-			})
+		// Only a verdict ends an alert: losing sight of a service is no recovery.
+		add := func(kind string, class alerts.Class, holds, over bool, format string, args ...any) {
+			c := alerts.Condition{Kind: kind, Class: class, Subject: subject, Undecided: !holds || t.Muted}
+			if !c.Undecided {
+				c.Message = "check " + subject + " " + fmt.Sprintf(format, args...)
+			}
+			if !over || t.Stale {
+				conditions = append(conditions, c)
+			}
 		}
-		// Only `up` ends an outage: losing sight of a service is no recovery.
-		if t.LastResult.Verdict != wire.Up {
-			add("check", alerts.Outage, t.Failures >= t.AlertAfter, "is %s, as seen from %s: %s", t.Failure.Verdict, t.Failure.Node, t.Failure.Reason)
-		}
-		if t.LastResult.Verdict == wire.Unmeasured {
-			add("unmeasured", alerts.Monitoring, t.Blind >= t.AlertAfter, "is unmeasured: %s", t.LastResult.Reason)
-		}
-		if !t.CertExpiry.IsZero() && t.CertExpiry.Before(soon) {
-			add("certificate", alerts.Attention, true, "meets a certificate that expires on %s", t.CertExpiry.Format(time.DateOnly))
-		}
-	})
+		up, expiring := t.Last.Verdict == wire.Up, !t.CertExpiry.IsZero() && t.CertExpiry.Before(soon)
+		add("check", alerts.Outage, !t.Stale && t.Failures >= t.AlertAfter, up,
+			"is %s, as seen from %s: %s", t.Failure.Verdict, t.Failure.Node, t.Failure.Reason)
+		add("unmeasured", alerts.Monitoring, t.Blind >= t.AlertAfter, t.Last.Verdict != wire.Unmeasured,
+			"is unmeasured: %s", t.Last.Reason)
+		add("certificate", alerts.Attention, !t.Stale && expiring, !expiring && (up || !t.CertExpiry.IsZero()),
+			"meets a certificate that expires on %s", t.CertExpiry.Format(time.DateOnly))
+	}
 	return conditions
 }
 
 var targetAlerts = map[wire.TargetState]string{wire.Failed: "apply", wire.Blocked: "blocked", wire.Drifted: "drift", wire.Held: "held"}
 
 func (h *Hub) hubConditions(cfg *config.Hub) (conditions []alerts.Condition) {
+	// A restart forgets that backup_command fails, until it has been tried again.
+	untried := cfg.BackupCommand != nil && h.backupOwedSinceStart()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.vault.State() == vault.Locked {
+	if idle := h.sending(); idle != nil && h.vault.State() != vault.Uninitialised {
+		message := "the hub is locked, so it delivers and checks nothing: run `postern unlock`"
+		if errors.Is(idle, errUnconfirmed) {
+			message = idle.Error()
+		}
 		conditions = append(conditions, alerts.Condition{
-			Kind: "locked", Class: alerts.Monitoring, Subject: "hub", Undecided: time.Since(h.lockedAt) < time.Duration(cfg.AlertLockedAfter),
-			Message: "the hub is locked, so it delivers and checks nothing: run `postern unlock`",
+			Kind: "locked", Class: alerts.Monitoring, Subject: "hub", Message: message,
+			Undecided: time.Since(h.lockedAt) < time.Duration(cfg.AlertLockedAfter),
 		})
 	}
-	if cfg.BackupCommand != nil && (h.backupFailure != "" || h.sending() != nil) {
+	if cfg.BackupCommand != nil && (h.backupFailure != "" || untried) {
 		conditions = append(conditions, alerts.Condition{
 			Kind: "backup", Class: alerts.Attention, Subject: "hub", Undecided: h.backupFailure == "", Message: h.backupFailure,
 		})
@@ -90,6 +97,11 @@ func (h *Hub) hubConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 	return conditions
 }
 
+func (h *Hub) backupOwedSinceStart() bool {
+	present, last, err := h.backupStates(lastPipedRow)
+	return err != nil || last.Time.Before(h.started) && present != last.backupState
+}
+
 func (h *Hub) nodeConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 	h.eachSession(func(node *registry.Node, s *session) {
 		if !s.online() && !s.lastSeen.IsZero() {
@@ -99,9 +111,19 @@ func (h *Hub) nodeConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 				Message:   fmt.Sprintf("node %s is silent: %s", node.Name, s.whyOffline()),
 			})
 		}
-		if s.failure != "" {
+		// A hub that has just started has yet to see whether the copies still report.
+		if cloned := s.runs.cloned(); cloned || time.Since(h.started) < clonedFor {
+			c := alerts.Condition{Kind: "cloned", Class: alerts.Attention, Subject: node.Name, Undecided: !cloned}
+			if cloned {
+				c.Message = "node " + node.Name + ": " + clonedReason
+			}
+			conditions = append(conditions, c)
+		}
+		// Nor does it know of a failed upload before it has pulled the file again.
+		if s.failure != "" || s.receipt.ID == "" && h.planPull(node, s).ID != "" {
 			conditions = append(conditions, alerts.Condition{
-				Kind: "upload", Class: alerts.Attention, Subject: node.Name, Message: fmt.Sprintf("cannot follow a file of %s: %s", node.Name, s.failure),
+				Kind: "upload", Class: alerts.Attention, Subject: node.Name, Undecided: s.failure == "",
+				Message: fmt.Sprintf("cannot follow a file of %s: %s", node.Name, s.failure),
 			})
 		}
 		for _, t := range s.targets {
@@ -123,11 +145,11 @@ func (h *Hub) nodeConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 	return conditions
 }
 
-// sendHeartbeats pings heartbeat_url while the hub is unlocked and can write its database.
+// sendHeartbeats pings heartbeat_url while the hub can send and can write its database.
 func (h *Hub) sendHeartbeats(ctx context.Context) error {
 	for failing := false; backoff.Sleep(ctx, time.Duration(h.config.Load().HeartbeatEvery), h.reconfigured); {
 		address := h.config.Load().HeartbeatURL
-		if address == "" || h.vault.State() != vault.Unlocked {
+		if address == "" || h.sending() != nil {
 			continue
 		}
 		h.Summary() // it hangs if the hub does

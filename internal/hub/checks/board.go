@@ -23,8 +23,15 @@ type Fleet interface {
 	Online(wire.NodeID) bool
 	// Wake has a node's work derived again.
 	Wake(wire.NodeID)
-	Locked() bool
+	// Idle is HubLocked or HubUnconfirmed while the hub sends nothing, and otherwise empty.
+	Idle() (reason string)
 }
+
+// The reasons for which a hub measures nothing. It has one alert for those, and its checks none.
+const (
+	HubLocked      = "hub locked"
+	HubUnconfirmed = "hub restored, and not yet confirmed"
+)
 
 // Board is safe for concurrent use.
 type Board struct {
@@ -38,10 +45,9 @@ type Board struct {
 	mu     sync.Mutex
 	checks map[string]*check
 	due    dueQueue
-	// using and stranded index checks: by secret, and those that had no node to run on.
-	using    map[string][]*check
-	stranded map[*check]bool
-	// arrivals says that a node has come online since the stranded were last looked at.
+	// using indexes checks by secret.
+	using map[string][]*check
+	// arrivals says that nodes have changed or come online since the last sweep.
 	arrivals bool
 	// restarts is when nodes were found to have restarted, since the last sweep.
 	restarts map[wire.NodeID]time.Time
@@ -71,7 +77,7 @@ type check struct {
 func Open(db *store.DB, fleet Fleet, nodes []*registry.Node) (*Board, error) {
 	b := &Board{
 		Changed: backoff.NewSignal(), db: db, fleet: fleet, wake: backoff.NewSignal(),
-		checks: map[string]*check{}, stranded: map[*check]bool{}, restarts: map[wire.NodeID]time.Time{},
+		checks: map[string]*check{}, restarts: map[wire.NodeID]time.Time{},
 		nodes: map[wire.NodeID]*registry.Node{}, matching: map[string][]wire.NodeID{},
 		attempts: map[string]*job{}, queued: map[wire.NodeID][]*job{}, mutes: map[string]time.Time{},
 	}
@@ -113,6 +119,7 @@ func (b *Board) Configure(configured []config.Check) error {
 		if c.Rule == nil || c.Revision != rule.Revision {
 			b.abandon(c)
 			c.Rule, c.due, fresh = rule, rule.nextDue(time.Now()), append(fresh, c)
+			b.align(c)
 		}
 		b.checks[rule.Name] = c
 		b.due.add(c)
@@ -121,8 +128,9 @@ func (b *Board) Configure(configured []config.Check) error {
 		}
 	}
 	for _, gone := range old {
-		b.abandon(gone)
-		delete(b.stranded, gone)
+		for key := range gone.series {
+			b.dismiss(gone, key)
+		}
 	}
 	b.hasten(fresh)
 	b.Changed.Raise()

@@ -20,8 +20,7 @@ const (
 	// maxTries is how many nodes one job is offered to.
 	maxTries = 8
 
-	noNode    = "no node reachable"
-	hubLocked = "hub locked"
+	noNode = "no node reachable"
 )
 
 // job is the search for one result. It makes an attempt, under a new id, on
@@ -29,13 +28,13 @@ const (
 type job struct {
 	check *check
 	rule  *Rule
-	// series, under key, gets the result. A trial has none.
+	// series, under key, gets the result. A trial has none, and gives it to done.
 	series *series
 	key    string
+	done   func(Result)
 	// only is the one node that may run it, if any.
 	only       wire.NodeID
 	candidates secret.Set
-	waiters    []func(Result)
 
 	tried []wire.NodeID
 	// fallback is the result if no other node does better.
@@ -60,8 +59,8 @@ func unmeasured(reason string) wire.Outcome {
 
 // assign queues j for a node, or finishes it if there is none left.
 func (b *Board) assign(j *job) {
-	if b.fleet.Locked() {
-		b.finish(j, newResult(unmeasured(hubLocked), ""))
+	if reason := b.fleet.Idle(); reason != "" {
+		b.finish(j, newResult(unmeasured(reason), ""))
 		return
 	}
 	node, found := b.choose(j)
@@ -137,17 +136,15 @@ func (b *Board) conclude(j *job, outcome wire.Outcome) {
 
 func (b *Board) finish(j *job, result Result) {
 	j.candidates.Clear()
-	if s := j.series; s != nil {
-		if s.running = nil; s.add(result) {
-			b.Changed.Raise()
-		}
-		if j.check.unsaved = true; s.stranded() {
-			b.stranded[j.check] = true
-		}
+	s := j.series
+	if s == nil {
+		j.done(result)
+		return
 	}
-	for _, tell := range j.waiters {
-		tell(result)
+	if s.running, j.check.unsaved = nil, true; s.add(result) {
+		b.Changed.Raise()
 	}
+	s.tell(result)
 }
 
 // Order is an attempt that a node is about to be sent.

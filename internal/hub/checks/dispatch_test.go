@@ -21,9 +21,9 @@ type allOnline struct{}
 
 func (allOnline) Online(wire.NodeID) bool { return true }
 func (allOnline) Wake(wire.NodeID)        {}
-func (allOnline) Locked() bool            { return false }
+func (allOnline) Idle() string            { return "" }
 
-func startBoard(t *testing.T, count int, nodeNames ...string) *Board {
+func openBoard(t *testing.T, fleet Fleet, nodeNames ...string) *Board {
 	dir, err := durable.OpenState(durable.OS{}, t.TempDir()+"/state")
 	if err != nil {
 		t.Fatal(err)
@@ -37,7 +37,13 @@ func startBoard(t *testing.T, count int, nodeNames ...string) *Board {
 	for _, name := range nodeNames {
 		nodes = append(nodes, &registry.Node{ID: wire.NodeID(name), Role: registry.Role{Name: name}})
 	}
-	b, err := Open(db, allOnline{}, nodes)
+	b, err := Open(db, fleet, nodes)
+	must(t, err)
+	return b
+}
+
+func startBoard(t *testing.T, count int, nodeNames ...string) *Board {
+	b := openBoard(t, allOnline{}, nodeNames...)
 	rules := make([]config.Check, count)
 	for i := range rules {
 		rules[i] = config.Check{
@@ -45,9 +51,7 @@ func startBoard(t *testing.T, count int, nodeNames ...string) *Board {
 			Every: tomlfile.Duration(time.Minute), Timeout: tomlfile.Duration(time.Second),
 		}
 	}
-	if err != nil || b.Configure(rules) != nil {
-		t.Fatal("cannot start the board", err)
-	}
+	must(t, b.Configure(rules))
 	go b.Plan(t.Context()) //nolint:errcheck // it ends with the test
 	synctest.Wait()
 	return b

@@ -59,6 +59,10 @@ type History struct {
 	Days    []Tally  `json:"days"`
 }
 
+func (h History) clone() History {
+	return History{append([]Sample{}, h.Samples...), append([]Result{}, h.Changes...), append([]Tally{}, h.Hours...), append([]Tally{}, h.Days...)}
+}
+
 // series is a check's results: all of them, or with Each one node's.
 type series struct {
 	History
@@ -66,16 +70,27 @@ type series struct {
 	// Failure is the last `down` or `rejected`, and Failures how many came since the last `up`.
 	Failure  Result `json:"failure,omitzero"`
 	Failures int    `json:"failures,omitempty"`
-	// Blind is how many results in a row were unmeasured, a locked hub aside.
-	Blind int `json:"blind,omitempty"`
 	// CertExpiry is from the last result that reached the service.
 	CertExpiry time.Time `json:"cert_expiry,omitzero"`
 
+	// measured says that a verdict has come since the hub started. What was
+	// stored before that may be minutes out of date.
+	measured bool
+	// blind is how many results in a row were unmeasured by a hub that was not idle.
+	blind   int
 	running *job
 	waiters []func(Result)
 }
 
-func (s *series) stranded() bool { return strings.HasPrefix(s.Last.Reason, noNode) }
+// stranded reports whether s waits for a node to come online.
+func (s *series) stranded() bool { return s.running == nil && strings.HasPrefix(s.Last.Reason, noNode) }
+
+func (s *series) tell(r Result) {
+	for _, waiter := range s.waiters {
+		waiter(r)
+	}
+	s.waiters = nil
+}
 
 func keep[T any](list []T, newest T, most int) []T {
 	return append(slices.Delete(list, 0, max(0, len(list)-most+1)), newest)
@@ -89,8 +104,8 @@ func (s *series) add(r Result) (notable bool) {
 	s.Last, s.Samples = r, keep(s.Samples, Sample{wire.MillisOf(r.Time), r.Verdict, r.LatencyUS}, keptSamples)
 	switch r.Verdict {
 	case wire.Unmeasured:
-		if r.Reason != hubLocked {
-			s.Blind++
+		if s.blind++; r.Reason == HubLocked || r.Reason == HubUnconfirmed {
+			s.blind = 0
 		}
 		return true
 	case wire.Up:
@@ -100,7 +115,7 @@ func (s *series) add(r Result) (notable bool) {
 			s.CertExpiry = r.CertExpiry
 		}
 	}
-	s.Blind = 0
+	s.measured, s.blind = true, 0
 	s.Hours, s.Days = count(s.Hours, r, time.Hour, keptHours), count(s.Days, r, 24*time.Hour, keptDays)
 	return notable
 }
@@ -166,10 +181,17 @@ func (b *Board) Save() error {
 		rows := make(map[string]json.RawMessage, len(some))
 		for _, c := range some {
 			b.mu.Lock()
-			row, err := json.Marshal(c.series)
-			rows[c.Name], c.unsaved = row, false
+			c.unsaved = false
+			name, entries := c.Name, c.entries(nil)
 			b.mu.Unlock()
-			if err != nil {
+			copies := make(map[string]series, len(entries))
+			b.visit(entries, func(e entry) {
+				saved := *e.series
+				saved.History = e.clone()
+				copies[e.key] = saved
+			})
+			var err error
+			if rows[name], err = json.Marshal(copies); err != nil {
 				return err
 			}
 		}

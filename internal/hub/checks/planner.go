@@ -67,29 +67,48 @@ func (b *Board) start(c *check, done func(Result)) int {
 		b.abandon(c)
 	}
 	c.urgent = false
-	delete(b.stranded, c)
-	jobs, wanted := b.jobsFor(c), map[string]bool{}
+	jobs := b.align(c)
 	for _, j := range jobs {
-		wanted[j.key] = true
-		if c.series[j.key] == nil {
-			c.series[j.key] = new(series)
+		if done != nil {
+			j.series.waiters = append(j.series.waiters, done)
 		}
-		if j.series = c.series[j.key]; j.series.running == nil {
-			j.series.running = j
-			if j.waiters, j.series.waiters = j.series.waiters, nil; done != nil {
-				j.waiters = append(j.waiters, done)
-			}
-			b.assign(j)
-		}
-	}
-	for key, s := range c.series {
-		if !wanted[key] {
-			b.drop(s.running)
-			delete(c.series, key)
-			c.unsaved = true
+		if j.series.running == nil {
+			b.launch(j)
 		}
 	}
 	return len(jobs)
+}
+
+// align returns the jobs of one run of c, and leaves c a series for each and no other. It needs b.mu.
+func (b *Board) align(c *check) []*job {
+	jobs, wanted := b.jobsFor(c), map[string]bool{}
+	for _, j := range jobs {
+		if wanted[j.key] = true; c.series[j.key] == nil {
+			c.series[j.key] = new(series)
+		}
+		j.series = c.series[j.key]
+	}
+	for key := range c.series {
+		if !wanted[key] {
+			b.dismiss(c, key)
+		}
+	}
+	return jobs
+}
+
+// launch makes j the run in progress of its series. It needs b.mu.
+func (b *Board) launch(j *job) {
+	j.series.running = j
+	b.assign(j)
+}
+
+// dismiss removes a series, and tells whoever waits for it. It needs b.mu.
+func (b *Board) dismiss(c *check, key string) {
+	s := c.series[key]
+	b.drop(s.running)
+	s.tell(newResult(unmeasured("the check or its node was removed while it ran"), key))
+	delete(c.series, key)
+	c.unsaved = true
 }
 
 // jobsFor is one job for any node, or with Each one for every node. It needs b.mu.
@@ -108,10 +127,8 @@ func (b *Board) jobsFor(c *check) (jobs []*job) {
 // abandon forgets c's runs in progress. Whoever waits for one gets the next. It needs b.mu.
 func (b *Board) abandon(c *check) {
 	for _, s := range c.series {
-		if s.running != nil {
-			b.drop(s.running)
-			s.running, s.waiters = nil, append(s.waiters, s.running.waiters...)
-		}
+		b.drop(s.running)
+		s.running = nil
 	}
 }
 
@@ -138,25 +155,30 @@ func (b *Board) sweep(now time.Time) {
 		}
 	}
 	if b.arrivals {
-		var rescued []*check
-		for c := range b.stranded {
-			if b.hasArrival(c) {
-				rescued = append(rescued, c)
-			}
-		}
 		b.arrivals = false
-		b.hasten(rescued)
+		b.rescue()
 	}
 }
 
-// hasArrival reports whether a node that could not be asked is now online.
-func (b *Board) hasArrival(c *check) bool {
-	for _, id := range b.eligible(c) {
-		if s := c.series[b.nodes[id].Name]; (s == nil || s.stranded()) && b.fleet.Online(id) {
-			return true
+// rescue runs what had no node to run on, where one is now online. With Each
+// the other nodes are left alone, or every arrival would count against those
+// that are still away. It needs b.mu.
+func (b *Board) rescue() {
+	var rescued []*check
+	for _, c := range b.checks {
+		switch {
+		case c.urgent: // it is about to run
+		case c.Each:
+			for _, j := range b.align(c) {
+				if s := j.series; s.running == nil && s.Last.Verdict == "" || s.stranded() && j.only != "" && b.fleet.Online(j.only) {
+					b.launch(j)
+				}
+			}
+		case c.series[""].stranded() && slices.ContainsFunc(b.eligible(c), b.fleet.Online):
+			rescued = append(rescued, c)
 		}
 	}
-	return false
+	b.hasten(rescued)
 }
 
 // dueQueue is a heap of checks, the soonest first.

@@ -3,12 +3,10 @@ package checks
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"postern/internal/names"
 	"postern/internal/secret"
@@ -53,7 +51,7 @@ func (b *Board) Try(ctx context.Context, name string, on []wire.NodeID, candidat
 			jobs = b.jobsFor(c)
 		}
 		for _, j := range jobs {
-			j.waiters, j.candidates = []func(Result){done}, secret.Set{}
+			j.done, j.candidates = done, secret.Set{}
 			for _, name := range c.Secrets() {
 				if value, found := candidates[name]; found {
 					j.candidates[name] = secret.New(bytes.Clone(value.Expose()))
@@ -83,7 +81,6 @@ func (b *Board) await(ctx context.Context, name string, start func(*check, func(
 	if len(results) == wanted {
 		close(complete)
 	}
-	patience := maxTries * (takeTime + wire.AttemptLife + time.Duration(c.Probe.TimeoutMS)*time.Millisecond + reportSlack)
 	b.mu.Unlock()
 	b.wake.Raise()
 
@@ -91,8 +88,6 @@ func (b *Board) await(ctx context.Context, name string, start func(*check, func(
 	case <-complete:
 		slices.SortFunc(results, func(a, b Result) int { return strings.Compare(a.Node, b.Node) })
 		return results, nil
-	case <-time.After(patience):
-		return nil, errors.New("the check or its node was removed while it ran")
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

@@ -2,6 +2,7 @@ package checks
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -37,76 +38,115 @@ type Series struct {
 	History
 }
 
-// eachSeries visits c's series by node, or a blank one if it has yet to run. It needs b.mu.
-func (b *Board) eachSeries(c *check, visit func(Summary, *series)) {
-	all := c.series
-	if len(all) == 0 {
-		all = map[string]*series{"": {}}
+// entry is one series of a check.
+type entry struct {
+	rule *Rule
+	key  string
+	*series
+}
+
+// entries appends c's series to list. It needs b.mu.
+func (c *check) entries(list []entry) []entry {
+	for key, s := range c.series {
+		list = append(list, entry{c.Rule, key, s})
 	}
-	for _, key := range slices.Sorted(maps.Keys(all)) {
-		s := all[key]
-		summary := Summary{
-			Name: c.Name, Kind: c.Probe.Kind, Each: c.Each, Result: s.Last, MutedUntil: b.mutedUntil(c.Name), Secrets: c.Secrets(),
-			Uptime24h: uptime(s.Hours, keptHours*time.Hour), Uptime30d: uptime(s.Days, keptDays*24*time.Hour),
-		}
-		if summary.Node, summary.CertExpiry = cmp.Or(key, s.Last.Node), s.CertExpiry; len(s.Changes) > 0 {
-			summary.Since = s.Changes[len(s.Changes)-1].Time
-		} else {
-			summary.Verdict, summary.Reason = wire.Unmeasured, "not yet run"
-		}
-		visit(summary, s)
+	return list
+}
+
+// visit goes through entries by check and node. It holds b.mu for one at a time,
+// since every reply needs that lock and a check can have a series for every node.
+func (b *Board) visit(entries []entry, see func(entry)) {
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Or(cmp.Compare(a.rule.Name, b.rule.Name), cmp.Compare(a.key, b.key)) })
+	for _, e := range entries {
+		b.mu.Lock()
+		see(e)
+		b.mu.Unlock()
 	}
+}
+
+// summarise needs b.mu.
+func (b *Board) summarise(e entry) Summary {
+	summary := Summary{
+		Name: e.rule.Name, Kind: e.rule.Probe.Kind, Each: e.rule.Each, Result: e.Last, MutedUntil: b.mutedUntil(e.rule.Name), Secrets: e.rule.Secrets(),
+		Uptime24h: uptime(e.Hours, keptHours*time.Hour), Uptime30d: uptime(e.Days, keptDays*24*time.Hour),
+	}
+	if summary.Node, summary.CertExpiry = cmp.Or(e.key, e.Last.Node), e.CertExpiry; len(e.Changes) > 0 {
+		summary.Since = e.Changes[len(e.Changes)-1].Time
+	} else {
+		summary.Verdict, summary.Reason = wire.Unmeasured, "not yet run"
+	}
+	return summary
 }
 
 // List returns every check, by name.
 func (b *Board) List() []Summary {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	list := make([]Summary, 0, len(b.checks))
-	for _, name := range slices.Sorted(maps.Keys(b.checks)) {
-		b.eachSeries(b.checks[name], func(summary Summary, _ *series) { list = append(list, summary) })
+	entries := make([]entry, 0, len(b.checks))
+	for _, c := range b.checks {
+		entries = c.entries(entries)
 	}
+	b.mu.Unlock()
+	list := make([]Summary, 0, len(entries))
+	b.visit(entries, func(e entry) { list = append(list, b.summarise(e)) })
 	return list
 }
 
 // Show returns one check.
 func (b *Board) Show(name string) (Detail, error) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
 	c, err := b.find(name)
 	if err != nil {
+		b.mu.Unlock()
 		return Detail{}, err
 	}
-	detail := Detail{Rule: c.Rule}
-	b.eachSeries(c, func(summary Summary, s *series) {
-		detail.Series = append(detail.Series, Series{summary, s.clone()})
-	})
+	rule, entries := c.Rule, c.entries(nil)
+	b.mu.Unlock()
+	detail := Detail{rule, make([]Series, 0, len(entries))}
+	b.visit(entries, func(e entry) { detail.Series = append(detail.Series, Series{b.summarise(e), e.clone()}) })
 	return detail, nil
+}
+
+// Recall adds the history to a Summary from List.
+func (b *Board) Recall(summary Summary) Series {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	key := ""
+	if summary.Each {
+		key = summary.Node
+	}
+	if c := b.checks[summary.Name]; c != nil && c.series[key] != nil {
+		return Series{summary, c.series[key].clone()}
+	}
+	return Series{Summary: summary}
 }
 
 // Trouble is what a series gives alerts to go by.
 type Trouble struct {
 	Check string
 	// Node is set only with each = true.
-	Node                string
-	Muted               bool
-	AlertAfter          int
-	Failures, Blind     int
-	Failure, LastResult Result
-	CertExpiry          time.Time
+	Node  string
+	Muted bool
+	// Stale says that no verdict has come since the hub started, so that all but Blind may be out of date.
+	Stale           bool
+	AlertAfter      int
+	Failures, Blind int
+	Failure, Last   Result
+	CertExpiry      time.Time
 }
 
-// EachTrouble visits every series that is not plainly up, or whose certificate expires before soon.
-func (b *Board) EachTrouble(soon time.Time, visit func(Trouble)) {
+// Troubles returns every series that is not known to be up, or whose certificate expires before soon.
+func (b *Board) Troubles(soon time.Time) (troubles []Trouble) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, c := range b.checks {
 		for key, s := range c.series {
-			if s.Last.Verdict != wire.Up || !s.CertExpiry.IsZero() && s.CertExpiry.Before(soon) {
-				visit(Trouble{c.Name, key, !b.mutedUntil(c.Name).IsZero(), c.AlertAfter, s.Failures, s.Blind, s.Failure, s.Last, s.CertExpiry})
+			if !s.measured || s.Last.Verdict != wire.Up || !s.CertExpiry.IsZero() && s.CertExpiry.Before(soon) {
+				muted := !b.mutedUntil(c.Name).IsZero()
+				troubles = append(troubles, Trouble{c.Name, key, muted, !s.measured, c.AlertAfter, s.Failures, s.blind, s.Failure, s.Last, s.CertExpiry})
 			}
 		}
 	}
+	return troubles
 }
 
 const (
@@ -133,8 +173,12 @@ func (b *Board) Mute(tx store.Tx, checks []string, until time.Time) error {
 		return err
 	}
 	for _, name := range checks {
-		if name == All && until.Before(time.Now()) {
+		switch {
+		case until.After(time.Now()):
+		case name == All:
 			clear(mutes)
+		case mutes[All].After(time.Now()):
+			return errors.New("every check is muted: run `postern checks unmute --all`, and mute those that should stay so")
 		}
 		mutes[name] = until
 	}

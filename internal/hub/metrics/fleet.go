@@ -72,9 +72,13 @@ func flag(set bool) float64 {
 func (s scrape) nodes(nodes []api.Node) {
 	online := s.gauge("node_online", "Whether the hub hears from the node.", "node")
 	seen := s.moment("node_last_seen", "When the node last reported.", "node")
+	cloned := s.gauge("node_cloned", "1 for each node with whose keys several machines report.", "node")
 	for _, node := range nodes {
 		online(flag(node.State == api.Online), node.Name)
 		seen(node.LastSeen, node.Name)
+		if node.Cloned {
+			cloned(1, node.Name)
+		}
 	}
 }
 
