@@ -79,8 +79,9 @@ func quoteEnv(d envfile.Dialect) func(string) (string, error) {
 
 func quoteSQL(escapes *strings.Replacer) func(string) (string, error) {
 	return func(text string) (string, error) {
-		if strings.ContainsRune(text, 0) {
-			return "", fault("an SQL string cannot hold a NUL byte")
+		// A client may take a quote for the rest of a broken character, and so end the string early.
+		if strings.ContainsRune(text, 0) || !utf8.ValidString(text) {
+			return "", fault("an SQL string cannot hold a NUL byte, or bytes that are not UTF-8; use hex")
 		}
 		return "'" + escapes.Replace(text) + "'", nil
 	}
@@ -116,6 +117,10 @@ func decodeBase64(text string) (string, error) {
 func indent(spaces int, text string) (string, error) {
 	if spaces < 0 || spaces > 100 {
 		return "", fault("indent takes from 0 to 100 spaces")
+	}
+	// YAML ends a line at these too, so what follows would stand outside the block.
+	if strings.ContainsAny(strings.ReplaceAll(text, "\r\n", "\n"), "\r\u0085\u2028\u2029") {
+		return "", fault("indent takes only lines that end in LF or CRLF; use yaml")
 	}
 	var out strings.Builder
 	margin := strings.Repeat(" ", spaces)

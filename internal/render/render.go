@@ -138,7 +138,7 @@ func (r *Renderer) Render(values secret.Set) (secret.Set, error) {
 	case JSON:
 		file, err = encodeJSON(byKey)
 	case Template:
-		file, err = r.template.execute(byName)
+		file, err = r.template.execute(byName, r.selectors)
 	default:
 		file, err = envfile.Encode(envfile.Dialect(r.format), byKey)
 	}

@@ -30,7 +30,7 @@ type compiled struct {
 }
 
 func compile(text string) (*compiled, error) {
-	t, err := template.New("line").Option("missingkey=error").Funcs(functions).Funcs(lookups(nil)).Parse(text)
+	t, err := template.New("line").Option("missingkey=error").Funcs(functions).Funcs(lookups(nil, nil)).Parse(text)
 	if err != nil {
 		return nil, errors.New(strings.Replace(err.Error(), "template: line:", "template line ", 1))
 	}
@@ -46,13 +46,13 @@ func compile(text string) (*compiled, error) {
 }
 
 // execute has to hand the values over as strings, which cannot be cleared.
-func (c *compiled) execute(values secret.Set) (secret.Value, error) {
+func (c *compiled) execute(values secret.Set, selectors []names.Selector) (secret.Value, error) {
 	t, err := c.template.Clone()
 	if err != nil {
 		return secret.Value{}, err
 	}
 	var out output
-	if err := t.Option("missingkey=error").Funcs(lookups(values)).Execute(&out, nil); err != nil {
+	if err := t.Option("missingkey=error").Funcs(lookups(values, selectors)).Execute(&out, nil); err != nil {
 		clear(out.buffer)
 		return secret.Value{}, censor(err)
 	}
@@ -62,7 +62,7 @@ func (c *compiled) execute(values secret.Set) (secret.Value, error) {
 // lookups are the functions that read values. Their faults name no secret: one
 // that is spelt out was found before the template ran, and any other name may
 // have been computed from a value.
-func lookups(values secret.Set) template.FuncMap {
+func lookups(values secret.Set, selectors []names.Selector) template.FuncMap {
 	return template.FuncMap{
 		"secret": func(name string) (string, error) {
 			value, ok := values[name]
@@ -80,6 +80,9 @@ func lookups(values secret.Set) template.FuncMap {
 				if names.Selector(selector).Matches(name) {
 					found[names.Key(name)] = string(value.Expose())
 				}
+			}
+			if len(found) == 0 && !slices.Contains(selectors, names.Selector(selector)) {
+				return nil, fault("the computed folder is not among the target's secrets")
 			}
 			return found, nil
 		},
