@@ -33,6 +33,7 @@ var assignment = regexp.MustCompile(`^(?:export[ \t]+)?([A-Za-z0-9_][A-Za-z0-9_.
 
 var (
 	errNotAssignment = errors.New(`expected KEY=value, with a key of letters, digits and "_.-"; a value of several lines goes in quotes`)
+	errWrapped       = errors.New(`this looks like the end of the base64 above; put that value in quotes, or write KEY="" for an empty one`)
 	errLoneCR        = errors.New("a carriage return stands alone; save the file with LF or CRLF line endings")
 
 	lf, crlf = []byte("\n"), []byte("\r\n")
@@ -63,6 +64,10 @@ func parse(d Dialect, text []byte) (secret.Set, error) {
 			clear(value)
 			err = fmt.Errorf("the same key as on line %d; remove one of them", first)
 		}
+		if d == common && endsBase64(text[:len(text)-len(before)], before[:len(before)-len(p.rest)]) {
+			clear(value)
+			err = errWrapped
+		}
 		if err != nil {
 			values.Clear()
 			return nil, fmt.Errorf("line %d: %w", line, err)
@@ -73,6 +78,19 @@ func parse(d Dialect, text []byte) (secret.Set, error) {
 		line += bytes.Count(before[:len(before)-len(p.rest)], lf)
 	}
 	return values, nil
+}
+
+var (
+	base64Line = regexp.MustCompile(`^[A-Za-z0-9+/]{64}$`)
+	// A name in a single case before a single "=" is likelier an empty variable.
+	base64End = regexp.MustCompile(`^([[:alnum:]]+=|[[:alnum:]]*([a-z]\d*[A-Z]|[A-Z]\d*[a-z])[[:alnum:]]*)=$`)
+)
+
+// endsBase64 reports whether line is the padded end of base64 that was wrapped, as
+// by `openssl rand -base64 64`. Read as KEY=, it would make part of a value a name.
+func endsBase64(above, line []byte) bool {
+	above, line = bytes.TrimSuffix(bytes.TrimSuffix(above, lf), []byte("\r")), bytes.TrimSpace(line)
+	return len(line)%4 == 0 && base64End.Match(line) && base64Line.Match(above[max(len(above)-64, 0):])
 }
 
 // entry reads one assignment, or a comment or blank line, which has no key.

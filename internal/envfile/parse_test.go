@@ -127,3 +127,17 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestWrappedBase64IsNotTakenForAKey(t *testing.T) {
+	first := "KEY=" + strings.Repeat("aB3/", 16)
+	for _, rest := range []string{"\nhunter2AdL6OJBegKy0adw==\n", "\r\nhunter2AdL6=\r\n", "\nZG=="} {
+		if _, err := Parse([]byte(first + rest)); err == nil || err.Error() != "line 2: "+errWrapped.Error() {
+			t.Errorf("%q: got %v", rest, err)
+		}
+	}
+	for _, text := range []string{first + "\nDSN=", first + "\ndsn=", first + "\nApiKeys=\"\"", first + "\n\nApiKeys=", "KEY=short\nApiKeys="} {
+		if got, err := Parse([]byte(text)); err != nil || len(got) != 2 {
+			t.Errorf("%q: got %d values, %v", text, len(got), err)
+		}
+	}
+}

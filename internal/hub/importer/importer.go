@@ -103,6 +103,8 @@ func (c *collection) readText(r io.Reader, format string) error {
 		format = guess(text)
 	}
 	switch format {
+	case "ini":
+		return errors.New("INI and TOML files are not read; convert it to JSON, YAML or KEY=value lines")
 	case "json":
 		return c.readTree(text, parseJSON)
 	case "yaml":
@@ -112,12 +114,17 @@ func (c *collection) readText(r io.Reader, format string) error {
 	}
 }
 
-var yamlStart = regexp.MustCompile(`^(---|%YAML|- |[^=]*:(\s|$))`)
+var (
+	yamlStart  = regexp.MustCompile(`^(---|%YAML|- |[^=]*:(\s|$))`)
+	iniSection = regexp.MustCompile(`^\[\[?[\w. -]+\]`)
+)
 
 func guess(text []byte) string {
 	for line := range bytes.Lines(text) {
 		switch line = bytes.TrimSpace(line); {
 		case len(line) == 0 || line[0] == '#' || line[0] == ';':
+		case iniSection.Match(line):
+			return "ini"
 		case line[0] == '{' || line[0] == '[':
 			return "json"
 		case yamlStart.Match(line):

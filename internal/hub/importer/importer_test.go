@@ -112,6 +112,7 @@ var faults = map[string]string{
 	"":                                   "no secrets",
 	"{}":                                 "no secrets",
 	"---\n":                              "no secrets",
+	"; a\n[default]\nkey = hunter2":      "INI and TOML files are not read",
 	"A=1\nhunter2":                       "line 2: expected KEY=value",
 	"{\n\"a\": hunter2}":                 "line 2: this is not valid JSON: expected a value",
 	"{\"a\": \"hunter2\",\n}":            "line 2: this is not valid JSON: expected a key",
