@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path"
@@ -13,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"postern/internal/envfile"
+	"postern/internal/names"
 	"postern/internal/secret"
 )
 
@@ -26,6 +28,10 @@ var Formats = []string{"json", "sh", "systemd", "compose", "docker", Directory}
 func Relative(values secret.Set, prefix string) (secret.Set, error) {
 	relative := make(secret.Set, len(values))
 	for name, value := range values {
+		// Names come from the hub, and may become paths.
+		if err := names.CheckSecret(name); err != nil {
+			return nil, fmt.Errorf("the hub sent a bad name: %w", err)
+		}
 		if name == prefix {
 			return nil, fmt.Errorf("%s is a secret, not a folder: use `postern get`, or export the folder above it", name)
 		}
@@ -65,8 +71,10 @@ func WriteDirectory(values secret.Set, to string) error {
 			}
 		}
 	}
-	if err := os.Mkdir(to, 0o700); err != nil {
+	if err := os.Mkdir(to, 0o700); errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%w: name a directory that does not exist yet", err)
+	} else if err != nil {
+		return err
 	}
 	root, err := os.OpenRoot(to)
 	if err != nil {
