@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"postern/internal/durable"
 	"postern/internal/names"
@@ -110,6 +112,10 @@ var unitName = regexp.MustCompile(`^[A-Za-z0-9:_.\\@][A-Za-z0-9:_.\\@-]*\.[a-z]+
 
 // compile checks a target and fills in what follows from it. It returns the key at fault.
 func (c *Node) compile(t *Target) (key string, err error) {
+	// It would hold no pull, and yet take the guard of approvers off every other target.
+	if t.Source != "" && t.RequireApproval != nil && *t.RequireApproval {
+		return "require_approval", errors.New("approvals guard only what is written, so a target with source takes no require_approval")
+	}
 	t.HookTimeout, t.OnDrift, t.Cache = cmp.Or(t.HookTimeout, c.HookTimeout), cmp.Or(t.OnDrift, Report), cmp.Or(t.Cache, &c.Cache)
 	t.RequireApproval, t.Approvers = cmp.Or(t.RequireApproval, c.RequireApproval), c.ApproverKeys
 	for _, check := range []struct {
@@ -170,7 +176,13 @@ func (c *Node) readTemplate(t *Target) error {
 		return err
 	}
 	text, err := safepath.Resolver{Disk: durable.OS{}}.ReadFile(t.TemplateFile)
-	t.Template = string(text.Expose())
+	if err != nil {
+		return err
+	}
+	t.Template, _, err = transform.String(unicode.BOMOverride(transform.Nop), string(text.Expose()))
+	if err == nil && t.Template == "" { // the target would pass for one without a template
+		err = fmt.Errorf("%s is empty", t.TemplateFile)
+	}
 	return err
 }
 
@@ -190,7 +202,7 @@ func checkCommand(argv []string, mayStage bool) error {
 
 // checkUnits adds ".service" as systemctl would.
 func checkUnits(units []string) error {
-	suffixes := []string{".service", ".socket", ".target", ".mount", ".path", ".timer"}
+	suffixes := []string{".service", ".socket", ".target", ".mount", ".path", ".timer", ".automount", ".swap", ".slice", ".scope", ".device"}
 	for i, unit := range units {
 		if !slices.Contains(suffixes, filepath.Ext(unit)) {
 			units[i] += ".service"
