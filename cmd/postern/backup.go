@@ -77,6 +77,9 @@ func restore() *cobra.Command {
 			return err
 		}
 		defer file.Close()
+		if _, err := file.Seek(0, io.SeekStart); err != nil {
+			return errors.New("a restore reads the backup twice, so it takes no pipe: save it to a file first")
+		}
 		// Nothing is written until all of the backup has proved whole.
 		var configText []byte
 		err = backup.Read(file, phrase, func(name string, content io.Reader) (err error) {
@@ -104,12 +107,12 @@ func restore() *cobra.Command {
 	return command
 }
 
-// restoreConfig writes the backup's config at path, unless one that says anything is there.
+// restoreConfig writes the backup's config at path, unless an operator's own is there.
 func restoreConfig(path string, text []byte) (*config.Hub, error) {
 	to := path
 	present, err := config.Load(path)
 	switch {
-	case errors.Is(err, fs.ErrNotExist), err == nil && present.URL == "" && len(present.Checks) == 0 && path == config.DefaultPath:
+	case errors.Is(err, fs.ErrNotExist), err == nil && present.AsInstalled():
 	case err != nil:
 		return nil, err
 	case string(present.Text) == string(text):

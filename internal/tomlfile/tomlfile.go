@@ -19,6 +19,9 @@ import (
 
 // File knows where each key of a loaded file was written.
 type File struct {
+	// Data is the file as it was read.
+	Data []byte
+
 	path  string
 	lines lineIndex
 }
@@ -48,7 +51,7 @@ func parse(path string, data []byte, into any) (*File, error) {
 		syntax, _ := errors.AsType[toml.ParseError](err)
 		return nil, fmt.Errorf("%s:%d: %s", path, max(syntax.Position.Line, 1), explain(syntax.Message))
 	}
-	f := &File{path, indexLines(text)}
+	f := &File{data, path, indexLines(text)}
 	root := reflect.ValueOf(into).Elem()
 	if err := (decoder{f, root.Type()}).assign(root, table, nil); err != nil {
 		return nil, err

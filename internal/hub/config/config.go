@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"os"
+	"reflect"
 	"time"
 
 	"postern/internal/link"
@@ -44,12 +44,16 @@ type Hub struct {
 	Path string `toml:"-"`
 }
 
-// Load reads and checks a config. Only the default file may be absent.
-func Load(path string) (*Hub, error) {
-	c := &Hub{
+func defaults(path string) *Hub {
+	return &Hub{
 		Path: path, Listen: ":7640", StateDir: "/var/lib/postern", AdminSocket: DefaultSocket, Alerting: defaultAlerting,
 		KeepVersions: 50, BackupDelay: tomlfile.Duration(10 * time.Second),
 	}
+}
+
+// Load reads and checks a config. Only the default file may be absent.
+func Load(path string) (*Hub, error) {
+	c := defaults(path)
 	file, err := tomlfile.Load(path, c)
 	if errors.Is(err, fs.ErrNotExist) && path == DefaultPath {
 		return c, nil
@@ -57,9 +61,7 @@ func Load(path string) (*Hub, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.Text, err = os.ReadFile(path); err != nil {
-		return nil, err
-	}
+	c.Text = file.Data
 	var urlErr error
 	if c.URL != "" {
 		c.URL, urlErr = wire.ParseURL(c.URL)
@@ -80,6 +82,15 @@ func Load(path string) (*Hub, error) {
 		c.checkChangeRules(file),
 		c.checkAppliance(file),
 	)
+}
+
+// AsInstalled reports whether c says no more than the file that the packages install.
+func (c *Hub) AsInstalled() bool {
+	installed := defaults(c.Path)
+	if installed.Text = c.Text; c.AdminGroup != "" {
+		installed.AdminGroup = "postern-admin"
+	}
+	return reflect.DeepEqual(c, installed)
 }
 
 // CanReplace says why c needs a restart to take the place of running.

@@ -3,6 +3,7 @@ package config
 import (
 	"crypto/sha256"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +11,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"postern/internal/tomlfile"
 )
@@ -57,14 +61,10 @@ func Locate(path string) string {
 func (c *Hub) LoadFiles() error {
 	authorities := map[string]string{"": ""}
 	readCA := func(path string) (string, error) {
-		if pem, done := authorities[path]; done {
-			return pem, nil
+		var err error
+		if _, done := authorities[path]; !done {
+			authorities[path], err = readCertificates(path)
 		}
-		pem, err := os.ReadFile(path)
-		if err == nil && !x509.NewCertPool().AppendCertsFromPEM(pem) {
-			err = fmt.Errorf("%s holds no certificate in PEM", path)
-		}
-		authorities[path] = string(pem)
 		return authorities[path], err
 	}
 	for i := range c.Checks {
@@ -90,6 +90,33 @@ func (c *Hub) LoadFiles() error {
 	return nil
 }
 
+// readCertificates leaves out all else, such as a private key: the result is stored, and sent to nodes.
+func readCertificates(path string) (string, error) {
+	text, err := readText(path)
+	if err != nil {
+		return "", err
+	}
+	var certificates []byte
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			certificates = append(certificates, pem.EncodeToMemory(block)...)
+		}
+	}
+	if !x509.NewCertPool().AppendCertsFromPEM(certificates) {
+		return "", fmt.Errorf("%s holds no certificate in PEM", path)
+	}
+	return string(certificates), nil
+}
+
+func readText(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text, err
+}
+
 func (w *Webhook) readURL() error {
 	path := Locate(w.URLFile)
 	if w.URLCredential != "" {
@@ -98,11 +125,11 @@ func (w *Webhook) readURL() error {
 			return fmt.Errorf("systemd passed no credential %q: add it, and restart the hub", w.URLCredential)
 		}
 	}
-	text, err := os.ReadFile(path)
+	text, err := readText(path)
 	if err != nil {
 		return err
 	}
-	w.URL = strings.TrimSpace(strings.TrimPrefix(string(text), "\uFEFF"))
+	w.URL = strings.TrimSpace(string(text))
 	if err := checkWebURL(w.URL); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
