@@ -5,6 +5,7 @@ package backup
 
 import (
 	"archive/tar"
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -22,6 +23,7 @@ import (
 )
 
 const (
+	ageIntro      = "age-encryption.org/"
 	stanzaType    = "postern"
 	formatVersion = "1"
 	// ConfigFile is the config's name in a backup.
@@ -78,7 +80,14 @@ func Write(encrypted io.WriteCloser, files map[string][]byte, database *os.File)
 
 // Read visits each file of a backup. Only if it returns nil was the backup whole.
 func Read(backup io.Reader, phrase secret.Value, visit func(name string, content io.Reader) error) error {
-	plain, err := age.Decrypt(backup, phraseIdentity{phrase})
+	// age would quote the start of another file, which may be the passphrase's.
+	buffered := bufio.NewReader(backup)
+	if start, err := buffered.Peek(len(ageIntro)); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	} else if string(start) != ageIntro {
+		return errors.New("that is not a file that `postern backup` wrote")
+	}
+	plain, err := age.Decrypt(buffered, phraseIdentity{phrase})
 	if err != nil {
 		return fmt.Errorf("open the backup: %w", err)
 	}
