@@ -15,6 +15,7 @@ import (
 	"postern/internal/cli"
 	"postern/internal/hub/api"
 	"postern/internal/secret"
+	"postern/internal/tomlfile"
 	"postern/internal/wire"
 )
 
@@ -34,6 +35,9 @@ func (h *hubClient) newChooser(command *cobra.Command) *chooser {
 
 // choose returns the pushes that args name, or with none the whole list.
 func (c *chooser) choose(command *cobra.Command, args []string) ([]api.Held, error) {
+	if c.all && len(args) > 0 {
+		return nil, cli.Misuse("--all takes every push that is held: leave it out, or name none")
+	}
 	held, err := api.ListHeld.Do(command.Context(), c.api(), none{})
 	if err != nil {
 		return nil, err
@@ -93,8 +97,9 @@ func (h *hubClient) deny() *cobra.Command {
 		Example: "  postern deny 42\n  postern deny db1/app-env",
 	}
 	c := h.newChooser(command)
+	_ = command.Flags().MarkHidden("yes") // deny never asks
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if c.all == (len(args) > 0) {
+		if !c.all && len(args) == 0 {
 			return cli.Misuse("name a change, a node or a target from `postern approve`, or pass --all")
 		}
 		pushes, err := c.choose(command, args)
@@ -135,8 +140,13 @@ func (h *hubClient) approve() *cobra.Command {
 	flags.BoolVar(&a.showValues, "show-values", false, "print the values too")
 	flags.StringVar(&a.keyFile, "key", "", "your SSH private key, or the public half of one in ssh-agent")
 	flags.StringVar(&a.save, "save", "", "also write what you sign to this file, and the signature to FILE.sig")
-	flags.DurationVar(&a.life, "ttl", time.Hour, "how long the approval lasts")
-	command.RunE = a.run
+	life := flags.String("ttl", "1h", "how long the approval lasts")
+	command.RunE = func(command *cobra.Command, args []string) (err error) {
+		if a.life, err = tomlfile.ParseDuration(*life); err != nil {
+			return cli.Misuse("--ttl: %w", err)
+		}
+		return a.run(command, args)
+	}
 	return command
 }
 
@@ -180,6 +190,9 @@ func (a *approver) run(command *cobra.Command, args []string) error {
 		}
 	}
 	cli.Say("Approved %s.", cli.Count(len(pushes), "target"))
+	if len(guarded) == 0 && a.keyFile+a.save != "" {
+		cli.Say("No approvers guard what was held, so the hub signed: --key and --save were not used.")
+	}
 	return nil
 }
 

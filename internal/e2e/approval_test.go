@@ -61,7 +61,7 @@ func TestHeldPushCarriesNothingUntilApproved(t *testing.T) {
 		if _, err := api.Decide.Do(t.Context(), hub.API, api.Decision{Pushes: []api.HeldRef{seen[0].HeldRef}, Life: 1e12}); err == nil {
 			t.Fatal("an approval of what was seen released a later value")
 		}
-		hub.Run("approve", "marked").OK()
+		hub.Run("approve", "marked", "--save", marked.Path("approval")).Exits(0, "--save were not used")
 		marked.AwaitFile("password", "three")
 		expectFiles(t, strict, "password", "one")
 		hub.Run("audit").Exits(0, "deny")
