@@ -50,15 +50,30 @@ func (h *hubClient) edit() *cobra.Command {
 			}
 		}
 		defer before.Clear()
-		return editInMemory(names.Key(name), before.Value, func(after secret.Value) error {
-			// Editors end the last line, which would break a password.
-			if before.Len() == 0 || !bytes.Contains(before.Expose(), []byte("\n")) {
-				after = cli.TrimLine(after)
-			}
-			return s.store(command, secret.Set{name: after})
-		})
+		return s.storeEdited(command, name, before.Value)
 	}
 	return command
+}
+
+// storeEdited has the operator edit a value, and stores the result. If that
+// fails, someone at a terminal can go back to their edit.
+func (s *storer) storeEdited(command *cobra.Command, name string, draft secret.Value) (err error) {
+	oneLine := !bytes.Contains(draft.Expose(), []byte("\n"))
+	for {
+		draft, err = editInMemory(names.Key(name), draft)
+		defer draft.Clear()
+		if err != nil {
+			return err
+		}
+		value := secret.New(bytes.Clone(draft.Expose())) // store clears it
+		if oneLine {                                     // editors end the last line, which would break a password
+			value = cli.TrimLine(value)
+		}
+		err = s.store(command, secret.Set{name: value})
+		if err == nil || cli.CodeOf(err) == cli.Undelivered || !cli.IsTerminal(os.Stdin) || !cli.Agree(cli.Text(err.Error())+"\nEdit it again?") {
+			return err
+		}
+	}
 }
 
 // memoryDir makes a private directory that is on no disk.
@@ -72,35 +87,26 @@ func memoryDir() (string, error) {
 	return "", errors.New("neither $XDG_RUNTIME_DIR nor /dev/shm is a tmpfs, so an edit would put the value on disk")
 }
 
-// editInMemory has the operator edit content, and stores the result. If that
-// fails, someone at a terminal can go back to their edit.
-func editInMemory(fileName string, content secret.Value, store func(secret.Value) error) error {
-	dir, err := memoryDir()
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
+// editInMemory returns content as the editor leaves it, in a file that lasts only that long.
+func editInMemory(fileName string, content secret.Value) (secret.Value, error) {
 	// These are the editor's to act on. Caught, they leave this process to clean up.
 	caught := make(chan os.Signal, 1)
 	signal.Notify(caught, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM)
 	defer signal.Stop(caught)
+	dir, err := memoryDir()
+	if err != nil {
+		return secret.Value{}, err
+	}
+	defer os.RemoveAll(dir)
 
 	path := filepath.Join(dir, fileName)
 	if err := os.WriteFile(path, content.Expose(), 0o600); err != nil {
-		return err
+		return secret.Value{}, err
 	}
-	for {
-		if err := runEditor(path); err != nil {
-			return fmt.Errorf("the editor failed, so nothing was stored: %w", err)
-		}
-		after, err := cli.ReadFile(path)
-		if err == nil {
-			err = store(after)
-		}
-		if err == nil || cli.CodeOf(err) == cli.Undelivered || !cli.IsTerminal(os.Stdin) || !cli.Agree(cli.Text(err.Error())+"\nEdit it again?") {
-			return err
-		}
+	if err := runEditor(path); err != nil {
+		return secret.Value{}, fmt.Errorf("the editor failed, so nothing was stored: %w", err)
 	}
+	return cli.ReadFile(path)
 }
 
 func runEditor(path string) error {

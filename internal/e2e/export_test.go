@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"postern/internal/node/config"
@@ -66,6 +67,19 @@ func TestEditLeavesNoPlaintextOnDisk(t *testing.T) {
 	if _, err := os.Stat(filepath.Dir(path)); system != "tmpfs" || err == nil {
 		t.Errorf("the editor was given %s, on %s, which is not gone", path, system)
 	}
+}
+
+func TestEditCanBeInterruptedWhileItWaits(t *testing.T) {
+	t.Parallel()
+	hub := testfleet.StartHub(t)
+	hub.Set("app/PASSWORD", "one").OK()
+	node := hub.AddNode("web1", config.Dial, passwordTarget)
+	node.AwaitFile("password", "one")
+	node.Signal(syscall.SIGSTOP)
+	defer node.Signal(syscall.SIGCONT)
+	onceStored := "for _ in $(seq 500); do " + testfleet.Binary("postern") + " get app/PASSWORD | grep two && kill $PPID && break; sleep 0.05; done"
+	env := []string{"POSTERN_SOCKET=" + hub.Socket, "VISUAL=(" + onceStored + ") >/dev/null 2>&1 & echo two >"}
+	testfleet.Command(t, env, "", "postern", "edit", "app/PASSWORD", "--wait", "--timeout", "20s").Exits(-1, "")
 }
 
 func TestDryRunAndCompletion(t *testing.T) {
