@@ -30,6 +30,7 @@ func (h *host) upload() *cobra.Command {
 			}
 			targets = append(targets, cfg.Targets[i].Name)
 		}
+		targets = slices.Compact(slices.Sorted(slices.Values(targets)))
 		var receipt wire.Receipt
 		err := cli.Working("Waiting for the hub", func() (err error) {
 			receipt, err = daemon.Upload.Do(command.Context(), control(cfg), targets)

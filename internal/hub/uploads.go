@@ -147,8 +147,10 @@ func (h *Hub) storeUpload(edit *revision, node *registry.Node, r *round, asked *
 		switch {
 		case err != nil:
 			err = errors.New("the upload is not sealed to this hub's present key: try again")
-		case content.Len() == 0 || written[name]:
-			err = fmt.Errorf("the file of %s is empty, or is the second for %s", file.Target, name)
+		case content.Len() == 0:
+			err = fmt.Errorf("the file of %s is empty", file.Target)
+		case written[name]:
+			err = fmt.Errorf("%s is the source of %s and of another target", name, file.Target)
 		default:
 			err = edit.set(name, content)
 		}
