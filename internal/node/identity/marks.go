@@ -16,13 +16,19 @@ type Marks struct {
 	mu   sync.Mutex
 	slot *durable.Slot
 	last marks
+	// request is the time of the hub's last request. last.Request is never before it.
+	request wire.Mark
 }
+
+// MarkLead is how far ahead of a request its mark is written, so that one sync
+// covers a whole round. After a start, requests up to that mark are refused.
+const MarkLead = 100 * time.Millisecond
 
 const marksFormat = 1
 
 type marks struct {
 	Version int `json:"version"`
-	// Request is the time of the hub's last request.
+	// Request is no earlier than any request that was taken.
 	Request wire.Mark `json:"request"`
 	// Attempts is the latest expiry of any check attempt that was taken.
 	Attempts wire.Millis `json:"attempts,omitempty"`
@@ -45,7 +51,9 @@ func OpenMarks(dir *durable.Dir) (*Marks, error) {
 		return nil, err
 	}
 	m := &Marks{slot: slot}
-	return m, durable.DecodeJSON(dir.Path(marksFile), record, marksFormat, &m.last)
+	err = durable.DecodeJSON(dir.Path(marksFile), record, marksFormat, &m.last)
+	m.request = m.last.Request
+	return m, err
 }
 
 // ErrUnwritable is a mark that could not be made durable.
@@ -75,19 +83,24 @@ func admit(mark wire.Mark, at wire.Millis) error {
 func (m *Marks) AdmitRequest(at wire.Millis) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return admit(m.last.Request, at)
+	return admit(m.request, at)
 }
 
 // AdvanceRequest moves the mark to a request's time, durably.
 func (m *Marks) AdvanceRequest(at wire.Millis) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err := admit(m.last.Request, at); err != nil {
+	if err := admit(m.request, at); err != nil {
 		return err
 	}
-	next := m.last
-	next.Request = wire.Mark(at)
-	return m.save(next)
+	if next := m.last; wire.Mark(at) > next.Request {
+		next.Request = wire.Mark(wire.MillisOf(at.Time().Add(MarkLead)))
+		if err := m.save(next); err != nil {
+			return err
+		}
+	}
+	m.request = wire.Mark(at)
+	return nil
 }
 
 // Spent is the expiry up to which attempts are spent.
@@ -111,6 +124,10 @@ func (m *Marks) Reset() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	next := m.last
-	next.Request = min(next.Request, wire.Mark(wire.MillisOf(time.Now())))
-	return m.save(next)
+	next.Request = min(m.request, wire.Mark(wire.MillisOf(time.Now())))
+	if err := m.save(next); err != nil {
+		return err
+	}
+	m.request = next.Request
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/netip"
 
+	"postern/internal/backoff"
 	"postern/internal/link"
 	"postern/internal/node"
 	"postern/internal/node/identity"
@@ -36,6 +37,8 @@ func Serve(ctx context.Context, listener net.Listener, agent *node.Agent, admits
 	if err != nil {
 		return err
 	}
+	// Connections wait in the kernel until the hub's clock has passed the last run's mark.
+	backoff.Sleep(ctx, identity.MarkLead, nil)
 	return link.Server{
 		Certificate: certificate, Protocol: link.HTTP1, Handler: h,
 		Refused: func(err error) { h.log.Warn("dropped a connection", "reason", err) },
