@@ -45,7 +45,8 @@ type Engine struct {
 	Options
 	// Pulse shows whether Run is stuck.
 	Pulse service.Pulse
-	wake  backoff.Signal
+	// wake has Run look at the targets, and asked says that it is not only for upkeep.
+	wake, asked backoff.Signal
 
 	// Only Run touches these.
 	store   *store
@@ -66,7 +67,7 @@ func Open(options Options, targets []config.Target) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{Options: options, wake: backoff.NewSignal(), store: store, pacer: pacer{}}
+	e := &Engine{Options: options, wake: backoff.NewSignal(), asked: backoff.NewSignal(), store: store, pacer: pacer{}}
 	for name, r := range store.records {
 		e.targets = append(e.targets, &target{name: name, record: r})
 	}
@@ -77,7 +78,7 @@ func Open(options Options, targets []config.Target) (*Engine, error) {
 // Configure replaces the targets. The files of one that is gone stay.
 func (e *Engine) Configure(configs []config.Target) {
 	configs = slices.DeleteFunc(slices.Clone(configs), func(c config.Target) bool { return c.Source != "" })
-	e.update(func() {
+	e.ask(func() {
 		targets := make([]*target, len(configs))
 		for i := range configs {
 			if targets[i] = e.find(configs[i].Name); targets[i] == nil {
@@ -91,7 +92,7 @@ func (e *Engine) Configure(configs []config.Target) {
 
 // Offer takes in a verified reply, whose pushes were made for the present config.
 func (e *Engine) Offer(reply *wire.Reply) {
-	e.update(func() {
+	e.ask(func() {
 		e.partial = reply.More
 		for i := range reply.Pushes {
 			push := reply.Pushes[i]
@@ -109,12 +110,20 @@ func (e *Engine) Offer(reply *wire.Reply) {
 
 // Retry applies the named targets now, over any drift.
 func (e *Engine) Retry(names []string) {
-	e.update(func() {
+	e.ask(func() {
 		for _, name := range names {
 			if t := e.find(name); t != nil {
 				t.retry()
 			}
 		}
+	})
+}
+
+// ask is update for work that someone waits for.
+func (e *Engine) ask(change func()) {
+	e.update(func() {
+		change()
+		e.asked.Raise()
 	})
 }
 
@@ -162,6 +171,10 @@ func (e *Engine) Run(ctx context.Context) error {
 	return nil
 }
 
+// settleAfter leaves the disk to the report and to the services that were just
+// reloaded, before the syncs that only tidy up. The pass is durable without them.
+const settleAfter = 100 * time.Millisecond
+
 func (e *Engine) work(ctx context.Context) {
 	for ctx.Err() == nil {
 		e.Pulse.Beat()
@@ -186,6 +199,9 @@ func (e *Engine) work(ctx context.Context) {
 			}
 		})
 		e.watcher.follow(jobs)
+		if len(e.store.journal.Done) > 0 {
+			backoff.Sleep(ctx, settleAfter, e.asked)
+		}
 	}
 	e.settle()
 }

@@ -170,13 +170,16 @@ func (s *store) inDirs(changes []*change, visit func(*change, *durable.Dir) erro
 // tidy removes the changes' backups for good: once the journal has forgotten
 // them, nothing would remove an old secret that a power cut brought back.
 func (s *store) tidy(changes []*change) error {
-	oneInEachDir := map[string]*change{}
+	lastIn := map[string]*change{}
 	for _, c := range changes {
-		oneInEachDir[c.Dir] = c
+		lastIn[c.Dir] = c
 	}
-	return errors.Join(
-		s.inDirs(changes, (*change).tidy),
-		s.inDirs(slices.Collect(maps.Values(oneInEachDir)), func(_ *change, dir *durable.Dir) error { return dir.Sync() }))
+	return s.inDirs(changes, func(c *change, dir *durable.Dir) error {
+		if err := c.tidy(dir); err != nil || lastIn[c.Dir] != c {
+			return err
+		}
+		return dir.Sync()
+	})
 }
 
 // commit records how a pass ended, in one write.

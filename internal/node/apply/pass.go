@@ -231,5 +231,13 @@ func (p *pass) commit() {
 		for _, j := range p.changing() {
 			j.failure = failureOf(fmt.Errorf("the file is written, but a restart would undo it: %w", err))
 		}
+		return
+	}
+	for _, j := range p.jobs {
+		for _, c := range j.changes {
+			if j.stands {
+				_ = c.dir.Remove(c.backup()) // settle tries again, and makes it durable
+			}
+		}
 	}
 }

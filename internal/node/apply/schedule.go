@@ -42,6 +42,7 @@ func repairKey(name string) string { return "repair " + name }
 func (e *Engine) takeDue() (jobs []*job, wait time.Duration) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.asked.Lower()
 	now, wait := time.Now(), checkEvery
 	reached := func(due time.Time) bool {
 		if due.After(now) {
