@@ -34,14 +34,21 @@ func changeConstantly(ctx context.Context, hub *testfleet.Hub) (acknowledged []i
 	return acknowledged
 }
 
+// wholeBusyFile passes any value: the file may go back, since a start undoes an unfinished apply.
+func wholeBusyFile(node *testfleet.Node) error {
+	var n int
+	content := node.File("busy")
+	if _, err := fmt.Sscanf(content, "%d", &n); err != nil || content != busyValue(n) {
+		return fmt.Errorf("%s has %d bytes that begin %.20q", node.Name, len(content), content)
+	}
+	return nil
+}
+
 // readConstantly fails the test if a node's file is ever less than whole.
-// It may go back, since a start undoes an unfinished apply.
 func readConstantly(ctx context.Context, t *testing.T, node *testfleet.Node) {
 	for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
-		var n int
-		content := node.File("busy")
-		if _, err := fmt.Sscanf(content, "%d", &n); err != nil || content != busyValue(n) {
-			t.Errorf("%s has %d bytes that begin %.20q", node.Name, len(content), content)
+		if err := wholeBusyFile(node); err != nil {
+			t.Error(err)
 			return
 		}
 	}

@@ -42,6 +42,9 @@ func isolated(t *testing.T, programs ...string) bool {
 	err := command.Wait()
 	t.Log(output.String())
 	testfleet.Must(t, err)
+	if strings.Contains(output.String(), "--- SKIP: "+t.Name()+" ") {
+		t.SkipNow()
+	}
 	return false
 }
 
