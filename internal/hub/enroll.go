@@ -136,7 +136,8 @@ func (h *Hub) decideEnrollment(keys *vault.Keys, inviteID wire.Digest, e wire.En
 		if known.Invite != inviteID || known.Keys != e.Keys || !known.Active() {
 			return nil, registry.Change{}, errNoInvite
 		}
-		if known.Endpoint == e.Endpoint {
+		// Once the node has been heard, this can only be a replay of its old request.
+		if known.Endpoint == e.Endpoint || h.everSeen(known) {
 			return known, registry.Change{}, nil
 		}
 		moved, a := *known, newAct(nodeActor(known), "endpoint")

@@ -17,9 +17,8 @@ type Listener struct {
 	// Refusals is how many requests in a row the node has refused.
 	Refusals int
 
-	hub      *Hub
-	session  *session
-	sequence wire.Sequence
+	hub     *Hub
+	session *session
 }
 
 // Attend calls start, which must not block, for each node that needs a poller, now and later.
@@ -57,9 +56,9 @@ func (l *Listener) Node() *registry.Node {
 // Sign claims a request to the node with the transport key that it pins.
 func (l *Listener) Sign(route wire.Route, body []byte) wire.Claim {
 	l.hub.mu.Lock()
-	pinned := l.session.pins(l.hub.registry.Node(l.session.id)).Transport
+	pinned, at := l.session.pins(l.hub.registry.Node(l.session.id)).Transport, l.session.requests.Next(time.Now())
 	l.hub.mu.Unlock()
-	return wire.Sign(l.hub.registry.TransportFor(pinned, l.Refusals), route, l.session.id, l.sequence.Next(time.Now()), body)
+	return wire.Sign(l.hub.registry.TransportFor(pinned, l.Refusals), route, l.session.id, at, body)
 }
 
 // Polled records how a round went. A node that does not answer is not failed, only unheard.

@@ -24,6 +24,15 @@ type Arrival struct {
 	Verified func() Connection
 }
 
+// read returns the beat, once the claim has been verified.
+func (in Arrival) read() (*wire.Beat, error) {
+	body, err := in.Claim.ReadBody(wire.BeatRoute, in.Body, in.Length)
+	if err != nil {
+		return nil, err
+	}
+	return wire.ParseBeat(body)
+}
+
 // Connection is one that a node has dialled.
 type Connection interface {
 	io.Closer

@@ -47,11 +47,8 @@ func (h *Hub) receive(ctx context.Context, node *registry.Node, in Arrival) (*ro
 	r.received = time.Now()
 	s.receiving.Lock()
 	defer s.receiving.Unlock()
-	body, err := in.Claim.ReadBody(wire.BeatRoute, in.Body, in.Length)
-	if err == nil {
-		r.beat, err = wire.ParseBeat(body)
-	}
-	if err == nil {
+	var err error
+	if r.beat, err = in.read(); err == nil {
 		err = h.advance(r)
 	}
 	if err != nil {

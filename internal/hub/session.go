@@ -41,6 +41,8 @@ type session struct {
 	latest backoff.Signal
 	// poll wakes the node's poller, if it has one.
 	poll backoff.Signal
+	// requests gives the times of the hub's polls and acts.
+	requests wire.Sequence
 	// connection is the one that the node last dialled.
 	connection Connection
 }
@@ -69,10 +71,7 @@ type observation struct {
 	Confirmed map[string]wire.Digest `json:"confirmed,omitempty"`
 }
 
-// silence is how long a node may go unheard: two polls, with some slack.
-const silence = 2*wire.PollEvery + 5*time.Second
-
-func (s *session) online() bool { return s.fault == "" && time.Since(s.lastSeen) < silence }
+func (s *session) online() bool { return s.fault == "" && time.Since(s.lastSeen) < wire.Silence }
 
 func (s *session) wake() {
 	s.latest.Raise()
@@ -177,6 +176,12 @@ func (h *Hub) onCommit(tx store.Tx, effect func()) {
 		defer h.mu.Unlock()
 		effect()
 	})
+}
+
+func (h *Hub) everSeen(node *registry.Node) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return !h.session(node.ID).lastSeen.IsZero()
 }
 
 // setFault records why a node is not heard.

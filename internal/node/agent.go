@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"runtime"
@@ -223,9 +224,13 @@ func (a *Agent) NoteContact(failure error) (changed bool) {
 	return before.Problem != a.contact.Problem || before.LastHeard.IsZero() != a.contact.LastHeard.IsZero()
 }
 
-// Contact returns what NoteContact recorded.
+// Contact returns what NoteContact recorded. To a node that listens, a lost hub shows only as silence.
 func (a *Agent) Contact() Contact {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.contact
+	contact := a.contact
+	if silent := time.Since(contact.LastHeard); contact.Problem == "" && !contact.LastHeard.IsZero() && silent > wire.Silence {
+		contact.Problem = fmt.Sprintf("the hub has been silent for %s: it is down or cut off, or polls another address", silent.Round(time.Second))
+	}
+	return contact
 }

@@ -24,6 +24,8 @@ const (
 	BeatHold = 25 * time.Second
 	// PollEvery is how often the hub polls an idle listening node.
 	PollEvery = 30 * time.Second
+	// Silence is how long either side may go unheard: two polls, with some slack.
+	Silence = 2*PollEvery + 5*time.Second
 	// PollHold is how long a busy node holds a poll.
 	PollHold = time.Second
 	// EnvelopeLife is how long an envelope lasts, by its recipient's clock.

@@ -37,7 +37,7 @@ var (
 func Run(ctx context.Context, h *hub.Hub, log *slog.Logger) error {
 	var pollers sync.WaitGroup
 	h.Attend(func(l *hub.Listener) {
-		pollers.Go(func() { (&poller{l, h, log}).run(ctx) })
+		pollers.Go(func() { (&poller{l, h, log, &pollers}).run(ctx) })
 	})
 	<-ctx.Done()
 	h.Attend(nil)
@@ -49,12 +49,19 @@ type poller struct {
 	*hub.Listener
 	hub *hub.Hub
 	log *slog.Logger
+	// running counts every goroutine that Run waits for.
+	running *sync.WaitGroup
 }
 
 func (p *poller) run(ctx context.Context) {
+	var node *registry.Node
 	for failures := 0; ; {
 		p.Wake.Lower()
-		node := p.Node()
+		before := node
+		node = p.Node()
+		if before != nil && before.Active() && (node == nil || node.Endpoint != before.Endpoint) {
+			p.running.Go(func() { watchFormer(ctx, p.Lookout(before.Endpoint), before) })
+		}
 		if node == nil {
 			return
 		}
@@ -177,12 +184,18 @@ func (p *poller) poll(exchange context.Context, conn *link.Conn, node *registry.
 		return hub.Answer{}, p.refusal(response)
 	}
 	p.Refusals = 0
-	if claim, err = wire.ParseClaim(response.Header); err != nil {
+	in, err := arrival(response, node)
+	if err != nil {
 		return hub.Answer{}, err
 	}
 	deadline.Reset(requestTime + wire.TransferTime(min(response.ContentLength, wire.MaxBeat)))
 	p.Wake.Lower() // Process sees all that has happened so far
-	return p.hub.Process(exchange, hub.Arrival{Claim: claim, Body: response.Body, Length: response.ContentLength, Polled: node.ID})
+	return p.hub.Process(exchange, in)
+}
+
+func arrival(response *http.Response, from *registry.Node) (hub.Arrival, error) {
+	claim, err := wire.ParseClaim(response.Header)
+	return hub.Arrival{Claim: claim, Body: response.Body, Length: response.ContentLength, Polled: from.ID}, err
 }
 
 func (p *poller) act(ctx context.Context, conn *link.Conn, answer []byte) error {
