@@ -37,7 +37,7 @@ func (h *hubClient) invite() *cobra.Command {
 			return cli.Misuse("--ttl: %w", err)
 		}
 		request.Name = args[0]
-		return show(h, command, api.Invite, request, func(invited api.Invited) error {
+		err = show(h, command, api.Invite, request, func(invited api.Invited) error {
 			_, err := fmt.Println(invited.Token)
 			cli.Say("Within %s, run this on the node and paste the token:", cli.Span(time.Until(invited.Expires)))
 			if request.Adopt {
@@ -45,11 +45,20 @@ func (h *hubClient) invite() *cobra.Command {
 			} else {
 				cli.Say("  postern-node enroll\nIt will dial %s. To have it listen, add --listen ADDR --advertise https://HOST:PORT.", invited.URL)
 			}
+			name := request.Name
+			if request.Count > 0 {
+				name = strings.TrimSuffix(name, "-") + "-HOSTNAME"
+				cli.Say("The token is good for %s, each named %s.", cli.Count(request.Count, "node"), name)
+			}
 			if len(invited.Grants) == 0 {
-				cli.Say("It has no grants, so it gets no files until `postern node grant %s PREFIX`.", request.Name)
+				cli.Say("It has no grants, so it gets no files until `postern node grant %s PREFIX`.", name)
 			}
 			return err
 		})
+		if err == nil {
+			h.noteUnmatched(command, request.Grants)
+		}
+		return err
 	}
 	return command
 }
@@ -80,17 +89,7 @@ func (h *hubClient) node() *cobra.Command {
 				}
 				return show(h, command, api.Mark, api.ApprovalSetting{Node: node, Require: args[0] == "on"}, say[api.Node]("Approval is "+args[0]+"."))
 			}),
-		h.onNode("poll NODE", "Poll a listening node now, such as after its config has changed", "  postern node poll web1", 0,
-			func(command *cobra.Command, node string, _ []string) error {
-				return show(h, command, api.Poll, node, func(polled api.Node) error {
-					if polled.Endpoint == "" {
-						cli.Say("%s dials the hub, and reports each change by itself.", polled.Name)
-					} else {
-						cli.Say("Polling.")
-					}
-					return nil
-				})
-			}),
+		h.onNode("poll NODE", "Poll a listening node now, such as after its config has changed", "  postern node poll web1", 0, h.poll),
 		h.onNode("reset-mark NODE", "Accept a node's beats again after a clock step", "  postern node reset-mark web1", 0,
 			func(command *cobra.Command, node string, _ []string) error {
 				return show(h, command, api.ResetMark, node, say[api.Node]("The replay mark is back in the present."))
@@ -100,6 +99,29 @@ func (h *hubClient) node() *cobra.Command {
 				return show(h, command, api.Revoke, node, printRevoked)
 			}), "rm", "remove", "delete"),
 	)
+}
+
+func (h *hubClient) poll(command *cobra.Command, name string, _ []string) error {
+	node, err := slowCall(h, command, "Polling", api.PollAndWait, name)
+	switch {
+	case err != nil:
+		return err
+	case h.asJSON:
+		return cli.JSON(node)
+	case node.Endpoint == "":
+		cli.Say("%s dials the hub, and reports each change by itself.", node.Name)
+	default:
+		cli.Say("%s answered, and has %s.", node.Name, cli.Count(len(node.Targets), "target"))
+	}
+	return nil
+}
+
+// noteUnmatched points out a likely slip. It is no error, since a grant may come before its secrets.
+func (h *hubClient) noteUnmatched(command *cobra.Command, grants []string) {
+	unmatched, _ := api.Unmatched.Do(command.Context(), h.api(), grants) // without it, there is only no note
+	for _, prefix := range unmatched {
+		cli.Say("The grant %s matches no secret yet: see `postern ls`.", prefix)
+	}
 }
 
 // onNode is a command whose arguments are a node and so many more, or one or more for -1.
@@ -117,7 +139,11 @@ func (h *hubClient) onNode(use, short, example string, more int, run func(*cobra
 func (h *hubClient) amendNode(call localapi.Call[api.Amendment, api.Node], use, short, example string) *cobra.Command {
 	var remove bool
 	command := h.onNode(use, short, example, -1, func(command *cobra.Command, node string, words []string) error {
-		return show(h, command, call, api.Amendment{Node: node, Words: words, Remove: remove}, printNode)
+		err := show(h, command, call, api.Amendment{Node: node, Words: words, Remove: remove}, printNode)
+		if err == nil && call == api.Grant && !remove {
+			h.noteUnmatched(command, words)
+		}
+		return err
 	})
 	command.Flags().BoolVar(&remove, "remove", false, "take them away")
 	return command

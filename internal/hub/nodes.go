@@ -1,12 +1,15 @@
 package hub
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
+	"postern/internal/backoff"
 	"postern/internal/hub/api"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
@@ -19,6 +22,9 @@ import (
 func (h *Hub) named(name string) (*registry.Node, error) {
 	if node := h.registry.Named(name); node != nil {
 		return node, nil
+	}
+	if invite := h.registry.InviteFor(name); invite != nil && invite.Uses == 0 && invite.Expires.After(now()) {
+		return nil, fmt.Errorf("%s is invited, and has yet to enrol: to change or void its token, run `postern invite %[1]s` again", name)
 	}
 	var known []string
 	for _, node := range h.registry.Nodes() {
@@ -91,6 +97,23 @@ func (h *Hub) onNode(caller Caller, action, name string, command func(act, *regi
 // Grant adds or removes grants.
 func (h *Hub) Grant(caller Caller, request api.Amendment) (api.Node, error) {
 	return h.amendRole(caller, "grant", request, amendGrants)
+}
+
+// Unmatched returns the prefixes that have no secret at or below them.
+func (h *Hub) Unmatched(caller Caller, prefixes []string) (unmatched []string, err error) {
+	if _, err := h.authorise(caller, "unmatched"); err != nil {
+		return nil, err
+	}
+	err = h.db.View(func(tx store.Tx) error {
+		unmatched = slices.DeleteFunc(prefixes, func(prefix string) bool {
+			prefix = strings.TrimSuffix(prefix, "/")
+			_, missing := vault.Head(tx, prefix)
+			below, _ := tx.In(store.Heads).Cursor().Seek([]byte(prefix + "/")) // a head's key starts with its folder
+			return missing == nil || strings.HasPrefix(string(below), prefix+"/")
+		})
+		return nil
+	})
+	return unmatched, err
 }
 
 // Label adds or removes labels.
@@ -185,12 +208,37 @@ func (h *Hub) moveNode(actor string, node *registry.Node, endpoint string) (*reg
 	})
 }
 
-// Poll has a listening node polled now.
+// Poll has a listening node polled now, and does not wait for that.
 func (h *Hub) Poll(caller Caller, name string) (api.Node, error) {
 	return h.onNode(caller, "poll", name, func(_ act, node *registry.Node) (*registry.Node, error) {
 		h.nodesChanged([]*registry.Node{node})
 		return node, nil
 	})
+}
+
+// PollAndWait returns once a listening node has been polled, and fails if it did not answer.
+func (h *Hub) PollAndWait(ctx context.Context, caller Caller, name string) (view api.Node, err error) {
+	// The first round to end may have begun before the call.
+	for range 2 {
+		asked := time.Now()
+		if view, err = h.Poll(caller, name); err != nil || view.Endpoint == "" {
+			return view, err
+		}
+		for ended := false; !ended; {
+			if !backoff.Sleep(ctx, 5*time.Millisecond, nil) {
+				return view, errors.New("the hub stopped before the node had answered")
+			}
+			h.mu.Lock()
+			if s := h.session(view.ID); s.lastPolled.After(asked) || s.poll == nil {
+				view, ended = h.viewNode(h.registry.Node(view.ID), everything), true
+			}
+			h.mu.Unlock()
+		}
+		if view.State == api.Offline {
+			return view, fmt.Errorf("%s is offline: %s", name, view.Reason)
+		}
+	}
+	return view, nil
 }
 
 // Revoke cuts a node off at once, locked or not, and lists what it was ever sent.

@@ -23,6 +23,9 @@ const (
 	ResetMark localapi.Call[string, Node]           = "node/reset-mark"
 	Revoke    localapi.Call[string, NodeDetail]     = "node/revoke"
 	Retry     localapi.Call[[]string, []Use]        = "retry"
+
+	PollAndWait localapi.Call[string, Node]       = "node/poll-and-wait"
+	Unmatched   localapi.Call[[]string, []string] = "unmatched"
 )
 
 // Status is the whole fleet.

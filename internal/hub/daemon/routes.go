@@ -41,6 +41,8 @@ func (d *daemon) routes() http.Handler {
 	localapi.Handle(mux, api.Label, h.Label)
 	localapi.Handle(mux, api.Endpoint, h.Endpoint)
 	localapi.Handle(mux, api.Poll, h.Poll)
+	localapi.HandleSlow(mux, api.PollAndWait, h.PollAndWait)
+	localapi.Handle(mux, api.Unmatched, h.Unmatched)
 	localapi.Handle(mux, api.ResetMark, h.ResetMark)
 	localapi.Handle(mux, api.Revoke, h.Revoke)
 	localapi.Handle(mux, api.Retry, h.Retry)
