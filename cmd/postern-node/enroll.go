@@ -26,7 +26,6 @@ func (h *host) enroll() *cobra.Command {
 			"otherwise the config decides. An enrolment that was cut short can be run again.",
 		Example: "  postern-node enroll\n" +
 			"  postern-node enroll --token-file token --listen :7641 --advertise https://web1.example.net:7641",
-		Args: cli.Args(0, 0),
 	}
 	var starter config.Starter
 	flags := command.Flags()
@@ -40,6 +39,14 @@ func (h *host) enroll() *cobra.Command {
 	flags.StringSliceVar(&starter.HubAddresses, "hub-address", nil, "an address or CIDR that the hub polls from (default: those of the token's URL)")
 	flags.StringVar(&starter.StateDir, "state-dir", "", "where the node keeps its keys (default: "+config.DefaultStateDir+", or beside another --config)")
 
+	command.Args = func(command *cobra.Command, args []string) error {
+		for _, word := range append(args, *tokenFile) {
+			if _, err := wire.ParseToken(word); err == nil {
+				return errors.New("a token never goes on the command line, where every user can read it: paste it at the prompt, or pipe it in")
+			}
+		}
+		return cli.Args(0, 0)(command, args)
+	}
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if *ifNeeded && h.isEnrolled() {
 			return nil

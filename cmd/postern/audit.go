@@ -13,6 +13,7 @@ import (
 	"postern/internal/cli"
 	"postern/internal/hub/api"
 	"postern/internal/hub/audit"
+	"postern/internal/names"
 	"postern/internal/tomlfile"
 	"postern/internal/wire"
 )
@@ -38,20 +39,28 @@ func (h *hubClient) audit() *cobra.Command {
 			}
 			request.Since = time.Now().Add(-age)
 		}
-		if !flags.Changed("limit") && !h.asJSON && cli.IsTerminal(os.Stdout) {
-			request.Limit = 50
+		if _, err := names.ParsePrefix(request.Prefix); err != nil && request.Prefix != "" {
+			return cli.Misuse("--name: %w", err)
 		}
 		if h.asJSON {
 			return h.printAuditJSON(command, request)
 		}
-		request.Brief = true
-		table := cli.NewTable("SEQ", "TIME", "ACTOR", "ACTION", "WHAT")
-		return api.Audit.Each(command.Context(), h.api(), request, func(page []audit.Entry) error {
+		screenful := !flags.Changed("limit") && cli.IsTerminal(os.Stdout)
+		if request.Brief = true; screenful {
+			request.Limit = 50
+		}
+		table, rows := cli.NewTable("SEQ", "TIME", "ACTOR", "ACTION", "WHAT"), 0
+		err := api.Audit.Each(command.Context(), h.api(), request, func(page []audit.Entry) error {
 			for _, e := range page {
 				table.Row(e.Seq, stamp(e.Time), e.Actor, e.Action, e.Describe())
 			}
+			rows += len(page)
 			return table.Print()
 		})
+		if screenful && rows == request.Limit {
+			cli.Say("These are the newest %d rows. For all of them, add --limit 0.", rows)
+		}
+		return err
 	}
 	command.AddCommand(h.verifyAudit())
 	return command

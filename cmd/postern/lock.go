@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -80,6 +81,10 @@ func (h *hubClient) unlock() *cobra.Command {
 	}
 	path := passphraseFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
+		// Nobody should type a passphrase for a hub that is not there.
+		if state, err := api.State.Do(command.Context(), h.api(), none{}); err != nil || state == vault.Uninitialised {
+			return cmp.Or(err, vault.ErrUninitialised)
+		}
 		phrase, err := cli.ReadLine(*path, "Passphrase or recovery key")
 		defer phrase.Clear()
 		if err != nil {

@@ -36,5 +36,6 @@ func newRoot() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
+	root.AddCommand(cli.Version(root.Name()))
 	return root
 }

@@ -40,6 +40,9 @@ func (h *hubClient) list() *cobra.Command {
 		ValidArgsFunction: h.completeSecrets,
 		RunE: func(command *cobra.Command, args []string) error {
 			return show(h, command, api.List, strings.Join(args, ""), func(versions []vault.Version) error {
+				if len(versions) == 0 && len(args) > 0 {
+					cli.Say("No secret has that name, or lies in a folder of that name.")
+				}
 				table := cli.NewTable("NAME", "VERSION", "BYTES", "CHANGED", "BY")
 				for _, v := range versions {
 					table.Row(v.Name, v.Number, v.Size, stamp(v.Time), v.Actor)
@@ -82,7 +85,11 @@ func (h *hubClient) who() *cobra.Command {
 		ValidArgsFunction: h.completeSecrets,
 		RunE: func(command *cobra.Command, args []string) error {
 			return show(h, command, api.Who, args[0], func(who api.Whereabouts) error {
-				fmt.Printf("%s is at version %d, and goes to %s.\n", who.Name, who.Version, cli.Count(len(who.Targets), "target"))
+				if targets := cli.Count(len(who.Targets), "target"); who.Version == 0 {
+					fmt.Printf("%s has been removed, and is selected by %s.\n", who.Name, targets)
+				} else {
+					fmt.Printf("%s is at version %d, and goes to %s.\n", who.Name, who.Version, targets)
+				}
 				table := cli.NewTable()
 				for _, use := range who.Targets {
 					offered := "no version"

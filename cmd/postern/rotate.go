@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"slices"
 	"time"
 
@@ -12,13 +13,11 @@ import (
 )
 
 func (h *hubClient) rotate() *cobra.Command {
-	passphrase := h.rotateKey(api.Passphrase, "Change the passphrase, and with it the master key, the recovery key and the approval key")
-	passphrase.Flags().String("new-passphrase-file", "-", "read the new passphrase from this file")
 	return cli.Group("rotate", "Replace one of the hub's keys; no node enrols again",
 		h.rotateKey(api.Certificate, "Replace the TLS certificate that dialling nodes pin"),
 		h.rotateKey(api.TransportKey, "Replace the key that signs polls"),
 		h.rotateKey(api.ApprovalKey, "Replace the key that signs replies, and the one that uploads are sealed to"),
-		passphrase,
+		h.rotateKey(api.Passphrase, "Change the passphrase, and with it the master key, the recovery key and the approval key"),
 		h.rotateKey(api.RecoveryKey, "Replace the recovery key, and with it the master key and the approval key"))
 }
 
@@ -28,14 +27,21 @@ func (h *hubClient) rotateKey(key api.Key, short string) *cobra.Command {
 	if key == api.Passphrase || key == api.RecoveryKey {
 		phraseFile = passphraseFlag(command)
 	}
+	var newPhraseFile string
+	if key == api.Passphrase {
+		command.Flags().StringVar(&newPhraseFile, "new-passphrase-file", "-", "read the new passphrase from this file")
+	}
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		request := api.RotateRequest{Key: key}
 		defer func() { request.Clear() }()
+		if key == api.Passphrase && *phraseFile == "-" && newPhraseFile == "-" && !cli.IsTerminal(os.Stdin) {
+			return cli.Misuse("stdin can hold only one of the passphrases: give --passphrase-file or --new-passphrase-file")
+		}
 		if phraseFile != nil {
 			request.Phrase.Value, err = cli.ReadLine(*phraseFile, "Present passphrase")
 		}
 		if key == api.Passphrase && err == nil {
-			request.NewPassphrase.Value, err = readNewPassphrase(command.Flag("new-passphrase-file").Value.String())
+			request.NewPassphrase.Value, err = readNewPassphrase(newPhraseFile)
 		}
 		if err != nil {
 			return err

@@ -41,7 +41,15 @@ func ReadLine(path, prompt string) (secret.Value, error) {
 		return Prompt(prompt)
 	}
 	content, err := ReadFile(path)
-	return secret.New(bytes.TrimRight(bytes.TrimPrefix(content.Expose(), []byte("\uFEFF")), "\r\n")), err
+	line := bytes.TrimRight(bytes.TrimPrefix(content.Expose(), []byte("\uFEFF")), "\r\n")
+	switch {
+	case err != nil || len(line) > 0:
+	case path == "-":
+		err = errors.New("nothing came on stdin, and there is no terminal to ask at: pipe it in, or use `ssh -t`")
+	default:
+		err = fmt.Errorf("%s is empty", path)
+	}
+	return secret.New(line), err
 }
 
 // TrimLine takes the ending off one line of text, as `echo` leaves it. It

@@ -151,5 +151,19 @@ func KnownAs(command *cobra.Command, words ...string) *cobra.Command {
 	return command
 }
 
+// Version is the command that does what --version does.
+func Version(program string) *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print the version", Example: "  " + program + " version", Args: Args(0, 0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			if asJSON, _ := command.Flags().GetBool("json"); asJSON {
+				return JSON(map[string]string{"version": service.Version})
+			}
+			_, err := fmt.Println(program, "version", service.Version)
+			return err
+		},
+	}
+}
+
 // Say tells the operator something that is not a result.
 func Say(format string, args ...any) { fmt.Fprintln(os.Stderr, Text(fmt.Sprintf(format, args...))) }

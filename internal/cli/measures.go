@@ -7,7 +7,10 @@ func Percent(share *float64) string {
 	if share == nil {
 		return "-"
 	}
-	return fmt.Sprintf("%.2f%%", *share)
+	if *share < 100 {
+		return fmt.Sprintf("%.2f%%", min(*share, 99.99)) // a failure must not be rounded away
+	}
+	return "100.00%"
 }
 
 // Latency words a time in microseconds, which is 0 if nothing was measured.
