@@ -51,11 +51,14 @@ func (h *host) derive() (dropin.Set, error) {
 
 func (h *host) loadVPS(command *cobra.Command, _ []string) error {
 	cfg, err := config.LoadOutline(h.configPath)
+	if err == nil {
+		err = firewall.LoadVPS(command.Context(), cfg)
+	}
 	if err != nil {
 		return errors.Join(err, firewall.KeepSSH(command.Context()))
 	}
-	if err := firewall.LoadVPS(command.Context(), cfg); err != nil || !cfg.VPS.Enable {
-		return err
+	if !cfg.VPS.Enable {
+		return nil
 	}
 	if err := firewall.SetSysctls(); err != nil {
 		cli.Say("Some sysctls are as they were, as is usual in a container:\n%v", err)

@@ -55,6 +55,8 @@ func TestEachLayerAloneStopsAStranger(t *testing.T) {
 	node.sh("nft flush ruleset")
 	only(closed)
 	node.applyFix("postern-node doctor", "firewall")
+	node.sh("nft flush table inet postern")
+	node.applyFix("postern-node doctor", "firewall")
 
 	// The rules follow the config.
 	node.sh("rm /etc/systemd/system/postern-node.socket.d/open.conf")
@@ -135,6 +137,12 @@ func TestVPSProfileKeepsSSH(t *testing.T) {
 	logsIn(2204)
 	operator.finds(node, 80, dropped)
 	node.sh("sed -i /nonsense/d " + nodeConfig)
+
+	// A tunnel that comes later does not take the table away.
+	node.sh("mkdir -p /dev/net; [ -e /dev/net/tun ] || mknod /dev/net/tun c 10 200; ip tuntap add tun0 mode tun")
+	node.refuse("systemctl restart postern-vps")
+	node.refuse("postern-node doctor", "tunnel tun0", "fix: edit")
+	operator.finds(node, 80, dropped)
 
 	node.reboot()
 	logsIn(2204)

@@ -56,6 +56,9 @@ func TestSSHPortsAreFound(t *testing.T) {
 		"proc/11/fd/3":        link("socket:[72]"),
 		"proc/12/stat":        file("12 (nginx) S 1 12"),
 		"proc/12/fd/3":        link("socket:[73]"),
+		"proc/13/stat":        file("13 (sshd) S 1 13"),
+		"proc/13/fd/3":        link("socket:[74]"),
+		"proc/net/tcp6":       file("0: 00000000000000000000000000000000:1538 0:0 0A 0:0 0:0 0 1000 0 74 1\n"),
 		"proc/net/tcp": file("0: 00000000:089C 0:0 0A 0:0 0:0 0 0 0 71 1\n1: 00000000:1F90 0:0 0A 0:0 0:0 0 0 0 72 1\n" +
 			"2: 00000000:0050 0:0 0A 0:0 0:0 0 0 0 73 1\n"),
 	}

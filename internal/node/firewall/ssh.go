@@ -61,6 +61,7 @@ func appendPort(ports []int, address string) []int {
 
 // listeningPorts finds the ports that running servers were given in other ways.
 // Only a server's first process counts: those of sessions hold forwarded ports.
+// Only root's sockets count: any user can name a process sshd.
 func listeningPorts(root fs.FS) (ports []int) {
 	held := map[string]bool{}
 	stats, _ := fs.Glob(root, "proc/[0-9]*/stat")
@@ -79,8 +80,8 @@ func listeningPorts(root fs.FS) (ports []int) {
 	for _, table := range []string{"proc/net/tcp", "proc/net/tcp6"} {
 		text, _ := fs.ReadFile(root, table)
 		for line := range strings.Lines(string(text)) {
-			const listening = "0A"
-			if fields := strings.Fields(line); len(fields) > 9 && fields[3] == listening && held["socket:["+fields[9]+"]"] {
+			const listening, superuser = "0A", "0"
+			if fields := strings.Fields(line); len(fields) > 9 && fields[3] == listening && fields[7] == superuser && held["socket:["+fields[9]+"]"] {
 				_, hex, _ := strings.Cut(fields[1], ":")
 				if port, err := strconv.ParseUint(hex, 16, 16); err == nil {
 					ports = append(ports, int(port))

@@ -23,12 +23,12 @@ const (
 func (t Table) remove() string { return fmt.Sprintf("table inet %s\ndelete table inet %[1]s\n", t) }
 
 // define replaces the table in one step. nft rewords rules when it lists them,
-// so a digest in a comment tells which are loaded.
+// so a digest in the last one's comment tells which are loaded.
 func (t Table) define(policy string, rules []string) string {
 	body := strings.Join(rules, "\n\t\t")
 	digest := sha256.Sum256([]byte(body))
-	return fmt.Sprintf("%stable inet %s {\n\tcomment \"rules %x\"\n\tchain input {\n\t\ttype filter hook input priority filter - 5; policy %s;\n\t\t%s\n\t}\n}\n",
-		t.remove(), t, digest[:6], policy, body)
+	return fmt.Sprintf("%stable inet %s {\n\tchain input {\n\t\ttype filter hook input priority filter - 5; policy %s;\n\t\t%s comment \"rules %x\"\n\t}\n}\n",
+		t.remove(), t, policy, body, digest[:6])
 }
 
 // Load loads a definition of the table. An empty one removes it.

@@ -92,17 +92,19 @@ func SetSysctls() error {
 	return errors.Join(problems...)
 }
 
-// LoadVPS makes the machine follow the [vps] table of cfg. If the rules cannot
-// be made, the old ones go too: they may lack SSH's new port.
+// LoadVPS makes the machine follow the [vps] table of cfg. If it fails, the loaded table stays.
 func LoadVPS(ctx context.Context, cfg *config.Node) error {
 	if !cfg.VPS.Enable {
 		return VPSTable.Load(ctx, "")
 	}
 	definition, err := VPS(ctx, cfg)
-	return errors.Join(err, VPSTable.Load(ctx, definition))
+	if err != nil {
+		return err
+	}
+	return VPSTable.Load(ctx, definition)
 }
 
-// KeepSSH adds SSH's present ports to the loaded table, for when there is no config to make it from.
+// KeepSSH adds SSH's present ports to the loaded table, for when no new one can be made.
 func KeepSSH(ctx context.Context) error {
 	if _, err := VPSTable.list(ctx); err != nil {
 		return nil
