@@ -157,5 +157,6 @@ func (m *machine) finds(other *machine, port int, want string) {
 func (m *machine) isHealthy() {
 	m.t.Helper()
 	m.expect("systemctl list-units --failed --plain --no-legend 'postern*'", "")
-	m.expect("journalctl -b -o cat | { grep -Ei 'ordering cycle|postern[^ ]*(service|socket|conf):[0-9]+:|not functional' || true; }", "")
+	// A cycle at boot is broken before there is a journal to tell of it.
+	m.expect("{ journalctl -b -o cat; systemd-analyze verify --man=no default.target 2>&1 || true; } | { grep -Ei 'ordering cycle|postern[^ ]*(service|socket|conf):[0-9]+:|not functional' || true; }", "")
 }
