@@ -86,7 +86,7 @@ func (h *host) reload() *cobra.Command {
 		packaged := cfg.Path == config.DefaultPath && dropin.Active(ctx, appliance.Service.Unit())
 		if packaged {
 			set, err := appliance.Derive(cfg)
-			if err != nil {
+			if err := errors.Join(err, appliance.CheckGroups(ctx, cfg)); err != nil {
 				return err
 			}
 			if len(appliance.Service.Stale(set)) > 0 {

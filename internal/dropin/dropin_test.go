@@ -51,6 +51,7 @@ func TestOpenOpensNoMoreThanIsNeeded(t *testing.T) {
 		{Reach{State: state, Read: []string{"/root/a"}}, "ProtectHome=read-only", "ReadWritePaths"},
 		{Reach{State: state, Write: []string{"/homely"}}, `RequiresMountsFor="/homely"`, "ProtectHome"},
 		{Reach{State: state, Read: []string{"/tmp/.s.PGSQL.5432"}}, "PrivateTmp=no", "ProtectHome"},
+		{Reach{State: state, Write: []string{"/dev/shm/app"}}, "RemoveIPC=no", "PrivateTmp"},
 		{Reach{State: state, Write: []string{"/run/app"}}, `ReadWritePaths="-/run"`, "PrivateTmp"},
 	} {
 		var f File

@@ -97,6 +97,9 @@ func (f *File) Open(reach Reach) {
 	if slices.ContainsFunc(all, within("/tmp", "/var/tmp")) {
 		f.Set("Service", "PrivateTmp", "no")
 	}
+	if slices.ContainsFunc(write, within("/dev/shm")) {
+		f.Set("Service", "RemoveIPC", "no") // or each stop would delete the user's files there
+	}
 	var writable []string
 	for _, path := range write {
 		// Services remove and remake their directories here, which would undo a mount on one.

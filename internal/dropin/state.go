@@ -6,10 +6,12 @@ import (
 	"io/fs"
 	"os"
 	"os/user"
-	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 
+	"postern/internal/durable"
+	"postern/internal/node/safepath"
 	"postern/internal/secret"
 )
 
@@ -33,30 +35,34 @@ func (a Account) Become() error {
 	return errors.Join(syscall.Setgroups(nil), syscall.Setgid(a.GID), syscall.Setuid(a.UID), secret.ProtectProcess())
 }
 
-// MakeState makes a private directory for a, and leaves one that exists as it is.
-func (a Account) MakeState(path string) error {
-	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
+// MakeDirs makes those of paths that are missing, for a. If private, nobody else may enter them.
+func (a Account) MakeDirs(private bool, paths ...string) error {
+	var problems []error
+	// A directory comes before those in it, or it would be made as a mere parent, for root.
+	for _, path := range slices.Sorted(slices.Values(paths)) {
+		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+			problems = append(problems, a.makeDir(private, path))
+		}
 	}
-	if err := makeParents(filepath.Dir(path)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(path, 0o700); err != nil {
-		return err
-	}
-	return os.Lchown(path, a.UID, a.GID)
+	return errors.Join(problems...)
 }
 
-// makeParents is os.MkdirAll, whatever the umask.
-func makeParents(path string) error {
-	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+func (a Account) makeDir(private bool, path string) error {
+	dir, err := safepath.Resolver{Disk: durable.OS{}, Create: true}.Dir(path)
+	if err != nil {
 		return err
 	}
-	if err := makeParents(filepath.Dir(path)); err != nil {
+	defer dir.Close()
+	made, err := dir.Open(".", os.O_RDONLY)
+	if err != nil {
 		return err
 	}
-	if err := os.Mkdir(path, 0o755); err != nil {
-		return err
+	defer made.Close()
+	if private {
+		err = made.Chmod(0o700)
 	}
-	return os.Chmod(path, 0o755)
+	if err == nil && a.UID != 0 {
+		err = made.Chown(a.UID, a.GID)
+	}
+	return err
 }

@@ -65,10 +65,8 @@ func socket(cfg *config.Hub) *dropin.File {
 // Prepare makes the directories that the hub writes to, if they are missing.
 func Prepare(cfg *config.Hub) error {
 	account, err := dropin.LookUp(User)
-	for _, path := range append([]string{cfg.StateDir}, cfg.WritablePaths...) {
-		if err == nil {
-			err = account.MakeState(path)
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	return account.MakeDirs(true, append([]string{cfg.StateDir}, cfg.WritablePaths...)...)
 }

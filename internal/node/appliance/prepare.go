@@ -1,16 +1,16 @@
 package appliance
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
+	"os/user"
 	"syscall"
 
+	"postern/internal/command"
 	"postern/internal/dropin"
-	"postern/internal/durable"
 	"postern/internal/node/config"
-	"postern/internal/node/safepath"
 )
 
 // Account is the user that the service runs as.
@@ -21,6 +21,20 @@ func Account(cfg *config.Node) (dropin.Account, error) {
 	return dropin.Account{}, nil
 }
 
+// CheckGroups fails for a group of cfg's without which systemd would not start the service.
+func CheckGroups(ctx context.Context, cfg *config.Node) error {
+	for _, group := range cfg.Groups {
+		if _, err := user.LookupGroup(group); err == nil {
+			continue
+		}
+		// Go reads only /etc/group, and systemd asks LDAP and its like too.
+		if _, err := command.Output(ctx, nil, "getent", "group", group); err != nil {
+			return fmt.Errorf("%s: groups: this machine has no group %q", cfg.Path, group)
+		}
+	}
+	return nil
+}
+
 // Prepare makes the missing directories, since the sandbox can open only those
 // that exist. It runs as root, outside the sandbox.
 func Prepare(cfg *config.Node) error {
@@ -28,33 +42,13 @@ func Prepare(cfg *config.Node) error {
 	if err != nil {
 		return err
 	}
-	problems := []error{account.MakeState(cfg.StateDir)}
+	var dirs []string
 	for i := range cfg.Targets {
 		if t := &cfg.Targets[i]; Writes(t) {
-			problems = append(problems, makeDir(t, account))
+			dirs = append(dirs, t.Dir())
 		}
 	}
-	return errors.Join(problems...)
-}
-
-func makeDir(t *config.Target, account dropin.Account) error {
-	if _, err := os.Lstat(t.Dir()); !errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	dir, err := safepath.Resolver{Disk: durable.OS{}, Create: true}.Dir(t.Dir())
-	if err != nil {
-		return fmt.Errorf("target %q: %w", t.Name, err)
-	}
-	defer dir.Close()
-	if account.UID == 0 {
-		return nil
-	}
-	made, err := dir.Open(".", os.O_RDONLY)
-	if err != nil {
-		return err
-	}
-	defer made.Close()
-	return made.Chown(account.UID, account.GID)
+	return errors.Join(account.MakeDirs(false, dirs...), account.MakeDirs(true, cfg.StateDir))
 }
 
 // BecomeOwner has root go on as the unprivileged user, if the state directory
@@ -65,7 +59,7 @@ func BecomeOwner(cfg *config.Node) error {
 		return nil
 	}
 	if cfg.Profile == config.Unprivileged {
-		if err := account.MakeState(cfg.StateDir); err != nil {
+		if err := account.MakeDirs(true, cfg.StateDir); err != nil {
 			return err
 		}
 	}
