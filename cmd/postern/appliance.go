@@ -2,7 +2,9 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"net"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -12,6 +14,7 @@ import (
 	"postern/internal/hub/appliance"
 	"postern/internal/hub/config"
 	"postern/internal/hub/doctor"
+	"postern/internal/localapi"
 	"postern/internal/manual"
 )
 
@@ -60,8 +63,15 @@ func (h *hubClient) doctor() *cobra.Command {
 			return err
 		}
 		return doctor.Examine(command.Context(), *path, func(cfg *config.Hub) (api.Status, error) {
-			h.socket = cmp.Or(h.socket, cfg.AdminSocket)
-			return api.GetStatus.Do(command.Context(), h.api(), none{})
+			// The doctor chooses its fix by the socket's own error, which h.api would reword.
+			client := localapi.NewClient(func(ctx context.Context) (net.Conn, error) {
+				return localapi.Dial(ctx, cmp.Or(h.socket, cfg.AdminSocket))
+			})
+			status, err := api.GetStatus.Do(command.Context(), client, none{})
+			if localapi.NobodyListens(err) {
+				err = errors.New("the hub is not running")
+			}
+			return status, err
 		}).Print(h.asJSON)
 	}
 	return command

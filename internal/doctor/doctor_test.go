@@ -8,11 +8,36 @@ import (
 	"testing"
 )
 
-func TestBlockers(t *testing.T) {
-	match := func(field, right string) string {
-		return `{"match":{"op":"==","left":{"payload":{"protocol":"tcp","field":"` + field + `"}},"right":` + right + `}},`
+func match(field, right string) string {
+	return `{"match":{"op":"==","left":{"payload":{"protocol":"tcp","field":"` + field + `"}},"right":` + right + `}},`
+}
+
+const accept = `{"accept":null}`
+
+// blocks reports whether a chain that drops by default, and has one rule, keeps source from port 7641.
+func blocks(t *testing.T, steps, source string) bool {
+	t.Helper()
+	rs, err := parseRuleset([]byte(`{"nftables":[
+		{"chain":{"family":"ip6","table":"other","name":"in","hook":"input","policy":"drop"}},
+		{"chain":{"family":"inet","table":"t","name":"in","hook":"input","policy":"drop"}},
+		{"rule":{"family":"inet","table":"t","chain":"in","expr":[` + steps + `]}}]}`))
+	if err != nil {
+		t.Fatal(err)
 	}
-	const accept = `{"accept":null}`
+	return len(rs.blockers(netip.MustParsePrefix(source), 7641)) > 0
+}
+
+func TestAPortThatIsOpenToSomeNeedNotBeOpenToAll(t *testing.T) {
+	some := match("saddr", `"192.0.2.8"`)
+	if blocks(t, some+match("dport", "7641")+accept, "0.0.0.0/0") {
+		t.Error("a rule for the port was not enough")
+	}
+	if !blocks(t, some+accept, "0.0.0.0/0") {
+		t.Error("a rule that does not name the port was enough")
+	}
+}
+
+func TestBlockers(t *testing.T) {
 	for steps, blocked := range map[string]bool{
 		match("dport", "22") + accept:                                                                 true,
 		match("dport", "7641") + accept:                                                               false,
@@ -24,13 +49,25 @@ func TestBlockers(t *testing.T) {
 		match("saddr", `"192.0.2.7"`) + match("dport", "22") + accept:                                 true,
 		`{"match":{"op":"in","left":{"ct":{"key":"state"}},"right":["established"]}},{"accept":null}`: true,
 	} {
-		rs, err := parseRuleset([]byte(`{"nftables":[
-			{"chain":{"family":"ip6","table":"other","name":"in","hook":"input","policy":"drop"}},
-			{"chain":{"family":"inet","table":"t","name":"in","hook":"input","policy":"drop"}},
-			{"rule":{"family":"inet","table":"t","chain":"in","expr":[` + steps + `]}}]}`))
-		if got := rs.blockers(netip.MustParseAddr("192.0.2.7"), 7641); err != nil || len(got) > 0 != blocked {
-			t.Errorf("%s: got %v, %v", steps, got, err)
+		if got := blocks(t, steps, "192.0.2.7/32"); got != blocked {
+			t.Errorf("%s: got %v", steps, got)
 		}
+	}
+}
+
+func TestThePrintedFixMendsTheOwnerThroughALink(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can give a file away")
+	}
+	link := filepath.Join(t.TempDir(), "state")
+	if err := exec.Command("sh", "-ec", `mkdir -m 700 "$0.real"; ln -s "$0.real" "$0"; install -m 600 /dev/null "$0/key"`, link).Run(); err != nil {
+		t.Fatal(err)
+	}
+	var r Report
+	r.State(link, 4242)
+	err := exec.Command("sh", "-c", r[0].Fix).Run()
+	if r.State(link, 4242); err != nil || r[0].Verdict != Problem || r[1].Verdict != OK {
+		t.Errorf("got %v, %+v", err, r)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 func (r *Report) Firewalls(ctx context.Context, port uint16, sources []netip.Prefix) {
 	const subject = "other firewalls"
 	if os.Geteuid() != 0 {
-		r.Skip(subject, "only root can look")
+		r.Skip(subject, onlyRoot)
 		return
 	}
 	listing, err := command.Output(ctx, nil, "nft", "-j", "list", "ruleset")
@@ -29,7 +29,7 @@ func (r *Report) Firewalls(ctx context.Context, port uint16, sources []netip.Pre
 	}
 	var tables, fixes []string
 	for _, source := range sources {
-		for _, chain := range rs.blockers(source.Addr(), port) {
+		for _, chain := range rs.blockers(source, port) {
 			tables = append(tables, chain.Family+" "+chain.Name)
 			fixes = append(fixes, rs.opening(chain, source, port))
 		}

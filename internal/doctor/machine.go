@@ -12,11 +12,46 @@ import (
 
 	"postern/internal/command"
 	"postern/internal/dropin"
+	"postern/internal/localapi"
 )
+
+const onlyRoot = "only root can look"
+
+// NeedsRoot reports whether err only means that this user may not look.
+func NeedsRoot(err error) bool {
+	_, refused := errors.AsType[localapi.ServiceError](err)
+	return os.Geteuid() != 0 && (refused || errors.Is(err, fs.ErrPermission))
+}
+
+// Require is Check for something without which other examinations cannot be made.
+func (r *Report) Require(subject string, err error, fix string) (well bool) {
+	if NeedsRoot(err) {
+		fix = "run this with sudo"
+	}
+	return r.Check(subject, err, fix)
+}
+
+// Owner examines whether the service's user could rewrite the config at path,
+// from which root derives what that user may do.
+func (r *Report) Owner(path, user string, account dropin.Account) {
+	var err error
+	for _, entry := range []string{filepath.Dir(path), path} {
+		if info, statErr := os.Stat(entry); statErr == nil && ownerOf(info) == account.UID {
+			err = fmt.Errorf("%s belongs to %s, so the service could widen its own sandbox", entry, user)
+		}
+	}
+	r.Check("owner of "+path, err, fmt.Sprintf("chown root %s && chmod 755 %[1]s\nchown root:%s %s && chmod g+r %[3]s", Quote(filepath.Dir(path)), user, Quote(path)))
+}
+
+func ownerOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
 
 // Mode examines whether path lacks the forbidden permission bits, which chmod calls letters.
 func (r *Report) Mode(path string, forbidden fs.FileMode, letters string) {
 	info, err := os.Stat(path)
+	if NeedsRoot(err) {
+		r.Skip("permissions of "+path, onlyRoot)
+		return
+	}
 	if err != nil {
 		r.Check(path, err, "create it, or correct the config")
 		return
@@ -41,21 +76,21 @@ func (r *Report) State(dir string, owner int) {
 		if err != nil {
 			return err
 		}
-		uid := int(info.Sys().(*syscall.Stat_t).Uid)
+		uid := ownerOf(info)
 		if owner < 0 {
 			owner = uid
 		}
 		switch {
 		case uid != owner:
-			fix = fmt.Sprintf("chown -R %d %s", owner, Quote(dir))
+			fix = fmt.Sprintf("chown -R %d %s", owner, Quote(dir+"/")) // without the slash, only a link to it would change
 			return fmt.Errorf("%s belongs to user %d", path, uid)
 		case info.Mode()&0o077 != 0:
 			return fmt.Errorf("%s is open to others (mode %04o)", path, info.Mode().Perm())
 		}
 		return nil
 	})
-	if errors.Is(err, fs.ErrPermission) {
-		r.Skip(subject, "only root can look")
+	if NeedsRoot(err) {
+		r.Skip(subject, onlyRoot)
 		return
 	}
 	r.Check(subject, err, fix)

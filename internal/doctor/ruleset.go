@@ -61,8 +61,8 @@ func (rs ruleset) hasChain(t Table, prefix string) bool {
 // blockers returns the input chains that refuse by default, in tables where no
 // rule lets source through to port. It does not follow jumps or the order of
 // rules, and gives a named set the benefit of the doubt.
-func (rs ruleset) blockers(source netip.Addr, port uint16) []Chain {
-	family := map[bool]string{true: "ip", false: "ip6"}[source.Is4()]
+func (rs ruleset) blockers(source netip.Prefix, port uint16) []Chain {
+	family := map[bool]string{true: "ip", false: "ip6"}[source.Addr().Is4()]
 	return slices.DeleteFunc(slices.Clone(rs.chains), func(c Chain) bool {
 		return c.Hook != "input" || c.Family != "inet" && c.Family != family || !rs.refuses(c) ||
 			slices.ContainsFunc(rs.rules, func(r rule) bool { return r.Table == c.Table && r.admits(source, port) })
@@ -89,9 +89,10 @@ func (r rule) refusesAll() (refuses bool) {
 	return refuses
 }
 
-// admits reports whether r names port or source, and passes both on.
-func (r rule) admits(source netip.Addr, port uint16) bool {
-	named, passed, otherwise := false, false, false
+// admits reports whether r names port or source, and passes both on. Where the
+// source may be anyone, a rule that opens port to some is the operator's choice.
+func (r rule) admits(source netip.Prefix, port uint16) bool {
+	var namesPort, namesSource, passed, otherwise bool
 	for _, step := range r.Steps {
 		var match struct {
 			Op   string
@@ -106,11 +107,12 @@ func (r rule) admits(source netip.Addr, port uint16) bool {
 			if field.Protocol == "udp" || covers(match.Right, holdsPort(port)) == (match.Op == "!=") {
 				return false
 			}
-			named = true
-		case field.Field == "saddr":
-			if covers(match.Right, holdsAddress(source)) == (match.Op == "!=") {
+			namesPort = true
+		case field.Field == "saddr" && source.Bits() > 0:
+			if covers(match.Right, holdsAddress(source.Addr())) == (match.Op == "!=") {
 				return false
 			}
+			namesSource = true
 		case step["accept"] != nil, step["jump"] != nil, step["goto"] != nil:
 			passed = true
 		case step["counter"] == nil && step["log"] == nil:
@@ -118,13 +120,7 @@ func (r rule) admits(source netip.Addr, port uint16) bool {
 		}
 	}
 	// A rule for the source alone opens every port to it.
-	return passed && (named || !otherwise && r.namesSource())
-}
-
-func (r rule) namesSource() bool {
-	return slices.ContainsFunc(r.Steps, func(step map[string]json.RawMessage) bool {
-		return strings.Contains(string(step["match"]), `"saddr"`)
-	})
+	return passed && (namesPort || namesSource && !otherwise)
 }
 
 // covers looks through sets for an element that holds.

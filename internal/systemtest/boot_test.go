@@ -27,7 +27,10 @@ func TestEverythingComesBackAfterAReboot(t *testing.T) {
 	listener.setKey(nodeConfig, "advertise", fmt.Sprintf(`"https://[%s]:7651"`, listener.v6))
 	listener.write("/etc/fstab", "tmpfs /srv/late tmpfs noauto,mode=755,x-systemd.requires=slow.service\n")
 	listener.write("/etc/systemd/system/slow.service", "[Unit]\nDefaultDependencies=no\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/sleep 1\n")
-	listener.sh("systemctl enable nftables")
+	// Some distributions start nftables as an ordinary service, after the sockets.
+	listener.write("/etc/systemd/system/nftables.service.d/late.conf", "[Unit]\nDefaultDependencies=yes\n")
+	listener.sh("ln -s /usr/lib/systemd/system/nftables.service /etc/systemd/system/multi-user.target.wants/")
+	dialler.sh("systemctl enable nftables")
 
 	f.hub.powerOff()
 	dialler.reboot()
@@ -117,6 +120,40 @@ func TestHubFollowsItsConfig(t *testing.T) {
 	hub.finds(hub, 7640, refused)
 	hub.eventually("grep 'POST /file' /var/log/nginx/access.log && grep 'POST /credential' /var/log/nginx/access.log")
 	hub.isHealthy()
+}
+
+func TestDoctorsPrintFixesThatFit(t *testing.T) {
+	f := newFleet(t)
+	m := f.hub
+	m.follow("", "sudo apt install ./postern-node_*.deb")
+	m.write(nodeConfig, `profile = "unprivileged"`+"\n")
+	m.pipe(f.invite("hub"), "postern-node enroll")
+	f.start(m, "")
+	m.pipe(passphrase, "useradd admin -G postern-admin; useradd other; umask 077; cat >passphrase")
+	m.setKey(hubConfig, "passphrase_file", `"/root/passphrase"`)
+	m.sh("systemctl restart postern; runuser -u admin postern doctor")
+
+	const sudo = "    fix: run this with sudo"
+	fixes := func(doctor string) string {
+		return "{ runuser -u other " + doctor + " || true; } | grep fix: | sed 's/^/|/'"
+	}
+	m.expect(fixes("postern doctor"), "|"+sudo)
+	m.write(hubConfig, "[[access]]\nuser = \"nobody\"\nverbs = [\"ls\"]\nprefixes = [\"app\"]\n")
+	m.sh("systemctl restart postern")
+	m.expect(fixes("postern doctor"), "|"+sudo)
+	m.expect(fixes("postern-node doctor"), "|"+sudo)
+
+	for config, service := range map[string]string{hubConfig: "postern", nodeConfig: "postern-node"} {
+		m.sh("chown " + service + " " + config + "; chmod 600 " + config)
+		m.expect(fixes(service+" doctor"), "|"+sudo)
+		m.applyFix(service+" doctor", "owner of "+config)
+		m.sh("systemctl restart " + service + "; chmod o+r " + config)
+	}
+
+	m.write("own.toml", `state_dir = "/root/state"`+"\n")
+	m.refuse("postern-node doctor --config own.toml", "fix: postern-node run --config own.toml")
+	m.write("own.toml", `admin_socket = "/root/admin.sock"`+"\n")
+	m.refuse("postern doctor --config own.toml", "fix: postern serve --config own.toml")
 }
 
 func TestSocketsOutliveTheirServices(t *testing.T) {

@@ -30,7 +30,7 @@ type exam struct {
 func Examine(ctx context.Context, path string, ask func(*config.Hub) (api.Status, error)) doctor.Report {
 	e := &exam{packaged: path == config.DefaultPath && dropin.Booted()}
 	var err error
-	if e.cfg, err = config.Load(path); !e.Check("config", err, "edit "+doctor.Quote(path)) {
+	if e.cfg, err = config.Load(path); !e.Require("config", err, "edit "+doctor.Quote(path)) {
 		return e.Report
 	}
 	if e.cfg.URL == "" {
@@ -45,7 +45,11 @@ func Examine(ctx context.Context, path string, ask func(*config.Hub) (api.Status
 		}
 		e.Firewalls(ctx, listen.Port(), []netip.Prefix{everyone})
 	}
-	if status, err := ask(e.cfg); e.Check("service", err, "systemctl start postern; journalctl -u postern") {
+	start := "postern serve --config " + doctor.Quote(path)
+	if e.packaged {
+		start = "systemctl start postern; journalctl -u postern"
+	}
+	if status, err := ask(e.cfg); e.Require("service", err, start) {
 		e.vault(status.Vault)
 		e.nodes(status.Nodes)
 	}
@@ -61,6 +65,7 @@ func (e *exam) files() {
 	if e.packaged {
 		if account, err := dropin.LookUp(appliance.User); e.Check("the service's user", err, "systemd-sysusers") {
 			owner = account.UID
+			e.Owner(e.cfg.Path, appliance.User, account)
 		}
 		e.Units(appliance.Service, func() (dropin.Set, error) { return appliance.Derive(e.cfg) })
 	}

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 
 	"postern/internal/doctor"
 	"postern/internal/dropin"
@@ -30,27 +28,35 @@ type exam struct {
 func Examine(ctx context.Context, path string, ask func(*config.Node) (daemon.Status, error)) doctor.Report {
 	e := new(exam)
 	var err error
-	if e.cfg, err = config.Load(path); !e.Check("config", err, "edit "+doctor.Quote(path)+", which `postern-node enroll` writes at first") {
+	if e.cfg, err = config.Load(path); !e.Require("config", err, "edit "+doctor.Quote(path)+", which `postern-node enroll` writes at first") {
 		return e.Report
 	}
 	e.Mode(path, 0o022, "go-w")
 	owner := -1
 	if e.packaged = path == config.DefaultPath && dropin.Booted(); e.packaged {
 		e.account, err = appliance.Account(e.cfg)
-		e.Check("the service's user", err, "systemd-sysusers")
+		if e.Check("the service's user", err, "systemd-sysusers") && e.account.UID != 0 {
+			e.Owner(path, appliance.User, e.account)
+		}
+		if len(e.cfg.Groups) > 0 {
+			e.Check("groups", appliance.CheckGroups(ctx, e.cfg), "add it with `groupadd --system`, or take it out of groups")
+		}
 		e.Units(appliance.Service, func() (dropin.Set, error) { return appliance.Derive(e.cfg) })
 		owner = e.account.UID
 	}
 	e.State(e.cfg.StateDir, owner)
 
 	details, err := identity.ReadDetails(e.cfg.StateDir)
-	if errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0 {
-		e.Check("access to the node's state", err, "sudo postern-node doctor") // all else would only look broken
-		return e.Report
+	enrolled := e.Require("enrolment", err, "postern-node enroll --config "+doctor.Quote(path))
+	if doctor.NeedsRoot(err) {
+		return e.Report // all else would only look broken
 	}
-	enrolled := e.Check("enrolment", err, "postern-node enroll --token-file -")
+	start := "postern-node run --config " + doctor.Quote(path)
+	if e.packaged {
+		start = "systemctl start postern-node; journalctl -u postern-node"
+	}
 	status, err := ask(e.cfg)
-	if e.Check("service", err, "systemctl start postern-node; journalctl -u postern-node") {
+	if e.Require("service", err, start) {
 		e.contact(status)
 	}
 	if enrolled {
@@ -83,11 +89,12 @@ func (e *exam) firewall(ctx context.Context) {
 		e.Check("firewall", firewall.PortTable.Check(ctx, wanted), "systemctl restart "+appliance.FirewallUnit+"  # it needs the package nftables")
 	}
 	if e.cfg.VPS.Enable && e.packaged {
+		fix := "edit " + e.cfg.Path + ", and reload"
 		wanted, err := firewall.VPS(ctx, e.cfg)
 		if err == nil {
-			err = firewall.VPSTable.Check(ctx, wanted)
+			fix, err = "systemctl restart "+appliance.VPSUnit, firewall.VPSTable.Check(ctx, wanted)
 		}
-		e.Check("VPS profile", err, "systemctl restart "+appliance.VPSUnit)
+		e.Check("VPS profile", err, fix)
 	}
 	if listens {
 		e.Firewalls(ctx, port.Listen.Port(), port.Sources)
