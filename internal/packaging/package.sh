@@ -6,10 +6,10 @@ set -eu
 
 here=$(cd "$(dirname "$0")" && pwd)
 dist=$PWD/dist
-# dpkg wants a digit first, and a bare commit hash must sort before any release.
+# dpkg wants a digit first. Bare commit hashes must sort by their time, and before any release.
 case $1 in
 v[0-9]* | [0-9]*.*) PACKAGE_VERSION=$(echo "${1#v}" | sed -E 's/-(rc|alpha|beta)/~\1/; s/-/+/g') ;;
-*) PACKAGE_VERSION=0~$(echo "$1" | tr - +) ;;
+*) PACKAGE_VERSION=0.0~$(git log -1 --format=%ct 2>/dev/null || date +%s)+$(echo "$1" | tr - +) ;;
 esac
 shift
 export NATIVE="$PWD/bin" PACKAGE_VERSION

@@ -13,6 +13,9 @@ func TestUpgradeAndRemoval(t *testing.T) {
 	f.hub.follow(passphrase, "sudo postern boot-key")
 	node := f.listener("node", target("key", "/etc/app/key", "app/KEY", ""))
 
+	// A commit's hash must not decide which of two packages is the newer.
+	node.sh(`dpkg --compare-versions "$(dpkg-deb -f postern-node_*.deb Version)" gt 0~ffffffff`)
+
 	for m, name := range map[*machine]string{f.hub: "postern", node: "postern-node"} {
 		m.expect("man --warnings "+name+" 2>&1 >/dev/null", "")
 		m.sh("man " + name + " | grep '" + name + " doctor'; . /usr/share/bash-completion/completions/" + name + "; complete -p " + name)
@@ -55,6 +58,8 @@ func TestTarball(t *testing.T) {
 	f.hub.follow(f.invite("hub"), "sudo postern-node enroll")
 	f.start(f.hub, target("key", "/run/app/key", "app/KEY", "")+"[vps]\nenable = true\n")
 	f.hub.sh("postern-node wait key")
+	f.hub.follow("", "sudo tar -C /usr/local -xzf postern_*.tar.gz") // an upgrade, over running programs
+	f.hub.sh("systemctl daemon-reload; systemctl restart postern postern-node")
 	f.hub.reboot()
 	f.hub.expect("postern-node wait key; cat /run/app/key", "one")
 	other := f.machine("other")
