@@ -10,11 +10,9 @@ let
     machine:
     let
       inherit (lib.evalModules {
-        modules = [ ./nixos.nix test.defaults machine ];
-        specialArgs = {
-          inherit pkgs;
-          nodes = lib.mapAttrs (_: evaluate) test.nodes;
-        };
+        # As in NixOS, pkgs is part of the config, so a module that needs it too early recurses.
+        modules = [ ./nixos.nix test.defaults machine { _module.args = { inherit pkgs; }; } ];
+        specialArgs.nodes = lib.mapAttrs (_: evaluate) test.nodes;
       }) config;
     in
     config;
@@ -51,7 +49,10 @@ let
   refused = postern: !(builtins.tryEval (builtins.deepSeq (files { services = { inherit postern; }; }) null)).success;
   node = keys: { node = { enable = true; } // keys; };
   hub = keys: { hub = { enable = true; } // keys; };
+  web = evaluate test.nodes.web;
 in
+assert !web.systemd.services."postern-ready@".restartIfChanged;
+assert lib.elem pkgs.nftables web.environment.systemPackages;
 assert !refused (node { } // hub { });
 assert refused (node { tokenFile = ./default.nix; });
 assert refused (node { tokenFile = "${builtins.storeDir}/token"; });

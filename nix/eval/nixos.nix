@@ -47,6 +47,7 @@ in
       // {
         path = list (types.either types.package types.str);
         script = option types.lines "";
+        restartIfChanged = option types.bool true;
         stopIfChanged = option types.bool true;
         serviceConfig = settings;
       }

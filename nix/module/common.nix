@@ -16,12 +16,27 @@ let
       lib.mapAttrs (_: withoutNulls) (lib.filterAttrs (_: item: item != null) value)
     else
       value;
+
+  # The program itself checks its config, wherever the builder can run it.
+  checkedConfig =
+    program: name: settings:
+    let
+      file = toml.generate name (withoutNulls settings);
+    in
+    if pkgs.stdenv.buildPlatform.canExecute pkgs.stdenv.hostPlatform then
+      pkgs.runCommand name { } ''
+        ${config.services.postern.package}/bin/${program} check-config --config ${file}
+        cp ${file} "$out"
+      ''
+    else
+      file;
 in
 rec {
   option =
     type: default: description:
     lib.mkOption { inherit type default description; };
   optional = type: option (types.nullOr type) null;
+  strings = types.listOf types.str;
 
   # A table whose other keys pass through, for the program to check.
   table =
@@ -42,17 +57,30 @@ rec {
     description = "absolute path outside the Nix store, as a string of letters, digits and /._@+-";
   };
 
-  # The program itself checks its config, wherever the builder can run it.
-  checkedConfig =
-    program: name: settings:
+  # All that hub and node have alike. A program shares its name with its user and its units.
+  service =
+    {
+      program,
+      configName,
+      settings,
+      onChange, # the service's option that a changed config triggers
+    }:
     let
-      file = toml.generate name (withoutNulls settings);
+      file = checkedConfig program configName settings;
     in
-    if pkgs.stdenv.buildPlatform.canExecute pkgs.stdenv.hostPlatform then
-      pkgs.runCommand name { } ''
-        ${config.services.postern.package}/bin/${program} check-config --config ${file}
-        cp ${file} "$out"
-      ''
-    else
-      file;
+    {
+      environment.etc."postern/${configName}".source = file;
+      users.users.${program} = {
+        isSystemUser = true;
+        group = program;
+      };
+      users.groups.${program} = { };
+      systemd.sockets.${program}.wantedBy = [ "sockets.target" ];
+      systemd.services.${program} = {
+        wantedBy = [ "multi-user.target" ];
+        ${onChange} = [ file ];
+        stopIfChanged = false; # which would close the sockets too
+      };
+      systemd.services."${program}-units".path = [ config.systemd.package ];
+    };
 }

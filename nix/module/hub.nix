@@ -4,19 +4,10 @@
   pkgs,
   ...
 }:
+with import ./common.nix { inherit config lib pkgs; };
 let
   inherit (lib) types;
-  inherit (import ./common.nix { inherit config lib pkgs; })
-    checkedConfig
-    listenAddress
-    option
-    optional
-    runtimePath
-    table
-    ;
   cfg = config.services.postern.hub;
-
-  file = checkedConfig "postern" "hub.toml" (cfg.settings // { passphrase_file = cfg.passphraseFile; });
 
   # A restart locks the vault, so it is kept for what a reload cannot change.
   needsRestart = {
@@ -43,7 +34,7 @@ in
       listen = option listenAddress ":7640" "The address of the port for nodes.";
       state_dir = option runtimePath "/var/lib/postern" "Where the vault is kept.";
       admin_group = option types.str "postern-admin" "The group whose members may do all that root may.";
-      writable_paths = option (types.listOf types.str) [ ] "Directories to which backup_command writes.";
+      writable_paths = option strings [ ] "Directories to which backup_command writes.";
       webhook = option (types.listOf (table {
         url_file = optional runtimePath "A file with the webhook's URL.";
         url_credential = optional types.str "A systemd credential with the webhook's URL.";
@@ -51,32 +42,23 @@ in
     }) { } "The content of hub.toml, which lands in the Nix store.";
   };
 
-  config = lib.mkIf cfg.enable {
-    assertions = [
-      {
-        assertion = !(cfg.settings ? passphrase_file);
-        message = "Use services.postern.hub.passphraseFile, which keeps the passphrase out of the Nix store.";
-      }
-    ];
-
-    environment.etc."postern/hub.toml".source = file;
-
-    users.users.postern = {
-      isSystemUser = true;
-      group = "postern";
-    };
-    users.groups = lib.genAttrs [ "postern" cfg.settings.admin_group ] (_: { });
-
-    systemd.sockets.postern.wantedBy = [ "sockets.target" ];
-    systemd.services = {
-      postern = {
-        wantedBy = [ "multi-user.target" ];
-        reloadTriggers = [ file ];
-        restartTriggers = [ (builtins.toJSON needsRestart) ];
-        stopIfChanged = false; # which would close the sockets too
-      };
-      postern-units.path = [ config.systemd.package ];
-      "postern-boot-key@".path = [ config.systemd.package ];
-    };
-  };
+  config = lib.mkIf cfg.enable (lib.mkMerge [
+    (service {
+      program = "postern";
+      configName = "hub.toml";
+      settings = cfg.settings // { passphrase_file = cfg.passphraseFile; };
+      onChange = "reloadTriggers";
+    })
+    {
+      assertions = [
+        {
+          assertion = !(cfg.settings ? passphrase_file);
+          message = "Use services.postern.hub.passphraseFile, which keeps the passphrase out of the Nix store.";
+        }
+      ];
+      users.groups.${cfg.settings.admin_group} = { };
+      systemd.services.postern.restartTriggers = [ (builtins.toJSON needsRestart) ];
+      systemd.services."postern-boot-key@".path = [ config.systemd.package ];
+    }
+  ]);
 }

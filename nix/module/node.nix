@@ -4,19 +4,10 @@
   pkgs,
   ...
 }:
+with import ./common.nix { inherit config lib pkgs; };
 let
   inherit (lib) types;
-  inherit (import ./common.nix { inherit config lib pkgs; })
-    checkedConfig
-    listenAddress
-    option
-    optional
-    runtimePath
-    table
-    toml
-    ;
   cfg = config.services.postern.node;
-  strings = types.listOf types.str;
   ports = types.listOf types.port;
 
   target =
@@ -41,14 +32,28 @@ let
       };
     };
 
-  file = checkedConfig "postern-node" "node.toml" (
-    cfg.settings
-    // {
-      target = lib.mapAttrsToList (name: keys: removeAttrs keys [ "unit" ] // { inherit name; }) cfg.targets;
-    }
-  );
-
   identity = "${cfg.settings.state_dir}/identity";
+
+  # Not ordered before the node, which must restore its files without a network.
+  enrolment = {
+    description = "Enrol the Postern node";
+    wantedBy = [ "multi-user.target" ];
+    wants = [ "network-online.target" ];
+    after = [ "network-online.target" ];
+    onSuccess = [ "postern-node.service" ];
+    unitConfig = {
+      ConditionPathExists = "!${identity}";
+      RequiresMountsFor = "${cfg.tokenFile} ${cfg.settings.state_dir}";
+    };
+    # About as long as a token lasts.
+    startLimitIntervalSec = 3600;
+    startLimitBurst = 90;
+    serviceConfig = {
+      ExecStart = "${config.services.postern.package}/bin/postern-node enroll --if-needed --token-file ${cfg.tokenFile}";
+      Restart = "on-failure";
+      RestartSec = 10;
+    };
+  };
 in
 {
   options.services.postern.node = {
@@ -72,58 +77,34 @@ in
     }) { } "The content of node.toml, which lands in the Nix store.";
   };
 
-  config = lib.mkIf cfg.enable {
-    assertions = [
-      {
-        assertion = !(cfg.settings ? target);
-        message = "Use services.postern.node.targets.NAME, not settings.target.";
-      }
-    ];
-
-    environment.etc."postern/node.toml".source = file;
-
-    users.users.postern-node = {
-      isSystemUser = true;
-      group = "postern-node";
-    };
-    users.groups.postern-node = { };
-
-    # A machine that has yet to enrol has not failed.
-    systemd.sockets.postern-node = {
-      wantedBy = [ "sockets.target" ];
-      unitConfig.ConditionPathExists = identity;
-    };
-    systemd.services = {
-      postern-node = {
-        wantedBy = [ "multi-user.target" ];
-        unitConfig.ConditionPathExists = identity;
-        restartTriggers = [ file ];
-        stopIfChanged = false; # which would close the socket too
+  config = lib.mkIf cfg.enable (lib.mkMerge [
+    (service {
+      program = "postern-node";
+      configName = "node.toml";
+      settings = cfg.settings // {
+        target = lib.mapAttrsToList (name: keys: removeAttrs keys [ "unit" ] // { inherit name; }) cfg.targets;
       };
-      postern-node-units.path = [ config.systemd.package ];
-      postern-firewall.path = [ pkgs.nftables ];
-      postern-vps.path = [ pkgs.nftables ];
+      onChange = "restartTriggers";
+    })
+    {
+      assertions = [
+        {
+          assertion = !(cfg.settings ? target);
+          message = "Use services.postern.node.targets.NAME, not settings.target.";
+        }
+      ];
+      environment.systemPackages = [ pkgs.nftables ]; # for `postern-node doctor`
 
-      # Not ordered before the node, which must restore its files without a network.
-      postern-node-enroll = lib.mkIf (cfg.tokenFile != null) {
-        description = "Enrol the Postern node";
-        wantedBy = [ "multi-user.target" ];
-        wants = [ "network-online.target" ];
-        after = [ "network-online.target" ];
-        onSuccess = [ "postern-node.service" ];
-        unitConfig = {
-          ConditionPathExists = "!${identity}";
-          RequiresMountsFor = "${cfg.tokenFile} ${cfg.settings.state_dir}";
-        };
-        # About as long as a token lasts.
-        startLimitIntervalSec = 3600;
-        startLimitBurst = 90;
-        serviceConfig = {
-          ExecStart = "${config.services.postern.package}/bin/postern-node enroll --if-needed --token-file ${cfg.tokenFile}";
-          Restart = "on-failure";
-          RestartSec = 10;
-        };
+      # A machine that has yet to enrol has not failed.
+      systemd.sockets.postern-node.unitConfig.ConditionPathExists = identity;
+      systemd.services = {
+        postern-node.unitConfig.ConditionPathExists = identity;
+        postern-node-enroll = lib.mkIf (cfg.tokenFile != null) enrolment;
+        postern-firewall.path = [ pkgs.nftables ];
+        postern-vps.path = [ pkgs.nftables ];
+        # Stopping it for a new package would stop each service that requires it.
+        "postern-ready@".restartIfChanged = false;
       };
-    };
-  };
+    }
+  ]);
 }
