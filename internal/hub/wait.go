@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"time"
 
@@ -97,7 +98,12 @@ func (h *Hub) newWaiter(request api.WaitRequest) *waiter {
 		WaitRequest: request, started: time.Now(), selectors: map[names.Selector]bool{},
 		pending: map[*session]bool{}, unknown: map[*session]bool{}, settled: map[[2]string]bool{},
 	}
+	// covering is every grant that would cover one of the names, so that no node is compared with each.
+	covering := map[string]bool{}
 	for _, name := range request.Names {
+		for grant := name; !covering[grant]; grant = path.Dir(grant) {
+			covering[grant] = true
+		}
 		for _, selector := range names.SelectorsOf(name) {
 			w.selectors[selector] = true
 		}
@@ -113,7 +119,7 @@ func (h *Hub) newWaiter(request api.WaitRequest) *waiter {
 			continue
 		}
 		node := h.registry.Node(s.id)
-		if node.Active() && slices.ContainsFunc(request.Names, func(name string) bool { return node.Grants.Cover(names.Selector(name)) }) {
+		if node.Active() && slices.ContainsFunc(node.Grants, func(grant string) bool { return covering[grant] }) {
 			w.unknown[s] = true
 			s.wake()
 		}
