@@ -74,7 +74,7 @@ from = ["nobody"]
 		new(hub.Itself()): "map[offline:1 online:5] map[current:13 drifted:1 failed:1 held:2] 1 check, 2 held, bank: true",
 		&team:             "map[online:3] map[current:2 held:1] 0 check, 1 held, bank: false",
 	} {
-		o, err := h.Overview(*caller, api.OverviewRequest{Nodes: all, Checks: all, Held: all})
+		o, err := h.Overview(*caller, api.OverviewRequest{Nodes: all, Checks: all, Held: all, Node: new("a-fine")})
 		encoded, encodeErr := json.Marshal(o)
 		testfleet.Must(t, err, encodeErr)
 		got := fmt.Sprintf("%v %v %d check, %d held, bank: %t", o.NodeCounts, o.TargetCounts, o.Checks.Matching, o.Held.Matching, bytes.Contains(encoded, []byte("bank")))
@@ -82,8 +82,19 @@ from = ["nobody"]
 			t.Errorf("%s sees %s, not %s", caller.Name, got, want)
 		}
 	}
-	if _, err := h.Overview(hub.Caller{UID: 1 << 30, Name: "auditor"}, api.OverviewRequest{Held: all}); err == nil {
+	if _, err := h.Overview(team, api.OverviewRequest{Node: new("d-drifted")}); err == nil || !strings.Contains(err.Error(), "you can see no node") {
+		t.Errorf("asking for a node outside the scope gives %v", err)
+	}
+	auditor := hub.Caller{UID: 1 << 30, Name: "auditor"}
+	if _, err := h.Overview(auditor, api.OverviewRequest{Held: all}); err == nil {
 		t.Error("a caller without ls got an overview")
+	}
+	page, err := h.AuditPage(t.Context(), auditor, api.AuditRequest{Limit: 100})
+	if text := fmt.Sprint(page); err != nil || strings.Contains(text, "bank/") || !strings.Contains(text, "shop/KEY") {
+		t.Errorf("the auditor sees %s, %v", text, err)
+	}
+	if _, err := h.AuditPage(t.Context(), team, api.AuditRequest{Limit: 100}); err == nil {
+		t.Error("a caller without audit got a page of the log")
 	}
 }
 
