@@ -105,7 +105,38 @@ func (c *Node) compileTargets(file *tomlfile.File) error {
 			reports = append(reports, wire.TargetReport{Name: t.Name, Selectors: t.Secrets})
 		}
 	}
+	if problems == nil {
+		problems = c.checkOwnFiles(file)
+	}
 	return errors.Join(append(problems, file.At(wire.CheckTargets(reports)))...)
+}
+
+// checkOwnFiles keeps the hub from writing the config or a template, which decide what is written and run.
+func (c *Node) checkOwnFiles(file *tomlfile.File) (problems []error) {
+	config, err := filepath.Abs(c.Path)
+	if err != nil {
+		return []error{err}
+	}
+	own := []string{config}
+	for _, t := range c.Targets {
+		own = append(own, t.TemplateFile)
+	}
+	for i, t := range c.Targets {
+		if k := slices.IndexFunc(own, t.mayWrite); k >= 0 {
+			problems = append(problems, file.At(fmt.Errorf("target %q would let the hub write %s: choose another path", t.Name, own[k]), "target", i, "path"))
+		}
+	}
+	return problems
+}
+
+func (t *Target) mayWrite(path string) bool {
+	if t.Format != render.Directory {
+		return t.Source == "" && t.Path == path
+	}
+	return t.Path == filepath.Dir(path) && slices.ContainsFunc(t.Secrets, func(s names.Selector) bool {
+		name, wildcard := s.Split()
+		return wildcard || names.Key(name) == filepath.Base(path)
+	})
 }
 
 var unitName = regexp.MustCompile(`^[A-Za-z0-9:_.\\@][A-Za-z0-9:_.\\@-]*\.[a-z]+$`)

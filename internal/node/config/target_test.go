@@ -14,7 +14,7 @@ import (
 func loadTarget(t *testing.T, keys, template string) (*Node, error) {
 	t.Helper()
 	dir := t.TempDir()
-	for name, text := range map[string]string{"node.toml": "[[target]]\nname = 'a'\npath = 'a'\n" + keys, "template": template} {
+	for name, text := range map[string]string{"node.toml": "[[target]]\nname = 'a'\npath = 'out/a'\n" + keys, "template": template} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -45,5 +45,23 @@ func TestUnitsAreNamedAsBySystemctl(t *testing.T) {
 	units := []string{"app", "pg@15.4", "data.automount", "app.slice"}
 	if err := checkUnits(units); err != nil || !slices.Equal(units, []string{"app.service", "pg@15.4.service", "data.automount", "app.slice"}) {
 		t.Errorf("got %q, %v", units, err)
+	}
+}
+
+func TestNoTargetWritesTheConfigOrATemplate(t *testing.T) {
+	const first = "template_file = 'template'\nsecrets = ['app/A']\n[[target]]\nname = 'b'\n"
+	for keys, refused := range map[string]bool{
+		"path = 'node.toml'\nsecrets = ['app/A']":                      true,
+		"path = 'template'\nsecrets = ['app/A']":                       true,
+		"path = 'template'\nsource = 'app/A'":                          false,
+		"path = 'keys'\nsecrets = ['app/*']\nformat = 'directory'":     false,
+		"path = '.'\nsecrets = ['app/*']\nformat = 'directory'":        true,
+		"path = '.'\nsecrets = ['app/template']\nformat = 'directory'": true,
+		"path = '.'\nsecrets = ['app/B']\nformat = 'directory'":        false,
+	} {
+		_, err := loadTarget(t, first+keys, `{{ secret "app/A" }}`)
+		if refused != (err != nil) || refused && !strings.Contains(err.Error(), "would let the hub write") {
+			t.Errorf("%q: got %v", keys, err)
+		}
 	}
 }

@@ -72,7 +72,11 @@ func (p *place) enter(name string) (*place, error) {
 
 func (p *place) is(kind uint32) bool { return p.stat.Mode&unix.S_IFMT == kind }
 
-func (p *place) close() { _ = unix.Close(p.fd) }
+func (p *place) close() {
+	if p.fd >= 0 { // a walk starts from nowhere
+		_ = unix.Close(p.fd)
+	}
+}
 
 func (p *place) open(disk durable.Disk) (*durable.Dir, error) {
 	fd, err := unix.Openat(p.fd, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
