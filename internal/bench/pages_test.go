@@ -92,6 +92,7 @@ func fillPages(t *testing.T, hub *testfleet.Hub, targets, each, bytes int) {
 	}
 	setAll("a", true)
 	hub.AddNode("web1", config.Dial, settings).Run("wait", fmt.Sprint("t", targets-1)).OK()
+	awaitAll("web1", wire.Current)
 	hub.AddNode("db1", config.Dial, settings, "--grant", "app", "--require-approval")
 	setAll("b", false)
 	awaitAll("web1", api.Staged)

@@ -81,9 +81,7 @@ func (h *Hub) compose(keys *vault.Keys, node *registry.Node, r *round, p *plan) 
 	if err != nil {
 		return nil, err
 	}
-	for _, d := range p.deliveries {
-		h.chargeRows(r.session, 1+len(d.row.Secrets)/secretsPerRow)
-	}
+	h.chargeDeliveries(r.session, p.deliveries)
 	if err := h.logDeliveries(r.session, append(p.deliveries, h.unlogged(r.session, lendings)...)); err != nil {
 		return nil, err
 	}

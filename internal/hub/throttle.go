@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"postern/internal/backoff"
+	"postern/internal/wire"
 )
 
 // What one node may cost the hub. An honest node stays far below both.
@@ -25,11 +26,15 @@ const (
 )
 
 // allowance is a session's state under the two paces. Hub.mu guards it.
-type allowance struct{ beats, rows time.Time }
+type allowance struct {
+	beats, rows time.Time
+	// delivered counts the rows of deliveries since the burst was last given back.
+	delivered int
+}
 
 // prompt wakes a node for something that an operator has done. It needs h.mu.
 func (s *session) prompt() {
-	s.rows = time.Time{}
+	s.rows, s.delivered = time.Time{}, 0
 	s.wake()
 }
 
@@ -37,6 +42,20 @@ func (h *Hub) chargeRows(s *session, count int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	s.rows = rowPace.Spend(s.rows, count)
+}
+
+// chargeDeliveries charges for names only past one row for each target that a
+// node may have: however large its targets are, filling them is no misuse.
+func (h *Hub) chargeDeliveries(s *session, deliveries []delivery) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, d := range deliveries {
+		cost := 1
+		if s.delivered++; s.delivered > wire.MaxTargets {
+			cost += len(d.row.Secrets) / secretsPerRow
+		}
+		s.rows = rowPace.Spend(s.rows, cost)
+	}
 }
 
 // throttle makes a node that is over its allowance wait, which holds up only its
