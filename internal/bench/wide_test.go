@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"postern/internal/hub/audit"
-	"postern/internal/hub/store"
 	"postern/internal/node/config"
 	"postern/internal/testfleet"
 )
@@ -66,21 +64,11 @@ func TestManyTargets(t *testing.T) {
 
 func TestMillionAuditRows(t *testing.T) {
 	hub := startHub(t, "")
+	lengthenLog(hub, 1_000_000)
 	hub.Stop()
-	for range 20 {
-		hub.EditDB(func(tx store.Tx) error {
-			for i := range 50_000 {
-				row := audit.Row{Actor: "node:web1", Action: "deliver", Node: fmt.Sprint("web", i%1000), Target: "env", Secrets: []audit.Secret{{Name: "app/PASSWORD", Version: uint64(i)}}}
-				if err := audit.Append(tx, row); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
 	const when = "1,000,000 audit rows"
 	figure(when+": start", "%s", ms(timed(hub.Start)))
 	hub.Unlock()
-	timeCommands(hub, when, "set app/X --generate", "audit --limit 50", "audit --node web7 --limit 50", "audit --since 1ms", "audit --name nothing", "audit verify", "audit",
+	timeCommands(hub, when, "set app/X --generate", "audit --limit 50", "audit --node old7 --limit 50", "audit --since 1ms", "audit --name nothing", "audit verify", "audit",
 		"backup "+filepath.Join(t.TempDir(), "hub.age"), "rm app/X --purge")
 }

@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,71 +11,21 @@ import (
 	"postern/internal/approval"
 	"postern/internal/hub/api"
 	"postern/internal/hub/audit"
-	"postern/internal/hub/config"
-	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/wire"
 )
-
-// heldPush is an api.Held with the versions behind it.
-type heldPush struct {
-	api.Held
-	versions []vault.Version
-}
-
-// viewHeld returns what is held or denied on one target. It needs h.mu.
-func (h *Hub) viewHeld(s *session, t *target) (heldPush, bool) {
-	node := h.registry.Node(s.id)
-	if !node.Active() {
-		return heldPush{}, false
-	}
-	view := h.viewTarget(node, s, t)
-	if view.State != wire.Held && view.State != wire.Denied {
-		return heldPush{}, false
-	}
-	o := h.offerFor(node, t, nil)
-	held := heldPush{api.Held{HeldRef: api.HeldRef{NodeID: s.id, Target: t.Name, Stamp: o.hash}, Node: node.Name, State: view.State, Reason: view.Reason}, o.versions()}
-	if t.RequireApproval {
-		held.Approvers = s.approvers
-	}
-	for _, v := range held.versions {
-		held.Change = max(held.Change, v.Revision)
-		held.Secrets = append(held.Secrets, api.HeldSecret{Ref: api.Ref{Name: v.Name, Version: v.Number}, New: v.Revision > t.Written.Revision || h.vault.Lacks(t.Written)})
-	}
-	return held, true
-}
-
-func (h *Hub) listHeld(sees scope) []api.Held {
-	list := []api.Held{}
-	h.eachSession(func(_ *registry.Node, s *session) {
-		for _, t := range s.targets {
-			if held, ok := h.viewHeld(s, t); ok && !slices.ContainsFunc(held.versions, func(v vault.Version) bool { return !sees.has(v.Name) }) {
-				list = append(list, held.Held)
-			}
-		}
-	})
-	slices.SortFunc(list, func(a, b api.Held) int {
-		return cmp.Or(cmp.Compare(a.Change, b.Change), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Target, b.Target))
-	})
-	return list
-}
-
-// ListHeld reports the pushes that await approval or were denied.
-func (h *Hub) ListHeld(caller Caller, _ none) ([]api.Held, error) {
-	sees, err := h.authorise(caller, "held", config.See, config.Approve)
-	return h.listHeld(sees), err
-}
 
 // findHeld returns exactly the pushes that the caller saw, and the names in them.
 func (h *Hub) findHeld(refs []api.HeldRef) (pushes []heldPush, secrets []string, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, ref := range refs {
-		var held heldPush
+		var found heldTarget
 		if s := h.sessions[ref.NodeID]; s != nil && s.target(ref.Target) != nil {
-			held, _ = h.viewHeld(s, s.target(ref.Target))
+			found, _ = h.viewHeld(s, s.target(ref.Target))
 		}
+		held := found.list()
 		if held.HeldRef != ref || held.versions == nil {
 			return nil, nil, errors.New("what is held has changed meanwhile: look at it again")
 		}

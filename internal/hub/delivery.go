@@ -77,16 +77,22 @@ func (h *Hub) logDeliveries(s *session, deliveries []delivery) error {
 }
 
 func (h *Hub) writeDeliveries(tx store.Tx, deliveries []delivery) error {
-	received := tx.In(store.Received)
+	var keys [][]byte
 	for _, d := range deliveries {
 		if err := audit.Append(tx, d.row); err != nil {
 			return err
 		}
 		for _, sent := range d.row.Secrets {
-			if key := receivedKey(d.node, sent.Name); received.Get(key) == nil {
-				if err := received.Put(key, []byte{1}); err != nil {
-					return err
-				}
+			keys = append(keys, receivedKey(d.node, sent.Name))
+		}
+	}
+	// bbolt splits a page only as it commits, so in any other order this takes quadratic time.
+	slices.SortFunc(keys, bytes.Compare)
+	received := tx.In(store.Received)
+	for _, key := range keys {
+		if received.Get(key) == nil {
+			if err := received.Put(key, []byte{1}); err != nil {
+				return err
 			}
 		}
 	}
@@ -105,19 +111,23 @@ func (h *Hub) writeDeliveries(tx store.Tx, deliveries []delivery) error {
 
 func receivedKey(node wire.NodeID, name string) []byte { return []byte(string(node) + "/" + name) }
 
-// received lists every secret that was ever sent to a node of this name, so
-// also to the machines that it has replaced.
-func (h *Hub) received(name string) ([]string, error) {
-	secrets, holders := []string{}, h.registry.Holders(name)
-	err := h.db.View(func(tx store.Tx) error {
-		for _, node := range holders {
-			prefix, cursor := receivedKey(node, ""), tx.In(store.Received).Cursor()
-			for key, _ := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
-				secrets = append(secrets, string(key[len(prefix):]))
+// received lists the first limit secrets in the scope that were ever sent to a
+// node of this name, so also to the machines that it has replaced.
+func (h *Hub) received(name string, sees scope, limit int) (secrets []string, more bool, err error) {
+	secrets = []string{}
+	holders := h.registry.Holders(name)
+	err = h.db.View(func(tx store.Tx) error {
+		for _, holder := range holders {
+			prefix, cursor, before := receivedKey(holder, ""), tx.In(store.Received).Cursor(), len(secrets)
+			for key, _ := cursor.Seek(prefix); bytes.HasPrefix(key, prefix) && len(secrets)-before <= limit; key, _ = cursor.Next() {
+				if secret := string(key[len(prefix):]); sees.has(secret) {
+					secrets = append(secrets, secret)
+				}
 			}
 		}
 		return nil
 	})
 	slices.Sort(secrets)
-	return slices.Compact(secrets), err
+	secrets = slices.Compact(secrets)
+	return secrets[:min(len(secrets), limit)], len(secrets) > limit, err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -252,7 +253,7 @@ func (h *Hub) Revoke(caller Caller, name string) (api.NodeDetail, error) {
 	if err != nil {
 		return api.NodeDetail{}, err
 	}
-	received, err := h.received(view.Name)
+	received, _, err := h.received(view.Name, everything, math.MaxInt)
 	return api.NodeDetail{Node: view, Received: received}, err
 }
 

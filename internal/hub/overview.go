@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 
@@ -9,8 +8,6 @@ import (
 	"postern/internal/hub/checks"
 	"postern/internal/hub/config"
 	"postern/internal/hub/registry"
-	"postern/internal/hub/store"
-	"postern/internal/hub/vault"
 	"postern/internal/wire"
 )
 
@@ -57,7 +54,7 @@ func (h *Hub) Overview(caller Caller, request api.OverviewRequest) (api.Overview
 	}
 	if request.Node != nil {
 		if o.Node.Node, err = h.viewNamed(*request.Node, sees); err == nil {
-			o.Node.Received, o.MoreReceived, err = h.firstReceived(o.Node.Name, sees)
+			o.Node.Received, o.MoreReceived, err = h.received(o.Node.Name, sees, briefReceived)
 		}
 	}
 	return o, err
@@ -108,34 +105,6 @@ func (h *Hub) pageOfChecks(summaries []checks.Summary, q api.Query) api.Page[che
 	}.page(summaries, q)
 }
 
-// firstReceived is the start of what received lists, and costs no more.
-func (h *Hub) firstReceived(node string, sees scope) (secrets []string, more bool, err error) {
-	holders := h.registry.Holders(node)
-	err = h.db.View(func(tx store.Tx) error {
-		for _, holder := range holders {
-			prefix, cursor, enough := receivedKey(holder, ""), tx.In(store.Received).Cursor(), len(secrets)+briefReceived+1
-			for key, _ := cursor.Seek(prefix); bytes.HasPrefix(key, prefix) && len(secrets) < enough; key, _ = cursor.Next() {
-				if name := string(key[len(prefix):]); sees.has(name) {
-					secrets = append(secrets, name)
-				}
-			}
-		}
-		return nil
-	})
-	slices.Sort(secrets)
-	secrets = slices.Compact(secrets)
-	return secrets[:min(len(secrets), briefReceived)], len(secrets) > briefReceived, err
-}
-
-// heldTarget is a held push whose versions are yet to be listed.
-type heldTarget struct {
-	api.Held
-	offer   offer
-	written wire.Stamp
-	// mentioned is those of a query's words that are part of its secrets' names.
-	mentioned []string
-}
-
 func (h *Hub) pageOfHeld(sees scope, q api.Query, room int) api.Page[api.HeldBrief] {
 	pushes := h.heldTargets(sees, wordsOf(q))
 	slices.SortStableFunc(pushes, func(a, b heldTarget) int { return cmp.Compare(b.Change, a.Change) })
@@ -151,10 +120,10 @@ func (h *Hub) pageOfHeld(sees scope, q api.Query, room int) api.Page[api.HeldBri
 	page := api.Page[api.HeldBrief]{Offset: found.Offset, Matching: found.Matching}
 	for _, p := range found.Items {
 		brief, versions := api.HeldBrief{Held: p.Held}, p.offer.versions()
-		most, ahead := max(briefNames, room/len(found.Items)), h.vault.Lacks(p.written)
+		most := max(briefNames, room/len(found.Items))
 		for i := range versions {
 			switch v := &versions[i]; {
-			case v.Revision <= p.written.Revision && !ahead:
+			case v.Revision <= p.had:
 				brief.Unchanged++
 			case len(brief.Secrets) == most:
 				brief.MoreNew++
@@ -165,52 +134,4 @@ func (h *Hub) pageOfHeld(sees scope, q api.Query, room int) api.Page[api.HeldBri
 		page.Items = append(page.Items, brief)
 	}
 	return page
-}
-
-// heldTargets finds the pushes that lie wholly in the scope. It looks at the
-// versions outside the lock, and once for all the targets that share them.
-func (h *Hub) heldTargets(sees scope, words []string) (visible []heldTarget) {
-	var pushes []heldTarget
-	h.eachSession(func(node *registry.Node, s *session) {
-		for _, t := range s.targets {
-			if view := h.viewTarget(node, s, t); view.State == wire.Held || view.State == wire.Denied {
-				p := heldTarget{offer: h.offerFor(node, t, nil), written: t.Written}
-				p.Held = api.Held{HeldRef: api.HeldRef{NodeID: s.id, Target: t.Name, Stamp: p.offer.hash}, Node: node.Name, State: view.State, Reason: view.Reason}
-				if t.RequireApproval {
-					p.Approvers = s.approvers
-				}
-				pushes = append(pushes, p)
-			}
-		}
-	})
-	contents := map[wire.Digest]heldContent{}
-	for _, p := range pushes {
-		content, known := contents[p.Stamp]
-		if !known {
-			content = contentOf(p.offer.versions(), sees, words)
-			contents[p.Stamp] = content
-		}
-		if p.Change, p.mentioned = content.change, content.mentioned; !content.hidden {
-			visible = append(visible, p)
-		}
-	}
-	return visible
-}
-
-type heldContent struct {
-	change    uint64
-	hidden    bool
-	mentioned []string
-}
-
-func contentOf(versions []vault.Version, sees scope, words []string) (c heldContent) {
-	var secrets []string
-	for i := range versions {
-		v := &versions[i]
-		if c.change, c.hidden = max(c.change, v.Revision), c.hidden || !sees.has(v.Name); len(words) > 0 {
-			secrets = append(secrets, v.Name)
-		}
-	}
-	c.mentioned = slices.DeleteFunc(slices.Clone(words), func(word string) bool { return !mentions(secrets, []string{word}) })
-	return c
 }

@@ -98,8 +98,8 @@ func (h *Hub) ShowNode(caller Caller, name string) (api.NodeDetail, error) {
 	if err != nil {
 		return api.NodeDetail{}, err
 	}
-	received, err := h.received(node.Name)
-	return api.NodeDetail{Node: node, Received: slices.DeleteFunc(received, func(name string) bool { return !sees.has(name) })}, err
+	received, _, err := h.received(node.Name, sees, math.MaxInt)
+	return api.NodeDetail{Node: node, Received: received}, err
 }
 
 // viewNamed does not tell a node outside the scope from one that does not exist.
