@@ -11,7 +11,7 @@ import (
 	"syscall"
 
 	"postern/internal/durable"
-	"postern/internal/node/safepath"
+	"postern/internal/safepath"
 	"postern/internal/secret"
 )
 

@@ -8,8 +8,8 @@ import (
 	"postern/internal/durable"
 	"postern/internal/node/config"
 	"postern/internal/node/firewall"
-	"postern/internal/node/safepath"
 	"postern/internal/render"
+	"postern/internal/safepath"
 )
 
 // Service is the node's service and socket.

@@ -12,8 +12,8 @@ import (
 
 	"postern/internal/durable"
 	"postern/internal/node/config"
-	"postern/internal/node/safepath"
 	"postern/internal/render"
+	"postern/internal/safepath"
 	"postern/internal/secret"
 	"postern/internal/wire"
 )

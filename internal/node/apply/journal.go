@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"postern/internal/durable"
-	"postern/internal/node/safepath"
+	"postern/internal/safepath"
 )
 
 const (

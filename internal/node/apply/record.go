@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"postern/internal/durable"
-	"postern/internal/node/safepath"
+	"postern/internal/safepath"
 	"postern/internal/secret"
 	"postern/internal/wire"
 )

@@ -18,8 +18,8 @@ import (
 
 	"postern/internal/durable"
 	"postern/internal/names"
-	"postern/internal/node/safepath"
 	"postern/internal/render"
+	"postern/internal/safepath"
 	"postern/internal/tomlfile"
 	"postern/internal/wire"
 )

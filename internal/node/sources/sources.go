@@ -17,7 +17,7 @@ import (
 	"postern/internal/durable"
 	"postern/internal/node/config"
 	"postern/internal/node/identity"
-	"postern/internal/node/safepath"
+	"postern/internal/safepath"
 	"postern/internal/seal"
 	"postern/internal/wire"
 )
