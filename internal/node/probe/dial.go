@@ -149,6 +149,9 @@ func (a *attempt) candidates(ctx context.Context, allow Allowlist, via network) 
 		}
 	}
 	if len(allowed) == 0 {
+		if ips[0].Unmap().IsUnspecified() {
+			return nil, unmeasured("address not allowed: a server can listen on " + ips[0].Unmap().String() + ", but a check must use localhost or another address")
+		}
 		return nil, notAllowed(netip.AddrPortFrom(ips[0].Unmap(), port).String())
 	}
 	if a.Kind == wire.HTTP && a.chooseTLS(false) == tlsImplied {

@@ -75,6 +75,12 @@ func TestForbiddenAddressIsNotDialled(t *testing.T) {
 	}
 }
 
+func TestWildcardAddressGetsAHintThatWorks(t *testing.T) {
+	for _, address := range []string{"0.0.0.0:1", "[::]:1"} {
+		expect(t, run(t.Context(), rule(wire.TCP, address), Credential{}, allowing(t, address), &fakeNetwork{}), wire.Unmeasured, "use localhost")
+	}
+}
+
 func TestOnlyAllowedAnswersAreDialled(t *testing.T) {
 	via := &fakeNetwork{
 		names:  map[string][]string{"db.test": {"198.51.100.1", "192.0.2.1", "::ffff:192.0.2.2"}},
