@@ -3,6 +3,8 @@ package e2e
 import (
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -319,4 +321,28 @@ func TestUnmuteDoesNotClaimWhatItCannotDo(t *testing.T) {
 	if check := awaitCheck(t, hub, "cache", wire.Unmeasured, ""); !check.MutedUntil.IsZero() {
 		t.Errorf("it is muted until %v", check.MutedUntil)
 	}
+}
+
+func TestLongCredentialsContinueInTheNextReply(t *testing.T) {
+	testfleet.BothModes(t, func(t *testing.T, mode config.Mode) {
+		token := strings.Repeat("t", 16<<10)
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("Authorization") != "Bearer "+token {
+				w.WriteHeader(http.StatusUnauthorized)
+			}
+		}))
+		defer server.Close()
+		hub := testfleet.StartHub(t)
+		hub.AddNode("web1", mode, allowLoopback)
+		hub.Set("app/TOKEN", token).OK()
+		var rules string
+		for i := range 40 {
+			rules += fmt.Sprintf("[[check]]\nname = \"c%d\"\nkind = \"http\"\nurl = %q\nsecret = \"app/TOKEN\"\nevery = \"1000h\"\nfrom = [\"web1\"]\n", i, server.URL)
+		}
+		hub.Reconfigure(rules)
+		for i := range 40 {
+			awaitCheck(t, hub, fmt.Sprint("c", i), wire.Up, "")
+		}
+		hub.Set("app/TOKEN", token, "--verify").OK()
+	})
 }

@@ -17,7 +17,7 @@ import (
 
 const (
 	// attemptBudget is how much of a reply attempts may fill, and
-	// credentialBudget how much more their credentials may.
+	// credentialBudget how much more their credentials may, besides the last.
 	attemptBudget    = 640 << 10
 	credentialBudget = 192 << 10
 	// maxCredential is the most bytes in a check's user and password together.
@@ -63,11 +63,13 @@ func (p *plan) sealAttempts(tx store.Tx, keys *vault.Keys, node *registry.Node) 
 	room := credentialBudget
 	p.withdrawn = map[string]string{}
 	for _, order := range p.orders {
+		if room < 0 {
+			p.withdrawn[order.Attempt] = checks.NoRoom
+			continue
+		}
 		attempt := wire.Attempt{ID: order.Attempt, Rule: order.Rule.Name, Revision: order.Rule.Revision, Expiry: p.attemptExpiry, Probe: order.Rule.Probe}
 		sent, err := sealAttempt(tx, keys, node, order, &attempt)
-		if room -= max(0, len(attempt.Envelope)*4/3-200); room < 0 {
-			err = errors.New("too many long credentials were due at once")
-		}
+		room -= max(0, len(attempt.Envelope)*4/3-200)
 		if err != nil {
 			p.withdrawn[order.Attempt] = wire.Printable(err.Error())
 			continue

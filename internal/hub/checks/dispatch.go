@@ -76,11 +76,15 @@ func (b *Board) assign(j *job) {
 		b.finish(j, newResult(unmeasured(noNode), j.key))
 		return
 	}
-	j.attempt, j.node, j.nodeName, j.taken = rand.Text(), node, b.nodes[node].Name, time.Time{}
-	j.tried, j.deadline = append(j.tried, node), time.Now().Add(takeTime)
+	j.attempt, j.node, j.nodeName, j.tried = rand.Text(), node, b.nodes[node].Name, append(j.tried, node)
 	b.attempts[j.attempt] = j
-	b.queued[node] = append(b.queued[node], j)
-	b.fleet.Wake(node)
+	b.enqueue(j)
+}
+
+func (b *Board) enqueue(j *job) {
+	j.taken, j.deadline = time.Time{}, time.Now().Add(takeTime)
+	b.queued[j.node] = append(b.queued[j.node], j)
+	b.fleet.Wake(j.node)
 }
 
 // choose keeps a check on the node that last measured it, and otherwise
@@ -200,13 +204,18 @@ func (b *Board) Report(node wire.NodeID, results []wire.Result) {
 	}
 }
 
-// Withdraw ends an attempt that the hub did not send. With a reason, no other
-// node would do better; without one, another is tried.
+// NoRoom is the reason for Withdraw that leaves the attempt for the node's next reply.
+const NoRoom = "the reply is full"
+
+// Withdraw takes back an attempt that the hub did not send. With a reason, no
+// other node would do better; without one, another is tried.
 func (b *Board) Withdraw(attempt, reason string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch j := b.attempts[attempt]; {
 	case j == nil:
+	case reason == NoRoom:
+		b.enqueue(j)
 	case reason == "":
 		b.conclude(j, unmeasured("the hub could not send the attempt to "+j.nodeName))
 	default:
