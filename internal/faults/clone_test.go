@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"postern/internal/hub/api"
 	"postern/internal/node/config"
 	"postern/internal/testfleet"
+	"postern/internal/wire"
 )
 
 func TestClonedNodeIsNamedAndNothingSpins(t *testing.T) {
@@ -46,5 +48,54 @@ func TestClonedNodeIsNamedAndNothingSpins(t *testing.T) {
 		if hub.AwaitNode("web1", api.Online).Cloned {
 			t.Error("it is still called cloned when the copy has gone")
 		}
+	}
+}
+
+func TestClonedListenerIsNamed(t *testing.T) {
+	t.Parallel()
+	for name, restarted := range map[string]bool{"original left running": false, "original restarted": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			hub := testfleet.StartHub(t)
+			node := hub.AddNode("web1", config.Listen, passwordTarget)
+			push(t, "before", node)
+			clone := hub.NewNode("web1", config.Listen, passwordTarget)
+			copyState(t, os.DirFS(node.IdentityDir()), clone.IdentityDir())
+			if restarted {
+				node.Stop()
+			}
+			clone.Launch()
+			clone.AwaitFile("password", "before")
+			if restarted {
+				node.Start()
+			}
+			awaitStatus(hub, "it is cloned")
+
+			clone.Stop()
+			remedy := []string{"node", "endpoint", "web1", node.Advertise}
+			awaitStatus(hub, strings.Join(remedy, " "))
+			hub.Run(remedy...).OK()
+			push(t, "after", node)
+		})
+	}
+}
+
+func TestListenerWithTwoAddressesIsNoClone(t *testing.T) {
+	t.Parallel()
+	hub := testfleet.StartHub(t)
+	node, tap := hub.AddTappedNode("web1", config.Listen, passwordTarget)
+	push(t, "before", node)
+	hub.AwaitTarget("web1", "password", wire.Current)
+	polls := tap.Count(wire.PollRoute.Path)
+	hub.Run("node", "endpoint", "web1", "https://"+node.Listen).OK()
+	testfleet.Eventually(t, func() error {
+		if looks := tap.Exchanges(wire.PollRoute.Path)[polls:]; len(looks) == 0 || looks[0].Status == 0 {
+			return errors.New("the former address was not polled")
+		}
+		return nil
+	})
+	push(t, "after", node)
+	if hub.AwaitNode("web1", api.Online).Cloned {
+		t.Error("one process at two addresses was taken for a clone")
 	}
 }

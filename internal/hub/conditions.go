@@ -104,6 +104,7 @@ func (h *Hub) backupOwedSinceStart() bool {
 
 func (h *Hub) nodeConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 	h.eachSession(func(node *registry.Node, s *session) {
+		first := len(conditions)
 		if !s.online() && !s.lastSeen.IsZero() {
 			conditions = append(conditions, alerts.Condition{
 				Kind: "silent", Class: alerts.Monitoring, Subject: node.Name,
@@ -115,7 +116,7 @@ func (h *Hub) nodeConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 		if cloned := s.runs.cloned(); cloned || time.Since(h.started) < clonedFor {
 			c := alerts.Condition{Kind: "cloned", Class: alerts.Attention, Subject: node.Name, Undecided: !cloned}
 			if cloned {
-				c.Message = "node " + node.Name + ": " + clonedReason
+				c.Message = "node " + node.Name + ": " + s.runs.whyCloned(node.Name)
 			}
 			conditions = append(conditions, c)
 		}
@@ -140,6 +141,9 @@ func (h *Hub) nodeConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 					})
 				}
 			}
+		}
+		for i := range conditions[first:] {
+			conditions[first+i].Node = node.ID
 		}
 	})
 	return conditions

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"errors"
 	"fmt"
 	"time"
 	"unicode/utf8"
@@ -93,3 +94,18 @@ func (h *Hub) lockChanged(failure error) {
 		h.wakeAll()
 	}
 }
+
+// sending says why the hub sends nothing to any node.
+func (h *Hub) sending() error {
+	switch state := h.vault.State(); {
+	case state == vault.Uninitialised:
+		return vault.ErrUninitialised
+	case state == vault.Locked:
+		return vault.ErrLocked
+	case h.vault.Unconfirmed():
+		return errUnconfirmed
+	}
+	return nil
+}
+
+var errUnconfirmed = errors.New("the hub was restored from a backup, and sends nothing until `postern confirm`")

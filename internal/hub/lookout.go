@@ -42,7 +42,7 @@ func (l *Lookout) Sighted(in Arrival) (another bool, err error) {
 	case beat.Run == s.runs.latest:
 		return false, nil
 	case beat.Run == s.runs.former, beat.Run == l.run && s.lastSeen.After(l.since):
-		s.runs.cameBack = time.Now()
+		s.runs.cameBack, s.runs.elsewhere = time.Now(), l.endpoint
 	case beat.Run != l.run:
 		l.run, l.since = beat.Run, time.Now()
 		s.wake()

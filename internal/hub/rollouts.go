@@ -1,50 +1,66 @@
 package hub
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
 	"postern/internal/hub/api"
 	"postern/internal/hub/config"
+	"postern/internal/hub/registry"
 	"postern/internal/hub/rollout"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/wire"
 )
 
-// viewRollouts needs h.mu.
-func (h *Hub) viewRollouts(sees scope) []api.Rollout {
-	views := []api.Rollout{}
-	for _, prefix := range slices.Sorted(maps.Keys(h.stagings)) {
-		s := h.stagings[prefix]
-		if !sees.has(prefix) {
+// briefRollouts reports each prefix's latest rollout, with its secrets if they
+// are at most mostNames. It does nothing under the lock that grows with them.
+func (h *Hub) briefRollouts(sees scope, mostNames int) (briefs []api.RolloutBrief) {
+	h.mu.Lock()
+	stagings := slices.Collect(maps.Values(h.stagings))
+	h.mu.Unlock()
+	for _, s := range stagings {
+		if !sees.has(s.Plan.Prefix) {
 			continue
 		}
-		view := api.Rollout{
-			Prefix: prefix, State: s.Phase, Reason: s.Reason, Started: s.Started, Revision: s.Revision,
-			Wave: min(s.Wave+1, len(s.Plan.Waves)), Waves: len(s.Plan.Waves), Released: len(s.released), Secrets: slices.Sorted(maps.Keys(s.Previous)),
+		r := api.Rollout{
+			Prefix: s.Plan.Prefix, State: s.Phase, Reason: s.Reason, Started: s.Started, Revision: s.Revision,
+			Wave: min(s.Wave+1, len(s.Plan.Waves)), Waves: len(s.Plan.Waves), Released: len(s.released),
 		}
-		if s.Phase == rollout.Running {
-			if view.Reason = s.progress; s.paused {
-				view.State = rollout.Paused
+		if len(s.Previous) <= mostNames {
+			r.Secrets = slices.Sorted(maps.Keys(s.Previous))
+		}
+		if h.mu.Lock(); s.Phase == rollout.Running {
+			if r.Reason = s.progress; s.paused {
+				r.State = rollout.Paused
 			}
 		}
-		members := map[*session]bool{}
-		h.eachMember(s, func(member *session, _ *target) { members[member] = true })
-		view.Nodes = len(members)
-		views = append(views, view)
+		h.mu.Unlock()
+		if s.Open() {
+			h.eachSession(func(_ *registry.Node, member *session) {
+				if slices.ContainsFunc(member.targets, func(t *target) bool { return t.selects(s.selectors) }) {
+					r.Nodes++
+				}
+			})
+		}
+		briefs = append(briefs, api.RolloutBrief{Rollout: r, Changed: len(s.Previous)})
 	}
-	return views
+	slices.SortFunc(briefs, func(a, b api.RolloutBrief) int { return cmp.Compare(a.Prefix, b.Prefix) })
+	return briefs
 }
 
 // ListRollouts reports each prefix's latest rollout.
 func (h *Hub) ListRollouts(caller Caller, _ none) ([]api.Rollout, error) {
 	sees, err := h.authorise(caller, "rollouts", config.See)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.viewRollouts(sees), err
+	views := []api.Rollout{}
+	for _, brief := range h.briefRollouts(sees, math.MaxInt) {
+		views = append(views, brief.Rollout)
+	}
+	return views, err
 }
 
 func openRollout(tx store.Tx, prefix string) (state rollout.State, err error) {

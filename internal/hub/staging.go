@@ -23,6 +23,8 @@ type staging struct {
 	pins map[string]vault.Version
 	// selectors are those that match a pinned name.
 	selectors map[names.Selector]bool
+	// earlier is the pins that were set, by the selectors that match them.
+	earlier map[names.Selector][]vault.Version
 
 	// Hub.mu guards these. pinned remembers pin's results.
 	pinned   map[*selection]*selection
@@ -33,7 +35,7 @@ type staging struct {
 func loadStaging(tx store.Tx, state rollout.State) (_ *staging, err error) {
 	s := &staging{
 		State: state, released: map[wire.NodeID]bool{}, pins: map[string]vault.Version{},
-		selectors: map[names.Selector]bool{}, pinned: map[*selection]*selection{},
+		selectors: map[names.Selector]bool{}, earlier: map[names.Selector][]vault.Version{}, pinned: map[*selection]*selection{},
 	}
 	for _, id := range slices.Concat(state.Passed, state.Trying) {
 		s.released[id] = true
@@ -45,7 +47,9 @@ func loadStaging(tx store.Tx, state rollout.State) (_ *staging, err error) {
 			}
 		}
 		for _, selector := range names.SelectorsOf(name) {
-			s.selectors[selector] = true
+			if s.selectors[selector] = true; !s.pins[name].Removed {
+				s.earlier[selector] = append(s.earlier[selector], s.pins[name])
+			}
 		}
 	}
 	return s, nil
@@ -55,11 +59,7 @@ func loadStaging(tx store.Tx, state rollout.State) (_ *staging, err error) {
 func (s *staging) pin(selector names.Selector, selected *selection) *selection {
 	if s.pinned[selected] == nil {
 		versions := slices.DeleteFunc(slices.Clone(selected.versions), func(v vault.Version) bool { _, pinned := s.pins[v.Name]; return pinned })
-		for name, v := range s.pins {
-			if selector.Matches(name) && !v.Removed {
-				versions = append(versions, v)
-			}
-		}
+		versions = append(versions, s.earlier[selector]...)
 		slices.SortFunc(versions, func(a, b vault.Version) int { return cmp.Compare(a.Name, b.Name) })
 		if len(s.pinned) > 4*len(s.selectors) {
 			clear(s.pinned) // most are of selections that are gone
@@ -85,7 +85,7 @@ func (h *Hub) revisionOf(o offer) uint64 {
 // inRollout reports whether an open rollout concerns t. It needs h.mu.
 func (h *Hub) inRollout(t *target) bool {
 	for _, s := range h.stagings {
-		if slices.ContainsFunc(t.Selectors, func(selector names.Selector) bool { return s.selectors[selector] }) {
+		if t.selects(s.selectors) {
 			return true
 		}
 	}

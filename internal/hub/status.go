@@ -3,7 +3,6 @@ package hub
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	"postern/internal/hub/audit"
 	"postern/internal/hub/config"
 	"postern/internal/hub/registry"
-	"postern/internal/hub/rollout"
 	"postern/internal/hub/vault"
 )
 
@@ -44,42 +42,6 @@ func (h *Hub) statusOfFleet(sees scope) api.Status {
 		status.Backup, status.Backup.Failure = backup, h.backupFailure
 	}
 	return status
-}
-
-// briefRollouts reports each prefix's latest rollout, with its secrets if they
-// are at most mostNames. It does nothing under the lock that grows with them.
-func (h *Hub) briefRollouts(sees scope, mostNames int) (briefs []api.RolloutBrief) {
-	h.mu.Lock()
-	stagings := slices.Collect(maps.Values(h.stagings))
-	h.mu.Unlock()
-	for _, s := range stagings {
-		if !sees.has(s.Plan.Prefix) {
-			continue
-		}
-		r := api.Rollout{
-			Prefix: s.Plan.Prefix, State: s.Phase, Reason: s.Reason, Started: s.Started, Revision: s.Revision,
-			Wave: min(s.Wave+1, len(s.Plan.Waves)), Waves: len(s.Plan.Waves), Released: len(s.released),
-		}
-		if len(s.Previous) <= mostNames {
-			r.Secrets = slices.Sorted(maps.Keys(s.Previous))
-		}
-		if h.mu.Lock(); s.Phase == rollout.Running {
-			if r.Reason = s.progress; s.paused {
-				r.State = rollout.Paused
-			}
-		}
-		h.mu.Unlock()
-		if s.Open() {
-			h.eachSession(func(_ *registry.Node, member *session) {
-				if slices.ContainsFunc(member.targets, func(t *target) bool { return t.selects(s.selectors) }) {
-					r.Nodes++
-				}
-			})
-		}
-		briefs = append(briefs, api.RolloutBrief{Rollout: r, Changed: len(s.Previous)})
-	}
-	slices.SortFunc(briefs, func(a, b api.RolloutBrief) int { return cmp.Compare(a.Prefix, b.Prefix) })
-	return briefs
 }
 
 // ListNodes reports revoked nodes too.

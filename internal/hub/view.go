@@ -39,7 +39,7 @@ func (h *Hub) viewNode(node *registry.Node, sees scope) api.Node {
 		view.State, view.Reason = api.Offline, s.whyOffline()
 	}
 	if view.Cloned = s.runs.cloned(); view.Cloned {
-		view.Reason = clonedReason
+		view.Reason = s.runs.whyCloned(node.Name)
 	}
 	for _, t := range s.targets {
 		if target, visible := sees.trimTarget(h.viewTarget(node, s, t)); visible {

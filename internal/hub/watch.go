@@ -106,7 +106,7 @@ func (h *Hub) eachUser(selectors []names.Selector, visit func(*session, *target)
 	}
 	for s := range sessions {
 		for _, t := range s.targets {
-			if slices.ContainsFunc(t.Selectors, func(selector names.Selector) bool { return wanted[selector] }) {
+			if t.selects(wanted) {
 				visit(s, t)
 			}
 		}

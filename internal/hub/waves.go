@@ -16,7 +16,6 @@ import (
 	"postern/internal/hub/registry"
 	"postern/internal/hub/rollout"
 	"postern/internal/hub/store"
-	"postern/internal/hub/vault"
 	"postern/internal/names"
 	"postern/internal/wire"
 )
@@ -267,16 +266,3 @@ func (d *driver) gate(ctx context.Context) error {
 func describeResult(check string, result checks.Result) error {
 	return fmt.Errorf("check %s is %s on %s: %s", check, result.Verdict, cmp.Or(result.Node, "no node"), result.Reason)
 }
-
-// sending says why the hub sends nothing to any node.
-func (h *Hub) sending() error {
-	if h.vault.State() != vault.Unlocked {
-		return vault.ErrLocked
-	}
-	if h.vault.Unconfirmed() {
-		return errUnconfirmed
-	}
-	return nil
-}
-
-var errUnconfirmed = errors.New("the hub was restored from a backup, and sends nothing until `postern confirm`")

@@ -17,6 +17,7 @@ import (
 	"postern/internal/backoff"
 	"postern/internal/hub/config"
 	"postern/internal/hub/store"
+	"postern/internal/wire"
 )
 
 // Class is who should care.
@@ -37,6 +38,8 @@ type Condition struct {
 	Message string `json:"message"`
 	// Undecided neither raises the alert nor ends it.
 	Undecided bool `json:"-"`
+	// Node is set if one node can bring it about.
+	Node wire.NodeID `json:"-"`
 }
 
 func (c Condition) key() string { return c.Kind + " " + c.Subject }
@@ -58,11 +61,16 @@ func newNotice(status string, c Condition) Notice {
 // maxQueued is how many notices wait for one receiver. Past it the oldest go.
 const maxQueued = 20_000
 
+// nodePace is how fast one node may raise alerts, so that its flapping cannot
+// push others out of the queue. What still holds is raised later.
+var nodePace = backoff.Pace{Burst: 2 * wire.MaxTargets, Gap: 10 * time.Second}
+
 // Alerts is safe for concurrent use, with one caller of Update at a time.
 type Alerts struct {
 	db     *store.DB
 	log    *slog.Logger
 	firing map[string]Condition
+	paces  map[wire.NodeID]time.Time
 
 	mu           sync.Mutex
 	receivers    map[string]*receiver
@@ -73,7 +81,7 @@ type Alerts struct {
 
 // Open loads the alerts that were firing.
 func Open(db *store.DB, log *slog.Logger) (*Alerts, error) {
-	a := &Alerts{db: db, log: log, firing: map[string]Condition{}, reconfigured: backoff.NewSignal()}
+	a := &Alerts{db: db, log: log, firing: map[string]Condition{}, paces: map[wire.NodeID]time.Time{}, reconfigured: backoff.NewSignal()}
 	return a, db.View(func(tx store.Tx) error {
 		return store.EachJSON(tx, store.Firing, func(key string, c *Condition) { a.firing[key] = *c })
 	})
@@ -103,7 +111,7 @@ func (a *Alerts) Update(conditions []Condition) error {
 	var notices []Notice
 	holding := make(map[string]bool, len(conditions))
 	for _, c := range conditions {
-		if _, known := a.firing[c.key()]; !known && !c.Undecided {
+		if _, known := a.firing[c.key()]; !known && !c.Undecided && a.allow(c.Node) {
 			notices = append(notices, newNotice(firing, c))
 		}
 		holding[c.key()] = true
@@ -127,6 +135,17 @@ func (a *Alerts) Update(conditions []Condition) error {
 		a.log.Info("alert "+n.Status, "kind", n.Kind, "subject", n.Subject)
 	}
 	return nil
+}
+
+func (a *Alerts) allow(node wire.NodeID) bool {
+	if node == "" {
+		return true
+	}
+	if nodePace.AllowedAt(a.paces[node]).After(time.Now()) {
+		return false
+	}
+	a.paces[node] = nodePace.Spend(a.paces[node], 1)
+	return true
 }
 
 const (

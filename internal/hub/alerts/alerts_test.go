@@ -2,6 +2,7 @@ package alerts
 
 import (
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -12,6 +13,7 @@ import (
 	"postern/internal/durable"
 	"postern/internal/hub/config"
 	"postern/internal/hub/store"
+	"postern/internal/wire"
 )
 
 func must(t *testing.T, err error) {
@@ -104,4 +106,24 @@ func TestNewReceiverHearsOfWhatIsFiring(t *testing.T) {
 	later.expect(t, firing, "db")
 	must(t, a.Update(nil))
 	later.expect(t, resolved, "db")
+}
+
+func TestAFlappingNodeHoldsUpOnlyItsOwnAlerts(t *testing.T) {
+	a := startAlerts(t)
+	raised := 0
+	for round := range 20 {
+		var flaps []Condition
+		for i := range wire.MaxTargets {
+			flaps = append(flaps, Condition{Kind: "apply", Subject: fmt.Sprint(round, "/", i), Node: "rogue"})
+		}
+		must(t, a.Update(flaps))
+		raised += len(a.firing)
+	}
+	if raised < wire.MaxTargets || raised > 3*wire.MaxTargets {
+		t.Errorf("one node raised %d alerts", raised)
+	}
+	must(t, a.Update([]Condition{{Kind: "apply", Subject: "web1/env", Node: "honest"}, {Kind: "locked", Subject: "hub"}}))
+	if len(a.firing) != 2 {
+		t.Errorf("of the others' alerts, these fire: %v", a.firing)
+	}
 }
