@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -86,6 +88,9 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 	}
 	if status.Backup.Failure != "" {
 		fmt.Fprintln(screen, cli.Text(status.Backup.Failure))
+	}
+	for _, name := range slices.Sorted(maps.Keys(status.FailingWebhooks)) {
+		fmt.Fprintln(screen, cli.Text("Alerts wait for the webhook "+name+": "+status.FailingWebhooks[name]))
 	}
 	for _, r := range status.Rollouts {
 		fmt.Fprintln(screen, cli.Text(strings.TrimSuffix(fmt.Sprintf("The rollout of %s is %s in wave %d of %d: %s", r.Prefix, r.State, r.Wave, r.Waves, r.Reason), ": ")+"."))

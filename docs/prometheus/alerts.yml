@@ -24,6 +24,13 @@ groups:
         annotations:
           summary: "Backups fail, or the last one has old keys: see postern status"
 
+      - alert: PosternWebhookFailing
+        expr: postern_webhooks_failing > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A webhook does not take the hub's alerts: see postern status"
+
       - alert: PosternNodeSilent
         expr: postern_node_online == 0
         for: 10m

@@ -76,6 +76,7 @@ tests:
       - {series: 'up{job="postern"}', values: 0x70}
       - {series: 'postern_node_cloned{node="web1"}', values: 1x70}
       - {series: 'postern_backup_failing', values: 1x70}
+      - {series: 'postern_webhooks_failing', values: 1x70}
       - {series: 'postern_targets{state="held"}', values: 2x70}
       - {series: 'postern_rollouts{state="halted"}', values: 1x70}
       - {series: 'postern_rollouts{state="running"}', values: 1x70}
@@ -88,6 +89,7 @@ tests:
           - {labels: '{alertname="PosternHubUnreachable",severity="warning"}', value: 1}
           - {labels: '{alertname="PosternNodeCloned",severity="warning",node="web1"}', value: 1}
           - {labels: '{alertname="PosternBackupUnfit",severity="warning"}', value: 1}
+          - {labels: '{alertname="PosternWebhookFailing",severity="warning"}', value: 1}
           - {labels: '{alertname="PosternPushHeld",severity="info"}', value: 1}
           - {labels: '{alertname="PosternRolloutHalted",severity="warning"}', value: 1}
           - {labels: '{alertname="PosternCertificateExpiring",severity="warning",check="soon"}', value: 1}

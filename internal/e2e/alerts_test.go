@@ -205,8 +205,8 @@ func TestAlertOutlivesItsReceiverAndTheHub(t *testing.T) {
 	hub.Reconfigure("alert_locked_after = \"1ms\"\n" + hook.TOML)
 	hub.Run("lock").OK()
 	testfleet.Eventually(t, func() error {
-		if !strings.Contains(hub.Log(), "cannot send an alert") {
-			return fmt.Errorf("no attempt to send yet")
+		if said := hub.Run("status").OK(); !strings.Contains(said, "Alerts wait for the webhook") || strings.Contains(said, webhookToken) {
+			return fmt.Errorf("status says %s", said)
 		}
 		return nil
 	})
@@ -216,6 +216,9 @@ func TestAlertOutlivesItsReceiverAndTheHub(t *testing.T) {
 	hook.await("firing monitoring locked hub")
 	hub.Unlock()
 	hook.expect("firing monitoring locked hub", "resolved monitoring locked hub")
+	if failing := hub.Status().FailingWebhooks; len(failing) > 0 {
+		t.Errorf("it still says %v", failing)
+	}
 	if strings.Contains(hub.Log(), webhookToken) {
 		t.Error("the log holds the webhook's URL")
 	}

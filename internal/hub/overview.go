@@ -29,7 +29,7 @@ func (h *Hub) Overview(caller Caller, request api.OverviewRequest) (api.Overview
 	}
 	status := h.statusOfFleet(sees)
 	o := api.Overview{
-		Vault: status.Vault, Revision: status.Revision, Unconfirmed: status.Unconfirmed, Backup: status.Backup,
+		Vault: status.Vault, Revision: status.Revision, Unconfirmed: status.Unconfirmed, Backup: status.Backup, FailingWebhooks: status.FailingWebhooks,
 		NodeCounts: map[api.Link]int{}, TargetCounts: map[wire.TargetState]int{}, CheckCounts: map[wire.Verdict]int{},
 	}
 	for _, r := range h.briefRollouts(sees, rolloutNames) {

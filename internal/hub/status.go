@@ -36,6 +36,9 @@ func (h *Hub) statusOfFleet(sees scope) api.Status {
 	status := api.Status{
 		Vault: h.vault.State(), Unconfirmed: h.vault.Unconfirmed(), Checks: h.listChecks(sees), Nodes: h.viewNodes(nodes, sees), Rollouts: []api.Rollout{},
 	}
+	if sees.all {
+		status.FailingWebhooks = h.alerts.Failing()
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if status.Revision = h.revision; sees.all {

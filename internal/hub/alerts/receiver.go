@@ -21,6 +21,8 @@ type receiver struct {
 	config.Webhook
 	client *http.Client
 	wake   backoff.Signal
+	// failure is why the last notice was not taken, or nil. Alerts.mu guards it.
+	failure error
 }
 
 // enqueue gives a receiver that has no queue yet all that is firing, in place of notices.
@@ -69,6 +71,9 @@ func (a *Alerts) deliverTo(ctx context.Context, r *receiver) {
 	defer r.client.CloseIdleConnections()
 	for failures := 0; ctx.Err() == nil; {
 		sent, err := a.sendOldest(ctx, r)
+		a.mu.Lock()
+		r.failure = err
+		a.mu.Unlock()
 		switch {
 		case err != nil:
 			if failures++; failures == 1 && ctx.Err() == nil {
@@ -81,6 +86,19 @@ func (a *Alerts) deliverTo(ctx context.Context, r *receiver) {
 			backoff.Sleep(ctx, time.Hour, r.wake)
 		}
 	}
+}
+
+// Failing says why, for each webhook that does not take its notices.
+func (a *Alerts) Failing() map[string]string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	failing := map[string]string{}
+	for name, r := range a.receivers {
+		if r.failure != nil {
+			failing[name] = r.failure.Error()
+		}
+	}
+	return failing
 }
 
 func (a *Alerts) sendOldest(ctx context.Context, r *receiver) (sent bool, err error) {

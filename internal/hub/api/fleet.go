@@ -36,6 +36,8 @@ type Status struct {
 	Checks   []checks.Summary `json:"checks"`
 	Rollouts []Rollout        `json:"rollouts"`
 	Backup   BackupStatus     `json:"backup,omitzero"`
+	// FailingWebhooks is why alerts do not go out, by the webhook's name.
+	FailingWebhooks map[string]string `json:"failing_webhooks,omitempty"`
 	// Unconfirmed is a hub that was restored, and sends nothing until its nodes are confirmed.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
 }

@@ -60,10 +60,11 @@ type Page[Item any] struct {
 
 // Overview is what the dashboard shows. Its counts ignore the queries.
 type Overview struct {
-	Vault       vault.State  `json:"vault"`
-	Revision    uint64       `json:"revision"`
-	Unconfirmed bool         `json:"unconfirmed,omitempty"`
-	Backup      BackupStatus `json:"backup,omitzero"`
+	Vault           vault.State       `json:"vault"`
+	Revision        uint64            `json:"revision"`
+	Unconfirmed     bool              `json:"unconfirmed,omitempty"`
+	Backup          BackupStatus      `json:"backup,omitzero"`
+	FailingWebhooks map[string]string `json:"failing_webhooks,omitempty"`
 	// Rollouts are those in progress, and Finished the latest of the other prefixes.
 	Rollouts []RolloutBrief `json:"rollouts"`
 	Finished []RolloutBrief `json:"finished"`

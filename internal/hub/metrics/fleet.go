@@ -36,6 +36,7 @@ func (f fleet) Collect(out chan<- prometheus.Metric) {
 	s.moment("backup_last", "When the last backup was made.")(status.Backup.Last)
 	s.gauge("backup_outdated", "Whether keys have changed since the last backup.")(flag(status.Backup.Outdated))
 	s.gauge("backup_failing", "Whether backup_command last failed.")(flag(status.Backup.Failure != ""))
+	s.gauge("webhooks_failing", "How many webhooks do not take their alerts.")(float64(len(status.FailingWebhooks)))
 	s.nodes(status.Nodes)
 	s.targets(status.Nodes)
 	s.checks(status.Checks)
