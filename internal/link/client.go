@@ -66,7 +66,7 @@ func Dial(ctx context.Context, base string, pin wire.Digest, protocol Protocol, 
 		DisableCompression:     true,
 		MaxResponseHeaderBytes: maxHeaders,
 		// Longer than a held beat, so that a healthy idle link carries no pings.
-		HTTP2: &http.HTTP2Config{SendPingTimeout: wire.BeatHold + 2*time.Second, PingTimeout: 8 * time.Second},
+		HTTP2: &http.HTTP2Config{SendPingTimeout: wire.BeatHold + 2*time.Second, PingTimeout: 8 * time.Second, MaxEncoderHeaderTableSize: noHeaderTable},
 	}
 	transport.TLSClientConfig.NextProtos = []string{map[Protocol]string{HTTP1: "http/1.1", HTTP2: "h2"}[protocol], pinProtocol(pin)}
 	transport.Protocols.SetHTTP1(protocol == HTTP1)

@@ -16,6 +16,9 @@ import (
 
 const (
 	maxHeaders = 16 << 10
+	// noHeaderTable is too small for any header, where 0 would mean the default. Signatures
+	// never repeat, so HTTP/2's tables would only hold kilobytes for each connection.
+	noHeaderTable = 1
 	// readTime is for the handshake, and then for a request.
 	readTime = 5 * time.Second
 	// strangerTime is the life of a connection that has not been given longer.
@@ -55,6 +58,8 @@ func (s Server) Serve(ctx context.Context, guard *Guard) error {
 			MaxReceiveBufferPerConnection: 128 << 10,
 			MaxReceiveBufferPerStream:     64 << 10,
 			WriteByteTimeout:              strangerTime,
+			MaxDecoderHeaderTableSize:     noHeaderTable,
+			MaxEncoderHeaderTableSize:     noHeaderTable,
 		},
 		ReadTimeout:                  readTime,
 		IdleTimeout:                  strangerTime,
