@@ -28,7 +28,7 @@ type plan struct {
 }
 
 // plan derives a node's work from its latest beat. It returns nil for none.
-func (h *Hub) plan(node *registry.Node, r *round) (p *plan, superseded bool) {
+func (h *Hub) plan(node *registry.Node, r *round) (_ *plan, superseded bool) {
 	renewal := h.renewal(node, r)
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -46,7 +46,7 @@ func (h *Hub) plan(node *registry.Node, r *round) (p *plan, superseded bool) {
 		row := audit.Row{Actor: nodeActor(node), Action: "renew", Node: node.Name}
 		return &plan{Reply: wire.Reply{Run: r.beat.Run, Renewal: renewal}, deliveries: []delivery{{node: node.ID, row: row}}}, false
 	}
-	p = &plan{Reply: wire.Reply{Run: r.beat.Run, Retry: s.retry}}
+	p := plan{Reply: wire.Reply{Run: r.beat.Run, Retry: s.retry}}
 	if r.beat.Upload == nil {
 		p.Pull = h.planPull(node, s)
 	} else if r.beat.Upload.ID == s.receipt.ID {
@@ -85,7 +85,7 @@ func (h *Hub) plan(node *registry.Node, r *round) (p *plan, superseded bool) {
 	if p.Pushes == nil && p.Notes == nil && p.Retry.ID+p.Pull.ID+p.Receipt.ID == "" && !r.beat.Partial && r.reported < wire.MaxResults/4 {
 		return nil, false
 	}
-	return p, false
+	return new(p), false // a copy, so that an idle beat allocates none
 }
 
 // encodedSize is at least the bytes that a push of these versions takes in a reply.
