@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"postern/internal/durable"
-	"postern/internal/hub/api"
 	"postern/internal/node/config"
 	"postern/internal/testfleet"
 )
@@ -90,19 +89,6 @@ func TestTwentyNodes(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestThroughput(t *testing.T) {
-	hub := startHub(t, "")
-	figure("one command-line set", "%s", repeat(100, func(i int) { hub.Pipe(fmt.Sprint(i), "set", "app/COMMAND").OK() }))
-	figure("durable, audited writes, 16 clients", "%.0f a second", perSecond(t, func(client, i int) error {
-		_, err := set(hub, fmt.Sprint("app/C", client), fmt.Sprint(i))
-		return err
-	}))
-	figure("audited reads, 16 clients", "%.0f a second", perSecond(t, func(client, _ int) error {
-		_, err := api.Get.Do(t.Context(), hub.API, api.Ref{Name: fmt.Sprint("app/C", client)})
-		return err
-	}))
 }
 
 // crowd holds count connections from source, each of which sends a byte of a TLS record every second if drip.

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -120,27 +119,6 @@ func deliveries(t *testing.T, count int, apart time.Duration, files []string, wr
 		writer.Wait()
 	}
 	return took
-}
-
-// perSecond is how often 16 clients complete work.
-func perSecond(t *testing.T, work func(client, i int) error) float64 {
-	const period = 5 * time.Second
-	var done atomic.Int64
-	var clients sync.WaitGroup
-	started := time.Now()
-	for client := range 16 {
-		clients.Go(func() {
-			for i := 0; time.Since(started) < period; i++ {
-				if err := work(client, i); err != nil {
-					t.Error(err)
-					return
-				}
-				done.Add(1)
-			}
-		})
-	}
-	clients.Wait()
-	return float64(done.Load()) / time.Since(started).Seconds()
 }
 
 // startHub logs as a hub in service does.

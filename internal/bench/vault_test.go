@@ -157,7 +157,4 @@ func TestVault(t *testing.T) {
 		v.startAgents(t, 20, "1s")
 		figure("Vault: idle server with 20 agents at 1 s, CPU a minute", "%s", ms(idleMinute(t, v.pid)))
 	})
-	figure("Vault: one command-line put", "%s", repeat(20, func(i int) { v.putByCommand(fmt.Sprint(i)) }))
-	figure("Vault: durable, audited writes, 16 clients", "%.0f a second", perSecond(t, func(client, i int) error { return v.put(fmt.Sprint("c", client), fmt.Sprint(i)) }))
-	figure("Vault: audited reads, 16 clients", "%.0f a second", perSecond(t, func(client, _ int) error { return v.call(fmt.Sprint("kv/data/c", client), "", nil) }))
 }
