@@ -34,6 +34,9 @@ func ReadFile(path string) (secret.Value, error) {
 	return secret.New(content), err
 }
 
+// ErrEmpty is a file without the line that it should hold.
+var ErrEmpty = errors.New("empty")
+
 // ReadLine reads a passphrase or token from a file, or from stdin for "-",
 // without what editors add round it. At a terminal it prompts.
 func ReadLine(path, prompt string) (secret.Value, error) {
@@ -47,7 +50,7 @@ func ReadLine(path, prompt string) (secret.Value, error) {
 	case path == "-":
 		err = errors.New("nothing came on stdin, and there is no terminal to ask at: pipe it in, or use `ssh -t`")
 	default:
-		err = fmt.Errorf("%s is empty", path)
+		err = fmt.Errorf("%s is %w", path, ErrEmpty)
 	}
 	return secret.New(line), err
 }

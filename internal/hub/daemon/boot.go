@@ -49,7 +49,7 @@ func (d *daemon) unlockByBootKey() error {
 func (d *daemon) unlockByPassphraseFile() error {
 	phrase, err := cli.ReadLine(config.Locate(d.config.PassphraseFile), "")
 	defer phrase.Clear()
-	if err == nil && len(phrase.Expose()) == 0 {
+	if errors.Is(err, cli.ErrEmpty) { // as systemd passes a file that is missing
 		err = errors.New("it is missing or empty")
 	}
 	if err == nil {
