@@ -90,7 +90,9 @@ var (
 // by `openssl rand -base64 64`. Read as KEY=, it would make part of a value a name.
 func endsBase64(above, line []byte) bool {
 	above, line = bytes.TrimSuffix(bytes.TrimSuffix(above, lf), []byte("\r")), bytes.TrimSpace(line)
-	return len(line)%4 == 0 && base64End.Match(line) && base64Line.Match(above[max(len(above)-64, 0):])
+	above = above[max(len(above)-64, 0):]
+	isHex := len(bytes.Trim(above, "0123456789abcdefABCDEF")) == 0
+	return len(line)%4 == 0 && base64End.Match(line) && base64Line.Match(above) && !isHex
 }
 
 // entry reads one assignment, or a comment or blank line, which has no key.

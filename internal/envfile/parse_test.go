@@ -135,7 +135,10 @@ func TestWrappedBase64IsNotTakenForAKey(t *testing.T) {
 			t.Errorf("%q: got %v", rest, err)
 		}
 	}
-	for _, text := range []string{first + "\nDSN=", first + "\ndsn=", first + "\nApiKeys=\"\"", first + "\n\nApiKeys=", "KEY=short\nApiKeys="} {
+	for _, text := range []string{
+		first + "\nDSN=", first + "\ndsn=", first + "\nApiKeys=\"\"", first + "\n\nApiKeys=", "KEY=short\nApiKeys=",
+		"KEY=" + strings.Repeat("ab12", 16) + "\ndbToken=",
+	} {
 		if got, err := Parse([]byte(text)); err != nil || len(got) != 2 {
 			t.Errorf("%q: got %d values, %v", text, len(got), err)
 		}
