@@ -145,3 +145,18 @@ func TestWideCheckIsCopiedWithoutHoldingUpReplies(t *testing.T) {
 		}
 	}
 }
+
+func TestEnrolledNodeIsNotUnmeasuredBeforeItStarts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := openBoard(t, someOnline{heard: map[wire.NodeID]bool{"a": true}}, "a")
+		must(t, b.Configure(eachCheck("a", "new")))
+		go b.Plan(t.Context()) //nolint:errcheck // it ends with the test
+		time.Sleep(time.Second)
+		answer(b, "a", b.Take("a", 1<<20), wire.Up)
+		b.SetNode(&registry.Node{ID: "new", Role: registry.Role{Name: "new"}})
+		time.Sleep(time.Second)
+		if i := slices.IndexFunc(b.Troubles(time.Now()), func(t Trouble) bool { return t.Blind > 0 }); i >= 0 {
+			t.Errorf("got %+v", b.Troubles(time.Now())[i])
+		}
+	})
+}

@@ -170,7 +170,8 @@ func (b *Board) rescue() {
 		case c.urgent: // it is about to run
 		case c.Each:
 			for _, j := range b.align(c) {
-				if s := j.series; s.running == nil && s.Last.Verdict == "" || s.stranded() && j.only != "" && b.fleet.Online(j.only) {
+				fresh := j.series.running == nil && j.series.Last.Verdict == ""
+				if j.only == "" && fresh || j.only != "" && (fresh || j.series.stranded()) && b.fleet.Online(j.only) {
 					b.launch(j)
 				}
 			}
