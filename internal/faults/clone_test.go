@@ -10,7 +10,6 @@ import (
 	"postern/internal/hub/api"
 	"postern/internal/node/config"
 	"postern/internal/testfleet"
-	"postern/internal/wire"
 )
 
 func TestClonedNodeIsNamedAndNothingSpins(t *testing.T) {
@@ -70,6 +69,13 @@ func TestClonedListenerIsNamed(t *testing.T) {
 				node.Start()
 			}
 			awaitStatus(hub, "it is cloned")
+			if restarted {
+				node.Run("status").Exits(0, "waiting for the hub")
+			}
+			hub.Stop()
+			hub.Start()
+			unlock(t, hub)
+			awaitStatus(hub, "it is cloned")
 
 			clone.Stop()
 			remedy := []string{"node", "endpoint", "web1", node.Advertise}
@@ -83,14 +89,12 @@ func TestClonedListenerIsNamed(t *testing.T) {
 func TestListenerWithTwoAddressesIsNoClone(t *testing.T) {
 	t.Parallel()
 	hub := testfleet.StartHub(t)
-	node, tap := hub.AddTappedNode("web1", config.Listen, passwordTarget)
+	node, _ := hub.AddTappedNode("web1", config.Listen, passwordTarget)
 	push(t, "before", node)
-	hub.AwaitTarget("web1", "password", wire.Current)
-	polls := tap.Count(wire.PollRoute.Path)
 	hub.Run("node", "endpoint", "web1", "https://"+node.Listen).OK()
 	testfleet.Eventually(t, func() error {
-		if looks := tap.Exchanges(wire.PollRoute.Path)[polls:]; len(looks) == 0 || looks[0].Status == 0 {
-			return errors.New("the former address was not polled")
+		if !strings.Contains(hub.Run("audit").OK(), "no copy of it answers at "+node.Advertise) {
+			return errors.New("the former address is not forgotten")
 		}
 		return nil
 	})

@@ -2,8 +2,8 @@
 // beat into a reply for both transports, and at edit, which turns an
 // operator's change into wake signals for the nodes that it concerns.
 //
-// Locks are taken in this order: a session's receiving or Hub.rotating, the vault's keys, the
-// registry's changes, the database's writer, the checks' board, Hub.mu. So
+// Locks are taken in this order: a session's asking, its receiving or Hub.rotating, the
+// vault's keys, the registry's changes, the database's writer, the checks' board, Hub.mu. So
 // nothing waits for the database or the board while it holds Hub.mu.
 package hub
 
@@ -66,7 +66,7 @@ type Hub struct {
 	followers     map[*follower]struct{}
 	rulings       map[targetKey]ruled
 	stagings      map[string]*staging // by prefix
-	attend        func(*Listener)
+	pollers       Pollers
 }
 
 // Open loads the hub's state, locked. The caller holds the directory's lock.

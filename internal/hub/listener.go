@@ -21,11 +21,17 @@ type Listener struct {
 	session *session
 }
 
-// Attend calls start, which must not block, for each node that needs a poller, now and later.
-func (h *Hub) Attend(start func(*Listener)) {
+// Pollers starts the goroutines that poll. Its methods must not block.
+type Pollers interface {
+	Poll(*Listener)
+	Watch(*Lookout)
+}
+
+// Attend has pollers, unless it is nil, start one for each node that needs it, now and later.
+func (h *Hub) Attend(pollers Pollers) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.attend = start
+	h.pollers = pollers
 	for _, s := range h.sessions {
 		h.startPolling(s)
 	}
@@ -35,10 +41,24 @@ func needsPoller(node *registry.Node) bool { return node.Endpoint != "" && !node
 
 // startPolling needs h.mu.
 func (h *Hub) startPolling(s *session) {
-	if h.attend != nil && s.poll == nil && needsPoller(h.registry.Node(s.id)) {
-		s.poll = backoff.NewSignal()
-		h.attend(&Listener{Wake: s.poll, hub: h, session: s})
+	if h.pollers == nil {
+		return
 	}
+	node := h.registry.Node(s.id)
+	if s.poll == nil && needsPoller(node) {
+		s.poll = backoff.NewSignal()
+		h.pollers.Poll(&Listener{Wake: s.poll, hub: h, session: s})
+	}
+	if s.look.Raise(); s.look == nil && needsLookout(node) {
+		s.look = backoff.NewSignal()
+		h.pollers.Watch(&Lookout{Listener: Listener{Wake: s.look, hub: h, session: s}})
+	}
+}
+
+// TakeTurn keeps other requests from the node until done.
+func (l *Listener) TakeTurn() (done func()) {
+	l.session.asking.Lock()
+	return l.session.asking.Unlock
 }
 
 // Node returns the node's present record, or nil when the poller must stop.

@@ -3,33 +3,49 @@ package hub
 import (
 	"time"
 
-	"postern/internal/wire"
+	"postern/internal/hub/registry"
 )
 
-// Lookout is a hold on an address that a listening node has left.
+// Lookout is a hold on the address that a listening node has left.
 type Lookout struct {
-	listener Listener
-	endpoint string
+	Listener
 	// run is the last that answered there, and since when it has.
 	run   string
 	since time.Time
 }
 
-// Lookout returns a hold on one of the node's former addresses.
-func (l *Listener) Lookout(endpoint string) *Lookout {
-	return &Lookout{listener: Listener{hub: l.hub, session: l.session}, endpoint: endpoint}
+func needsLookout(node *registry.Node) bool { return node.FormerEndpoint != "" && node.Active() }
+
+// Node returns the node's present record, or nil when the lookout must stop.
+func (l *Lookout) Node() *registry.Node {
+	l.hub.mu.Lock()
+	defer l.hub.mu.Unlock()
+	node := l.hub.registry.Node(l.session.id)
+	if !needsLookout(node) {
+		l.session.look = nil
+		return nil
+	}
+	return node
 }
 
-// Sign claims a poll.
-func (l *Lookout) Sign() wire.Claim { return l.listener.Sign(wire.PollRoute, nil) }
+// Forget records that no clone is at the address.
+func (l *Lookout) Forget(endpoint string) error {
+	_, err := l.hub.amend(newAct("hub", "endpoint"), l.session.id, func(node *registry.Node) (string, error) {
+		if node.FormerEndpoint == endpoint {
+			node.FormerEndpoint = ""
+		}
+		return "no copy of it answers at " + endpoint, nil
+	})
+	return err
+}
 
 // Sighted takes a beat from that address, and acts on nothing in it. It reports
 // whether another process than the node's sent it. That is a clone if it was
 // heard both before and after the node's own, and else may be a restart.
 func (l *Lookout) Sighted(in Arrival) (another bool, err error) {
-	h, s := l.listener.hub, l.listener.session
+	h, s := l.hub, l.session
 	node, _, err := h.authenticate(in)
-	if err != nil || !node.Active() {
+	if err != nil {
 		return false, err
 	}
 	beat, err := in.read()
@@ -42,7 +58,7 @@ func (l *Lookout) Sighted(in Arrival) (another bool, err error) {
 	case beat.Run == s.runs.latest:
 		return false, nil
 	case beat.Run == s.runs.former, beat.Run == l.run && s.lastSeen.After(l.since):
-		s.runs.cameBack, s.runs.elsewhere = time.Now(), l.endpoint
+		s.runs.cameBack, s.runs.elsewhere = time.Now(), node.FormerEndpoint
 	case beat.Run != l.run:
 		l.run, l.since = beat.Run, time.Now()
 		s.wake()

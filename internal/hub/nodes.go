@@ -202,6 +202,9 @@ func (h *Hub) Endpoint(caller Caller, request api.EndpointRequest) (api.Node, er
 
 func (h *Hub) moveNode(actor string, node *registry.Node, endpoint string) (*registry.Node, error) {
 	return h.amend(newAct(actor, "endpoint"), node.ID, func(node *registry.Node) (string, error) {
+		if node.Endpoint != endpoint && (node.Endpoint != "" || node.FormerEndpoint == endpoint) {
+			node.FormerEndpoint = node.Endpoint
+		}
 		if node.Endpoint = endpoint; endpoint == "" {
 			return "dials", nil
 		}

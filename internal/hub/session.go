@@ -13,11 +13,13 @@ import (
 )
 
 // session is what the hub knows of one node besides its record. All but
-// receiving is guarded by Hub.mu.
+// its two locks is guarded by Hub.mu.
 type session struct {
 	id wire.NodeID
 	// receiving lets one beat at a time be read and recorded.
 	receiving sync.Mutex
+	// asking lets one request at a time go to the node, which two addresses may lead to.
+	asking sync.Mutex
 
 	mark, savedMark wire.Mark
 	runs            runs
@@ -39,8 +41,8 @@ type session struct {
 	// latest wakes the newest beat, if it is held. Older beats end on seeing
 	// that it is no longer theirs.
 	latest backoff.Signal
-	// poll wakes the node's poller, if it has one.
-	poll backoff.Signal
+	// poll wakes the node's poller, if it has one, and look its lookout.
+	poll, look backoff.Signal
 	// requests gives the times of the hub's polls and acts.
 	requests wire.Sequence
 	// connection is the one that the node last dialled.

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -45,6 +46,9 @@ const (
 // Conn is one connection to a pinned peer. It follows no redirect, uses no
 // proxy and never sends a request twice.
 type Conn struct {
+	// Header goes with every request, unsigned.
+	Header http.Header
+
 	base string
 	http *http.ClientConn
 }
@@ -77,7 +81,7 @@ func Dial(ctx context.Context, base string, pin wire.Digest, protocol Protocol, 
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{base, conn}, nil
+	return &Conn{base: base, http: conn}, nil
 }
 
 // Close ends the connection and any request on it.
@@ -89,6 +93,7 @@ func (c *Conn) Post(ctx context.Context, path string, claim *wire.Claim, body []
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(request.Header, c.Header)
 	request.Header.Set("User-Agent", "")
 	if claim != nil {
 		claim.SetHeaders(request.Header)

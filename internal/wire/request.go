@@ -25,6 +25,9 @@ var (
 	ActRoute  = Route{"envv-hub-v1", "/node/v1/act", MaxBody}
 )
 
+// FormerHeader is on a poll of an address that the hub no longer has for the node. It is no sign of contact.
+const FormerHeader = "Postern-Former"
+
 // Matches reports whether r asks for exactly this route.
 func (route Route) Matches(r *http.Request) bool {
 	return r.Method == http.MethodPost && r.RequestURI == route.Path

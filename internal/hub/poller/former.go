@@ -2,6 +2,8 @@ package poller
 
 import (
 	"context"
+	"log/slog"
+	"net/http"
 	"time"
 
 	"postern/internal/backoff"
@@ -18,31 +20,43 @@ const formerTime = time.Hour
 // watchFormer polls an address that a node has left, for as long as another
 // process answers there with its keys. A copy that announces its own address
 // would otherwise take the original's place, and leave it stale unnoticed.
-func watchFormer(ctx context.Context, l *hub.Lookout, former *registry.Node) {
-	heard := time.Now()
-	for looks := 1; time.Since(heard) < formerTime && backoff.Sleep(ctx, afterFailure.After(looks), nil); looks++ {
-		if another, err := look(ctx, l, former); another {
-			heard = time.Now()
-		} else if err == nil {
+func watchFormer(ctx context.Context, l *hub.Lookout, log *slog.Logger) {
+	var watched string
+	var heard time.Time
+	for looks := 1; backoff.Sleep(ctx, afterFailure.After(looks), l.Wake); looks++ {
+		node := l.Node()
+		if node == nil {
 			return
+		}
+		if node.FormerEndpoint != watched {
+			watched, heard, looks = node.FormerEndpoint, time.Now(), 1
+		}
+		if another, err := look(ctx, l, node); another {
+			heard = time.Now()
+		} else if err == nil || time.Since(heard) > formerTime {
+			if err := l.Forget(watched); err != nil {
+				log.Error("cannot forget a former address", "node", node.Name, "error", err)
+			}
 		}
 	}
 }
 
-func look(ctx context.Context, l *hub.Lookout, former *registry.Node) (another bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*requestTime)
-	defer cancel()
-	conn, err := link.Dial(ctx, former.Endpoint, former.Keys.Certificate, link.HTTP1)
+func look(ctx context.Context, l *hub.Lookout, node *registry.Node) (another bool, err error) {
+	conn, err := link.Dial(ctx, node.FormerEndpoint, node.Keys.Certificate, link.HTTP1, node.Next.Certificate)
 	if err != nil {
 		return false, err
 	}
 	defer conn.Close()
-	response, err := conn.Post(ctx, wire.PollRoute.Path, new(l.Sign()), nil)
+	defer l.TakeTurn()()
+	ctx, cancel := context.WithTimeout(ctx, requestTime)
+	defer cancel()
+	conn.Header = http.Header{wire.FormerHeader: {"1"}}
+	response, err := conn.Post(ctx, wire.PollRoute.Path, new(l.Sign(wire.PollRoute, nil)), nil)
 	if err != nil {
 		return false, err
 	}
 	defer response.Body.Close()
-	in, err := arrival(response, former)
+	in, err := arrival(response, node)
 	if err != nil {
 		return false, err
 	}

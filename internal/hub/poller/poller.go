@@ -35,33 +35,39 @@ var (
 
 // Run polls every listening node until ctx ends.
 func Run(ctx context.Context, h *hub.Hub, log *slog.Logger) error {
-	var pollers sync.WaitGroup
-	h.Attend(func(l *hub.Listener) {
-		pollers.Go(func() { (&poller{l, h, log, &pollers}).run(ctx) })
-	})
+	all := &pollers{ctx: ctx, hub: h, log: log}
+	h.Attend(all)
 	<-ctx.Done()
 	h.Attend(nil)
-	pollers.Wait()
+	all.running.Wait()
 	return nil
+}
+
+type pollers struct {
+	ctx     context.Context
+	hub     *hub.Hub
+	log     *slog.Logger
+	running sync.WaitGroup
+}
+
+func (all *pollers) Poll(l *hub.Listener) {
+	all.running.Go(func() { (&poller{l, all.hub, all.log}).run(all.ctx) })
+}
+
+func (all *pollers) Watch(l *hub.Lookout) {
+	all.running.Go(func() { watchFormer(all.ctx, l, all.log) })
 }
 
 type poller struct {
 	*hub.Listener
 	hub *hub.Hub
 	log *slog.Logger
-	// running counts every goroutine that Run waits for.
-	running *sync.WaitGroup
 }
 
 func (p *poller) run(ctx context.Context) {
-	var node *registry.Node
 	for failures := 0; ; {
 		p.Wake.Lower()
-		before := node
-		node = p.Node()
-		if before != nil && before.Active() && (node == nil || node.Endpoint != before.Endpoint) {
-			p.running.Go(func() { watchFormer(ctx, p.Lookout(before.Endpoint), before) })
-		}
+		node := p.Node()
 		if node == nil {
 			return
 		}
@@ -113,6 +119,7 @@ func (p *poller) visit(ctx context.Context, node *registry.Node) (again bool, er
 		return false, err
 	}
 	defer conn.Close()
+	defer p.TakeTurn()()
 	if notice == nil {
 		return p.round(ctx, conn, node)
 	}

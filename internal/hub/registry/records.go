@@ -68,8 +68,10 @@ type Node struct {
 	Tag wire.Digest `json:"tag"`
 
 	// Endpoint is where the hub polls, or empty for a node that dials.
-	Endpoint string    `json:"endpoint,omitempty"`
-	Revoked  time.Time `json:"revoked,omitzero"`
+	Endpoint string `json:"endpoint,omitempty"`
+	// FormerEndpoint is one that it has left, until no clone is found there.
+	FormerEndpoint string    `json:"former_endpoint,omitempty"`
+	Revoked        time.Time `json:"revoked,omitzero"`
 	// Hub is the keys that the node was given at enrolment.
 	Hub wire.HubKeys `json:"hub_keys"`
 	// Rotate asks the node for new keys.

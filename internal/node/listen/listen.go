@@ -61,7 +61,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = errors.New("no such route")
 	}
 	if err == nil {
-		h.agent.NoteContact(nil)
+		if r.Header.Get(wire.FormerHeader) == "" {
+			h.agent.NoteContact(nil)
+		}
 		return
 	}
 	h.log.Warn("refused a request", "from", r.RemoteAddr, "reason", err)
