@@ -40,8 +40,8 @@ func (l *Lookout) Forget(endpoint string) error {
 }
 
 // Sighted takes a beat from that address, and acts on nothing in it. It reports
-// whether another process than the node's sent it. That is a clone if it was
-// heard both before and after the node's own, and else may be a restart.
+// whether another process than the node's may have sent it. Only a run that is heard
+// both before and after the node's own beat decides that: any other may be a restart.
 func (l *Lookout) Sighted(in Arrival) (another bool, err error) {
 	h, s := l.hub, l.session
 	node, _, err := h.authenticate(in)
@@ -55,13 +55,14 @@ func (l *Lookout) Sighted(in Arrival) (another bool, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
-	case beat.Run == s.runs.latest:
-		return false, nil
-	case beat.Run == s.runs.former, beat.Run == l.run && s.lastSeen.After(l.since):
-		s.runs.cameBack, s.runs.elsewhere = time.Now(), node.FormerEndpoint
 	case beat.Run != l.run:
 		l.run, l.since = beat.Run, time.Now()
 		s.wake()
+	case !s.lastSeen.After(l.since):
+	case beat.Run == s.runs.latest:
+		return false, nil
+	default:
+		s.runs.cameBack, s.runs.elsewhere = time.Now(), node.FormerEndpoint
 	}
 	return true, nil
 }
