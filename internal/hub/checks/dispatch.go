@@ -37,6 +37,10 @@ type job struct {
 	candidates secret.Set
 
 	tried []wire.NodeID
+	// unreported is the first node that took an attempt and sent no result. Its
+	// reply may only have been lost, so it gets another when no other node is left.
+	unreported wire.NodeID
+	repeated   bool
 	// fallback is the result if no other node does better.
 	fallback *Result
 
@@ -64,6 +68,9 @@ func (b *Board) assign(j *job) {
 		return
 	}
 	node, found := b.choose(j)
+	if !found && !j.repeated && b.canRun(j, j.unreported) {
+		node, found, j.repeated = j.unreported, true, true
+	}
 	switch {
 	case found:
 	case j.fallback != nil:
@@ -87,13 +94,15 @@ func (b *Board) enqueue(j *job) {
 	b.fleet.Wake(j.node)
 }
 
+func (b *Board) canRun(j *job, id wire.NodeID) bool {
+	node := b.nodes[id]
+	return node != nil && j.rule.Entitles(node) && b.fleet.Online(id)
+}
+
 // choose keeps a check on the node that last measured it, and otherwise
 // spreads checks over the eligible nodes by name.
 func (b *Board) choose(j *job) (wire.NodeID, bool) {
-	usable := func(id wire.NodeID) bool {
-		node := b.nodes[id]
-		return node != nil && !slices.Contains(j.tried, id) && j.rule.Entitles(node) && b.fleet.Online(id)
-	}
+	usable := func(id wire.NodeID) bool { return !slices.Contains(j.tried, id) && b.canRun(j, id) }
 	if j.only != "" {
 		return j.only, usable(j.only)
 	}

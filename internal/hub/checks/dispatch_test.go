@@ -93,6 +93,24 @@ func TestUnreportedAttemptIsReplacedUnderANewID(t *testing.T) {
 	})
 }
 
+func TestOnlyNodeGetsALostAttemptOnceMore(t *testing.T) {
+	for verdict, answers := range map[wire.Verdict]bool{wire.Up: true, wire.Unmeasured: false} {
+		synctest.Test(t, func(t *testing.T) {
+			const overdue = wire.AttemptLife + time.Second + reportSlack + time.Second
+			b := startBoard(t, 1, "a")
+			take(t, b)
+			time.Sleep(overdue)
+			if _, _, again := take(t, b); answers {
+				answer(b, "a", again, wire.Up)
+			}
+			time.Sleep(overdue)
+			if detail, _ := b.Show("cA"); len(detail.Series[0].Samples) != 1 || detail.Series[0].Verdict != verdict {
+				t.Errorf("want one %s, and the history is %+v", verdict, detail.Series[0])
+			}
+		})
+	}
+}
+
 func TestDownIsOverruledByASecondNode(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := startBoard(t, 1, "a", "b")

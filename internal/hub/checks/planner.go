@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"cmp"
 	"container/heap"
 	"context"
 	"slices"
@@ -146,6 +147,7 @@ func (b *Board) sweep(now time.Time) {
 		reason := noNode + ": " + j.nodeName + " did not take the attempt"
 		if !j.taken.IsZero() {
 			reason = "attempt expired: " + j.nodeName + " did not report"
+			j.unreported = cmp.Or(j.unreported, j.node)
 		}
 		b.conclude(j, unmeasured(reason))
 	}
