@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"postern/internal/node/config"
 	"postern/internal/testfleet"
@@ -66,6 +67,7 @@ func TestMillionAuditRows(t *testing.T) {
 	hub := startHub(t, "")
 	lengthenLog(hub, 1_000_000)
 	hub.Stop()
+	time.Sleep(time.Second) // or --since would decode the rows that share its second
 	const when = "1,000,000 audit rows"
 	figure(when+": start", "%s", ms(timed(hub.Start)))
 	hub.Unlock()
