@@ -112,9 +112,12 @@ func restoreConfig(path string, text []byte) (*config.Hub, error) {
 	to := path
 	present, err := config.Load(path)
 	switch {
-	case errors.Is(err, fs.ErrNotExist), err == nil && present.AsInstalled():
+	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return nil, err
+	case isInUse(present.StateDir):
+		return nil, fmt.Errorf("%s: %w: stop the hub first", present.StateDir, durable.ErrInUse)
+	case present.AsInstalled():
 	case string(present.Text) == string(text):
 		return present, nil
 	default:
@@ -132,6 +135,16 @@ func restoreConfig(path string, text []byte) (*config.Hub, error) {
 		return nil, err
 	}
 	return config.Load(path)
+}
+
+// isInUse works for a state directory of any owner.
+func isInUse(path string) bool {
+	folder, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer folder.Close()
+	return errors.Is(durable.NewDir(durable.OS{}, folder).Lock(), durable.ErrInUse)
 }
 
 func restoreState(path string, file io.Reader, phrase secret.Value) error {
