@@ -34,10 +34,11 @@ func (h *Hub) reply(ctx context.Context, node *registry.Node, r *round) (body []
 	}
 	p, superseded := h.plan(node, r)
 	if p != nil && p.size > smallReply {
-		if h.sendRoom.Acquire(ctx, p.size) != nil {
+		size := p.size // p is assigned again, and ctx may end at any moment
+		if h.sendRoom.Acquire(ctx, size) != nil {
 			return nil, true, nil
 		}
-		context.AfterFunc(ctx, func() { h.sendRoom.Release(p.size) })
+		context.AfterFunc(ctx, func() { h.sendRoom.Release(size) })
 	}
 	if !superseded && r.signer == node.Keys.Signing && (p == nil || p.Renewal == wire.Renewal{}) {
 		p = h.takeOrders(node, r, p)

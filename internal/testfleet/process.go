@@ -99,8 +99,8 @@ func newProcess(t testing.TB, logPath, program string, args ...string) *Process 
 	t.Cleanup(func() {
 		p.Kill()
 		log := p.Log()
-		if strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
-			t.Errorf("%s raced or panicked", program)
+		if at := max(strings.Index(log, "DATA RACE"), strings.Index(log, "panic")); at >= 0 {
+			t.Errorf("%s raced or panicked:\n%.6000s", program, log[max(0, at-200):])
 		}
 		if t.Failed() {
 			t.Logf("the end of %s:\n%s", logPath, log[max(0, len(log)-6000):])
