@@ -1,6 +1,10 @@
 package hub
 
-import "time"
+import (
+	"time"
+
+	"postern/internal/doctor"
+)
 
 // clonedFor outlasts the longest that a clone waits to dial again.
 const clonedFor = time.Minute
@@ -32,7 +36,7 @@ func (r *runs) whyCloned(name string) string {
 	why := "it is cloned: several machines report with its keys. On each copy, stop postern-node, " +
 		"empty its state directory, and enrol it under a name of its own"
 	if r.elsewhere != "" {
-		why += ". If the one at its former address is the original, run `postern node endpoint " + name + " " + r.elsewhere + "`"
+		why += ". If the one at its former address is the original, run `postern node endpoint " + name + " " + doctor.Quote(r.elsewhere) + "`"
 	}
 	return why
 }
