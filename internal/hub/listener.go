@@ -62,12 +62,15 @@ func (l *Listener) TakeTurn() (done func()) {
 }
 
 // Node returns the node's present record, or nil when the poller must stop.
-func (l *Listener) Node() *registry.Node {
+func (l *Listener) Node() *registry.Node { return l.nodeIf(needsPoller, &l.session.poll) }
+
+// nodeIf clears wake under the same lock as it decides, so that startPolling never misses a goroutine's end.
+func (l *Listener) nodeIf(needed func(*registry.Node) bool, wake *backoff.Signal) *registry.Node {
 	l.hub.mu.Lock()
 	defer l.hub.mu.Unlock()
 	node := l.hub.registry.Node(l.session.id)
-	if !needsPoller(node) {
-		l.session.poll = nil
+	if !needed(node) {
+		*wake = nil
 		return nil
 	}
 	return node

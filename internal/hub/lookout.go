@@ -17,16 +17,7 @@ type Lookout struct {
 func needsLookout(node *registry.Node) bool { return node.FormerEndpoint != "" && node.Active() }
 
 // Node returns the node's present record, or nil when the lookout must stop.
-func (l *Lookout) Node() *registry.Node {
-	l.hub.mu.Lock()
-	defer l.hub.mu.Unlock()
-	node := l.hub.registry.Node(l.session.id)
-	if !needsLookout(node) {
-		l.session.look = nil
-		return nil
-	}
-	return node
-}
+func (l *Lookout) Node() *registry.Node { return l.nodeIf(needsLookout, &l.session.look) }
 
 // Forget records that no clone is at the address.
 func (l *Lookout) Forget(endpoint string) error {

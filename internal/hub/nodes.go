@@ -106,12 +106,7 @@ func (h *Hub) Unmatched(caller Caller, prefixes []string) (unmatched []string, e
 		return nil, err
 	}
 	err = h.db.View(func(tx store.Tx) error {
-		unmatched = slices.DeleteFunc(prefixes, func(prefix string) bool {
-			prefix = strings.TrimSuffix(prefix, "/")
-			_, missing := vault.Head(tx, prefix)
-			below, _ := tx.In(store.Heads).Cursor().Seek([]byte(prefix + "/")) // a head's key starts with its folder
-			return missing == nil || strings.HasPrefix(string(below), prefix+"/")
-		})
+		unmatched = slices.DeleteFunc(prefixes, func(prefix string) bool { return vault.Holds(tx, strings.TrimSuffix(prefix, "/")) })
 		return nil
 	})
 	return unmatched, err

@@ -129,6 +129,13 @@ func List(tx store.Tx, prefix string) ([]Version, error) {
 	return append(itself, below...), err
 }
 
+// Holds reports whether List would find anything, at the cost of one row.
+func Holds(tx store.Tx, prefix string) bool {
+	_, missing := Head(tx, prefix)
+	below, _ := scanHeads(tx, prefix+"/", 1)
+	return missing == nil || len(below) > 0
+}
+
 func scanHeads(tx store.Tx, keyPrefix string, limit int) ([]Version, error) {
 	var found []Version
 	prefix, cursor := []byte(keyPrefix), tx.In(store.Heads).Cursor()
