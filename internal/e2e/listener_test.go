@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"postern/internal/durable"
+	"postern/internal/node/identity"
 	"postern/internal/testfleet"
 	"postern/internal/wire"
 )
@@ -142,7 +143,10 @@ func TestPushOutsideTheConfigOrPastItsExpiryIsDropped(t *testing.T) {
 
 func TestNothingIsActedOnIfTheMarkCannotBeWritten(t *testing.T) {
 	s := standInForListener(t)
-	act := s.request(wire.ActRoute, s.pollAndReply(s.approval, "pushed"))
+	answer := s.pollAndReply(s.approval, "pushed")
+	// The poll's mark covers whatever comes within its lead, and that needs no write.
+	s.sequence.Next(s.now().Time().Add(identity.MarkLead))
+	act := s.request(wire.ActRoute, answer)
 	var usual unix.Rlimit
 	testfleet.Must(t, unix.Prlimit(s.node.PID(), unix.RLIMIT_FSIZE, nil, &usual))
 	testfleet.Must(t, unix.Prlimit(s.node.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Max: usual.Max}, nil))
