@@ -89,6 +89,7 @@ func TestKillsAtRandomMoments(t *testing.T) {
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer stop()
+	stopReads := crowdReads(t, hub)
 	var acknowledged []int
 	background.Go(func() { acknowledged = changeConstantly(ctx, hub) })
 	for _, node := range nodes {
@@ -120,6 +121,7 @@ func TestKillsAtRandomMoments(t *testing.T) {
 	}
 	stop()
 	background.Wait()
+	stopReads()
 
 	for _, node := range nodes {
 		node.AwaitFile("busy", hub.Run("get", "app/BUSY").OK())

@@ -78,6 +78,7 @@ func TestPowerCutsAtRandomMoments(t *testing.T) {
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer stop()
+	stopReads := crowdReads(t, hub)
 	var acknowledged []int
 	background.Go(func() { acknowledged = changeConstantly(ctx, hub) })
 	cuts := scale(9, 300)
@@ -104,6 +105,7 @@ func TestPowerCutsAtRandomMoments(t *testing.T) {
 	}
 	stop()
 	background.Wait()
+	stopReads()
 
 	for _, node := range nodes {
 		node.AwaitFile("busy", hub.Run("get", "app/BUSY").OK())

@@ -34,7 +34,7 @@ func (h *Hub) searchAudit(caller Caller, request api.AuditRequest) (auditSearch,
 	if !sees.all {
 		s.Sees = sees.has
 	}
-	err = h.db.View(func(tx store.Tx) error {
+	err = audit.View(h.db, func(tx store.Tx) error {
 		s.first, s.last = audit.First(tx, request.Since), audit.Last(tx)
 		return nil
 	})
@@ -120,7 +120,7 @@ func (h *Hub) VerifyAudit(caller Caller, earlier wire.Digest) (head audit.Head, 
 	if _, err := h.authorise(caller, "audit", config.Audit); err != nil {
 		return head, err
 	}
-	err = h.db.View(func(tx store.Tx) error {
+	err = audit.View(h.db, func(tx store.Tx) error {
 		head, err = audit.Verify(tx, earlier)
 		return err
 	})

@@ -21,6 +21,7 @@ import (
 	"postern/internal/backoff"
 	"postern/internal/durable"
 	"postern/internal/hub/alerts"
+	"postern/internal/hub/audit"
 	"postern/internal/hub/checks"
 	"postern/internal/hub/config"
 	"postern/internal/hub/registry"
@@ -90,7 +91,9 @@ func Open(dir *durable.Dir, cfg *config.Hub, keyring *link.Keyring, log *slog.Lo
 		watches:   map[names.Selector]*watch{},
 		followers: map[*follower]struct{}{},
 	}
-	h.vault, err = vault.Open(db)
+	if err = db.OpenJournal(audit.Enter); err == nil {
+		h.vault, err = vault.Open(db)
+	}
 	if err == nil {
 		h.registry, err = registry.Open(dir, db, log)
 	}

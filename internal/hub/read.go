@@ -30,7 +30,7 @@ func (h *Hub) Get(caller Caller, ref api.Ref) (value api.Plain, err error) {
 			if err != nil {
 				return err
 			}
-			return h.db.Update(a.record)
+			return audit.Note(h.db, a.Row)
 		})
 	})
 	if err != nil {

@@ -52,8 +52,14 @@ func split(stored []byte) (hash, row []byte) {
 }
 
 // Append adds row to the chain, with the present time.
-func Append(tx store.Tx, row Row) error {
+func Append(tx store.Tx, row Row) error { return extend(tx, row.now()) }
+
+func (row Row) now() Row {
 	row.Time = time.Now().UTC().Truncate(time.Millisecond)
+	return row
+}
+
+func extend(tx store.Tx, row Row) error {
 	chain := tx.In(store.Audit)
 	chain.FillPercent = 1 // rows are only ever added at the end
 	previous, _ := split(chain.Get(wire.Integer(chain.Sequence())))

@@ -40,7 +40,13 @@ func (db *DB) rewrite(u *update) error {
 	defer scratch.Close()
 	var effects []func()
 	scratch.NoSync = true
-	if err := scratch.Update(func(tx *bolt.Tx) error { return u.run(Tx{tx, &effects}) }); err != nil {
+	err = scratch.Update(func(tx *bolt.Tx) error {
+		if err := db.catchUp(Tx{tx, &effects}); err != nil {
+			return err
+		}
+		return u.run(Tx{tx, &effects})
+	})
+	if err != nil {
 		return err
 	}
 	fresh, err := db.openBolt(freshFile)
@@ -65,6 +71,9 @@ func (db *DB) rewrite(u *update) error {
 // Snapshot returns a copy of the database that no slow reader can hold up
 // writers with. It has no name, so closing it removes it.
 func (db *DB) Snapshot() (*os.File, error) {
+	if err := db.Flush(); err != nil {
+		return nil, err
+	}
 	file, err := os.CreateTemp(db.dir.Path(""), ".snapshot")
 	if err != nil {
 		return nil, err

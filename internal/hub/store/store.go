@@ -31,6 +31,9 @@ type DB struct {
 	bolt atomic.Pointer[bolt.DB]
 	// unsyncedRename says that the file's name may not be durable. Only the writer uses it.
 	unsyncedRename bool
+	journal        journal
+	// behind says that the journal holds notes which the database may lack.
+	behind atomic.Bool
 
 	mu      sync.Mutex
 	queue   []*update
@@ -41,7 +44,9 @@ type update struct {
 	change func(Tx) error
 	// fresh is a Rewrite.
 	fresh bool
-	done  chan error
+	// note, if set, may go to the journal in place of change.
+	note []byte
+	done chan error
 }
 
 // Open opens the database, and makes it if there is none. The caller holds
@@ -117,7 +122,9 @@ func prepare(tx Tx) error {
 }
 
 // Close waits for open transactions.
-func (db *DB) Close() error { return db.bolt.Load().Close() }
+func (db *DB) Close() error {
+	return errors.Join(db.Flush(), db.bolt.Load().Close(), db.journal.close())
+}
 
 // View reads a snapshot. It must not wait for an Update, nor for a lock that
 // one takes.

@@ -41,7 +41,7 @@ func (db *DB) write() {
 
 	if batch[0].fresh {
 		batch[0].done <- survive(func() error { return db.rewrite(batch[0]) })
-	} else {
+	} else if !db.jot(batch) {
 		db.commit(batch)
 	}
 
@@ -62,6 +62,9 @@ func (db *DB) commit(batch []*update) {
 					return err
 				}
 				db.unsyncedRename = false
+			}
+			if err := db.catchUp(Tx{tx, &effects}); err != nil {
+				return err
 			}
 			for i, u := range batch {
 				if err := u.run(Tx{tx, &effects}); err != nil {

@@ -1,0 +1,167 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"postern/internal/durable"
+)
+
+func enterNote(tx Tx, note []byte) error {
+	return tx.In(Marks).Put([]byte("notes"), fmt.Appendf(nil, "%s%s;", tx.In(Marks).Get([]byte("notes")), note))
+}
+
+func notesIn(t *testing.T, db *DB) (notes string) {
+	must(t, db.View(func(tx Tx) error { notes = string(tx.In(Marks).Get([]byte("notes"))); return nil }))
+	return notes
+}
+
+// withJournal runs test on a clock that moves only when it sleeps, so no timer flushes unasked.
+func withJournal(t *testing.T, test func(*testing.T, *DB)) {
+	synctest.Test(t, func(t *testing.T) {
+		db, _ := openDB(t)
+		must(t, db.OpenJournal(enterNote))
+		test(t, db)
+	})
+}
+
+// crowd makes the notes one batch, in order.
+func crowd(t *testing.T, db *DB, notes ...string) {
+	var writers sync.WaitGroup
+	results := make([]error, len(notes))
+	db.mu.Lock()
+	db.writing = true
+	db.mu.Unlock()
+	for i, note := range notes {
+		writers.Go(func() { results[i] = db.Note([]byte(note)) })
+		synctest.Wait()
+	}
+	db.write()
+	writers.Wait()
+	must(t, errors.Join(results...))
+}
+
+func readFile(t *testing.T, db *DB, name string) []byte {
+	data, err := db.dir.ReadFile(name)
+	must(t, err)
+	return data
+}
+
+// startFrom opens these files as a start after a crash would.
+func startFrom(t *testing.T, database, journal []byte) (*DB, error) {
+	dir, err := durable.OpenState(durable.OS{}, filepath.Join(t.TempDir(), "state"))
+	must(t, err)
+	must(t, errors.Join(dir.WriteFile(File, database), dir.WriteFile(JournalFile, journal)))
+	db, err := Open(dir)
+	must(t, err)
+	t.Cleanup(func() { _, _ = db.Close(), dir.Close() })
+	return db, db.OpenJournal(enterNote)
+}
+
+func expectAfterCrash(t *testing.T, db *DB, want string) *DB {
+	t.Helper()
+	started, err := startFrom(t, readFile(t, db, File), readFile(t, db, JournalFile))
+	if must(t, err); notesIn(t, started) != want {
+		t.Errorf("after a crash the notes are %q, not %q", notesIn(t, started), want)
+	}
+	return started
+}
+
+func TestALoneNoteNeedsNoJournal(t *testing.T) {
+	withJournal(t, func(t *testing.T, db *DB) {
+		must(t, db.Note([]byte("a")))
+		if _, err := db.dir.Stat(JournalFile); notesIn(t, db) != "a;" || !errors.Is(err, os.ErrNotExist) {
+			t.Errorf("the notes are %q, and the journal gives %v", notesIn(t, db), err)
+		}
+	})
+}
+
+func TestNotesEnterOnceAndInOrderWhateverComesNext(t *testing.T) {
+	change := func(tx Tx) error { return enterNote(tx, []byte("next")) }
+	large := strings.Repeat("x", journalBytes)
+	for name, c := range map[string]struct {
+		next func(*DB) error
+		adds string
+	}{
+		"a flush":   {(*DB).Flush, ""},
+		"a pause":   {func(*DB) error { time.Sleep(journalDelay); synctest.Wait(); return nil }, ""},
+		"an update": {func(db *DB) error { return db.Update(change) }, "next;"},
+		"a rewrite": {func(db *DB) error { return db.Rewrite(change) }, "next;"},
+		"no room":   {func(db *DB) error { return db.Note([]byte(large)) }, large + ";"},
+		"a snapshot": {func(db *DB) error {
+			file, err := db.Snapshot()
+			return errors.Join(err, file.Close())
+		}, ""},
+		"a failed update": {func(db *DB) error {
+			_ = db.Update(func(tx Tx) error { return errors.Join(change(tx), os.ErrInvalid) })
+			return db.Flush()
+		}, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withJournal(t, func(t *testing.T, db *DB) {
+				crowd(t, db, "a", "b")
+				must(t, db.Note([]byte("c")))
+				if notesIn(t, db) != "" {
+					t.Fatal("the notes did not go by the journal")
+				}
+				expectAfterCrash(t, db, "a;b;c;")
+				want := "a;b;c;" + c.adds
+				if must(t, c.next(db)); notesIn(t, db) != want {
+					t.Errorf("the notes are %.40q", notesIn(t, db))
+				}
+				for _, db := range []*DB{db, expectAfterCrash(t, db, want)} {
+					crowd(t, db, "d", "e")
+					expectAfterCrash(t, db, want+"d;e;")
+				}
+			})
+		})
+	}
+}
+
+func TestNotesSurviveACommitThatFailsAndLands(t *testing.T) {
+	withJournal(t, func(t *testing.T, db *DB) {
+		crowd(t, db, "a", "b")
+		file, err := db.bolt.Load().Begin(true)
+		must(t, err)
+		must(t, errors.Join(db.catchUp(Tx{file, new([]func())}), file.Commit())) // and its effects never run
+		must(t, db.Note([]byte("c")))
+		expectAfterCrash(t, db, "a;b;c;")
+		if must(t, db.Flush()); notesIn(t, db) != "a;b;c;" {
+			t.Errorf("the notes are %q", notesIn(t, db))
+		}
+	})
+}
+
+func TestNotesGoToTheDatabaseIfTheJournalFails(t *testing.T) {
+	withJournal(t, func(t *testing.T, db *DB) {
+		crowd(t, db, "a", "b")
+		must(t, db.journal.close())
+		if crowd(t, db, "c", "d"); notesIn(t, db) != "a;b;c;d;" {
+			t.Errorf("the notes are %q", notesIn(t, db))
+		}
+	})
+}
+
+func TestJournalBesideAnOlderDatabaseOrDamaged(t *testing.T) {
+	withJournal(t, func(t *testing.T, db *DB) {
+		older := readFile(t, db, File)
+		crowd(t, db, "a", "b")
+		must(t, db.Flush())
+		crowd(t, db, "c", "d")
+		journal := readFile(t, db, JournalFile)
+		started, err := startFrom(t, older, journal)
+		must(t, err)
+		crowd(t, started, "e", "f")
+		expectAfterCrash(t, started, "e;f;")
+		if _, err := startFrom(t, older, journal[:9]); !errors.Is(err, durable.ErrDamaged) || !strings.Contains(err.Error(), "remove it") {
+			t.Errorf("a damaged journal gives %v", err)
+		}
+	})
+}
