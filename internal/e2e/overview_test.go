@@ -89,11 +89,11 @@ from = ["nobody"]
 	if _, err := h.Overview(auditor, api.OverviewRequest{Held: all}); err == nil {
 		t.Error("a caller without ls got an overview")
 	}
-	page, err := h.AuditPage(t.Context(), auditor, api.AuditRequest{Limit: 100})
+	page, err := h.AuditPage(auditor, api.AuditRequest{Limit: 100})
 	if text := fmt.Sprint(page); err != nil || strings.Contains(text, "bank/") || !strings.Contains(text, "shop/KEY") {
 		t.Errorf("the auditor sees %s, %v", text, err)
 	}
-	if _, err := h.AuditPage(t.Context(), team, api.AuditRequest{Limit: 100}); err == nil {
+	if _, err := h.AuditPage(team, api.AuditRequest{Limit: 100}); err == nil {
 		t.Error("a caller without audit got a page of the log")
 	}
 }

@@ -97,14 +97,15 @@ func (h *Hub) Audit(ctx context.Context, caller Caller, request api.AuditRequest
 }
 
 // AuditPage returns the newest matching rows within api.AuditReach of where it starts.
-func (h *Hub) AuditPage(ctx context.Context, caller Caller, request api.AuditRequest) (page api.AuditRows, err error) {
+func (h *Hub) AuditPage(caller Caller, request api.AuditRequest) (page api.AuditRows, err error) {
 	s, err := h.searchAudit(caller, request)
 	if err != nil {
 		return page, err
 	}
 	start, limit := s.first, min(request.Limit, api.MaxPage)
 	s.first = max(s.first, s.last+1-min(s.last, api.AuditReach))
-	err = s.eachNewest(ctx, limit, func(row audit.Entry) {
+	// The reach keeps this too short to be worth cancelling.
+	err = s.eachNewest(context.Background(), limit, func(row audit.Entry) {
 		if page.Rows = append(page.Rows, row); len(page.Rows) == limit {
 			page.Next = row.Seq
 		}

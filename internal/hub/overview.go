@@ -57,6 +57,9 @@ func (h *Hub) Overview(caller Caller, request api.OverviewRequest) (api.Overview
 			o.Node.Received, o.MoreReceived, err = h.received(o.Node.Name, sees, briefReceived)
 		}
 	}
+	if request.Audit != nil && err == nil {
+		o.Audit, err = h.AuditPage(caller, *request.Audit)
+	}
 	return o, err
 }
 

@@ -9,13 +9,9 @@ import (
 	"postern/internal/wire"
 )
 
-// The dashboard's calls. Their answers grow with neither the fleet, the vault nor the log.
-const (
-	// GetOverview counts the whole fleet and lists a page of it.
-	GetOverview localapi.Call[OverviewRequest, Overview] = "overview/fleet"
-	// AuditPage looks at no more than AuditReach rows.
-	AuditPage localapi.Call[AuditRequest, AuditRows] = "overview/audit"
-)
+// GetOverview is all that one of the dashboard's pages shows, since over SSH each
+// call is a round trip. Its answer grows with neither the fleet, the vault nor the log.
+const GetOverview localapi.Call[OverviewRequest, Overview] = "overview/fleet"
 
 const (
 	// MaxPage is the most items on a Page.
@@ -35,6 +31,8 @@ type OverviewRequest struct {
 	HeldNames int `json:"held_names,omitempty"`
 	// Node, if set, is one to show in full.
 	Node *string `json:"node,omitempty"`
+	// Audit, if set, picks among the AuditReach rows from where it starts.
+	Audit *AuditRequest `json:"audit,omitempty"`
 }
 
 // Query picks the items that match all of its fields that are set.
@@ -76,6 +74,7 @@ type Overview struct {
 	Nodes  Page[NodeBrief]     `json:"nodes"`
 	Checks Page[checks.Series] `json:"checks"`
 	Held   Page[HeldBrief]     `json:"held"`
+	Audit  AuditRows           `json:"audit,omitzero"`
 
 	// Node has only the first secrets that it was sent, if there are MoreReceived.
 	Node         NodeDetail `json:"node,omitzero"`

@@ -33,7 +33,6 @@ func (d *daemon) routes() http.Handler {
 
 	localapi.Handle(mux, api.GetStatus, h.Status)
 	localapi.Handle(mux, api.GetOverview, h.Overview)
-	localapi.HandleSlow(mux, api.AuditPage, h.AuditPage)
 	localapi.Handle(mux, api.Invite, h.Invite)
 	localapi.Handle(mux, api.ListNodes, h.ListNodes)
 	localapi.Handle(mux, api.ShowNode, h.ShowNode)

@@ -67,14 +67,11 @@ func (s *site) rollouts(ctx context.Context, v *view) error {
 }
 
 // audit refreshes only the newest rows with no filter, for which the hub need not search.
-func (s *site) audit(ctx context.Context, v *view) (err error) {
+func (s *site) audit(ctx context.Context, v *view) error {
 	request := api.AuditRequest{
 		Limit: auditRows, Before: uint64(v.number("before")),
 		Prefix: strings.TrimSpace(v.Params.Get("name")), Node: strings.TrimSpace(v.Params.Get("node")),
 	}
 	v.Tab, v.Title, v.Still = "audit", "Audit trail", v.Filtered() || request.Before > 0
-	if err = s.overview(ctx, v, api.OverviewRequest{}); err == nil {
-		v.Body, err = ask(ctx, s.hub, api.AuditPage, request)
-	}
-	return err
+	return s.overview(ctx, v, api.OverviewRequest{Audit: &request})
 }
