@@ -3,21 +3,31 @@
 package bench
 
 import (
+	"errors"
 	"os"
+	"slices"
 
+	"postern/internal/hub/api"
 	"postern/internal/hub/vault"
 	"postern/internal/testfleet"
 )
 
 func (s *scene) timeKeys() {
-	const done = "Every node has the new keys"
-	settle := func(string) { s.settle() }
+	// The command stops waiting for a node that takes a second to come back.
+	rotated := func() {
+		s.hub.Eventually(func() error {
+			if slices.ContainsFunc(s.hub.Status().Nodes, func(node api.Node) bool { return node.Rotating }) {
+				return errors.New("a node lacks the new keys")
+			}
+			return nil
+		})
+	}
 	testfleet.WriteFile(s.t, s.words["FILE"], testfleet.Passphrase)
 	for _, line := range []string{
 		"node rotate web1", "rotate certificate", "rotate transport-key", "rotate approval-key", "rotate recovery-key",
 		"rotate passphrase --new-passphrase-file $FILE",
 	} {
-		s.run("postern "+line, command{stdin: testfleet.Passphrase, want: done, after: settle})
+		s.run("postern "+line, command{stdin: testfleet.Passphrase, until: rotated, after: func(string) { s.settle() }})
 	}
 	is := func(state vault.State) func(string) {
 		return func(string) { s.require(s.hub.Status().Vault == state, "the vault is "+string(state)) }

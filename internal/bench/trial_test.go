@@ -68,8 +68,10 @@ type command struct {
 	env   []string
 
 	before func(run int)
-	after  func(stdout string)
-	once   bool
+	// until is timed with the command, and waits for what that has begun.
+	until func()
+	after func(stdout string)
+	once  bool
 }
 
 // run times a line of `postern`, or of `postern-node` with the config at $NODE_CONFIG.
@@ -96,7 +98,11 @@ func (s *scene) run(line string, c command) {
 				args = append(args, "--config", s.words["NODE_CONFIG"])
 			}
 		},
-		work: func(int) { result = testfleet.Command(s.t, slices.Concat(env, c.env), stdin, args[0], args[1:]...) },
+		work: func(int) {
+			if result = testfleet.Command(s.t, slices.Concat(env, c.env), stdin, args[0], args[1:]...); c.until != nil {
+				c.until()
+			}
+		},
 		after: func(int) {
 			if result.Exits(c.exit, s.expand(c.want)); c.after != nil {
 				c.after(result.Stdout)
