@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"crypto/tls"
 	"fmt"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -102,7 +100,7 @@ func TestListenerRefusesAReplayEvenAfterAKill(t *testing.T) {
 	act := s.request(wire.ActRoute, s.reply(s.approval, beat.Header, beat.body, "first"))
 	s.expect(http.StatusNoContent, act)
 	s.node.Kill()
-	s.node.Start()
+	s.startListener()
 	s.expectBare401("the poll after a kill", poll, "replay")
 	s.expectBare401("the act after a kill", act, "replay")
 	s.push("second")
@@ -119,7 +117,7 @@ func TestReplyCountsOnceForABeatThatWasSent(t *testing.T) {
 
 	beforeRestart := s.pollAndReply(s.approval, "stale")
 	s.node.Kill()
-	s.node.Start()
+	s.startListener()
 	s.expect(http.StatusConflict, s.request(wire.ActRoute, beforeRestart))
 	s.push("fresh")
 }
@@ -166,29 +164,22 @@ func TestMarkLeftInTheFutureIsReportedAndReset(t *testing.T) {
 	testfleet.Must(t, err)
 	slot, err := dir.CreateSlot("marks", fmt.Appendf(nil, `{"version":1,"request":%d}`, s.now()+3_600_000))
 	testfleet.Must(t, err, slot.Close(), dir.Close())
-	s.node.Start()
+	s.startListener()
 	s.expectBare401("a true poll", s.request(wire.PollRoute, nil), "in the future")
 	s.node.Run("status").Exits(0, "postern-node reset-mark")
 	beforeReset := s.request(wire.PollRoute, nil)
 	s.node.Run("reset-mark").OK()
+	s.now() // the mark may be this very millisecond
 	s.expectBare401("a poll from before the reset", beforeReset, "replay")
 	s.push("pushed")
 }
 
 func TestListenerShakesHandsOnlyWithHubAddresses(t *testing.T) {
 	s := standInForListener(t)
-	shakeFrom := func(source string) error {
-		dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(source)}}
-		conn, err := tls.DialWithDialer(dialer, "tcp", s.node.Listen, pinnedTo(t, s.node.IdentityDir()))
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	}
-	if shakeFrom("127.0.0.2") == nil {
+	if s.shakeFrom("127.0.0.2") == nil {
 		t.Error("a stranger got a handshake")
 	}
 	s.node.HubAddresses = `["127.0.0.0/30"]`
 	s.node.Reconfigure(passwordTarget)
-	testfleet.Must(t, shakeFrom("127.0.0.2"))
+	testfleet.Must(t, s.shakeFrom("127.0.0.2"))
 }

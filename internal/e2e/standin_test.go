@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -47,8 +48,25 @@ func newStandIn(t *testing.T, mode config.Mode) *standIn {
 func standInForListener(t *testing.T) *standIn {
 	t.Parallel()
 	s := newStandIn(t, config.Listen)
-	s.node.Start()
+	s.startListener()
 	return s
+}
+
+// startListener returns once the node shakes hands. A request that was signed
+// before then may lie within the last run's mark, and pass for a replay.
+func (s *standIn) startListener() {
+	s.t.Helper()
+	s.node.Start()
+	testfleet.Must(s.t, s.shakeFrom("127.0.0.1"))
+}
+
+func (s *standIn) shakeFrom(source string) error {
+	dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(source)}}
+	conn, err := tls.DialWithDialer(dialer, "tcp", s.node.Listen, pinnedTo(s.t, s.node.IdentityDir()))
+	if err != nil {
+		return err
+	}
+	return conn.Close()
 }
 
 func (s *standIn) now() wire.Millis { return s.sequence.Next(time.Now()) }
