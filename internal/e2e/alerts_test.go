@@ -159,7 +159,7 @@ func TestUnmeasuredIsAMonitoringProblem(t *testing.T) {
 	node.Enroll()
 	testfleet.WriteFile(t, filepath.Join(node.StateDir, "identity", "seal.key"), "short")
 	node.Start()
-	hub.Reconfigure(hook.TOML + strings.Replace(redisCheck("cache", address, `"db1"`), "24h", "100ms", 1))
+	hub.Reconfigure(hook.TOML + strings.Replace(redisCheck("cache", address, `"db1"`), unscheduled, `every = "100ms"`, 1))
 	awaitCheck(t, hub, "cache", wire.Unmeasured, "secret broker unavailable")
 	testfleet.Eventually(t, func() error {
 		if samples := testfleet.JSON[checks.Detail](hub, "checks", "show", "cache").Series[0].Samples; len(samples) < 10 {
@@ -179,8 +179,8 @@ func TestFleetAlerts(t *testing.T) {
 	testfleet.WriteFile(t, ca, redis.CA)
 	hub.Set("app/X", "good").OK()
 	node := hub.AddNode("web1", config.Dial, allowLoopback+testfleet.RawTarget("file", "app/X")+`validate = ["grep", "-q", "good", "{file}"]`)
-	hub.Reconfigure(fmt.Sprintf("alert_silent_after = \"1ms\"\nalert_cert_within = \"100d\"\n%s[[check]]\nname = \"tls\"\nkind = \"tcp\"\naddress = %q\nca_file = %q\nevery = \"24h\"\nfrom = [\"web1\"]\n",
-		hook.TOML, redis.TLSAddr, ca))
+	hub.Reconfigure(fmt.Sprintf("alert_silent_after = \"1ms\"\nalert_cert_within = \"100d\"\n%s[[check]]\nname = \"tls\"\nkind = \"tcp\"\naddress = %q\nca_file = %q\nfrom = [\"web1\"]\n",
+		hook.TOML, redis.TLSAddr, ca) + unscheduled)
 	hook.await("firing attention certificate tls")
 	hub.Run("checks").Exits(0, "certificate expires in")
 

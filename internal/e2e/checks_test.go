@@ -23,11 +23,14 @@ import (
 const (
 	awkwardPassword = `p'a"ss @:/?#% señha`
 	allowLoopback   = "allow_checks = [\"localhost\"]\n"
+	// unscheduled keeps a rule from running by itself. Runs fall at fixed times
+	// of the clock, so a daily one would add a result at one moment of each day.
+	unscheduled = "every = \"100000h\"\n"
 )
 
 // redisCheck is a rule that only runs when something makes it.
 func redisCheck(name, address, from string) string {
-	return fmt.Sprintf("[[check]]\nname = %q\nkind = \"redis\"\naddress = %q\nsecret = \"db/PASSWORD\"\nevery = \"24h\"\nfrom = [%s]\n", name, address, from)
+	return fmt.Sprintf("[[check]]\nname = %q\nkind = \"redis\"\naddress = %q\nsecret = \"db/PASSWORD\"\nfrom = [%s]\n", name, address, from) + unscheduled
 }
 
 // awaitCheck waits until the hub lists a check with this verdict and reason.
@@ -98,7 +101,7 @@ func TestEachKindOfCheckLogsIn(t *testing.T) {
 			hub.AddNode("dialler", config.Dial, allowLoopback, "--label", "role=probe")
 			hub.AddNode("listener", config.Listen, allowLoopback, "--label", "role=probe")
 			hub.Set("db/PASSWORD", awkwardPassword).OK()
-			hub.Reconfigure(fmt.Sprintf("[[check]]\nname = \"login\"\nkind = %q\n%s\nsecret = \"db/PASSWORD\"\nevery = \"24h\"\nfrom = [\"role=probe\"]\neach = true\n"+
+			hub.Reconfigure(fmt.Sprintf("[[check]]\nname = \"login\"\nkind = %q\n%s\nsecret = \"db/PASSWORD\"\nfrom = [\"role=probe\"]\neach = true\n"+unscheduled+
 				"[[check]]\nname = \"port\"\nkind = \"tcp\"\naddress = %q\nfrom = [\"listener\"]\n", kind, server.rule, server.Addr))
 			expect := func(code int, verdict wire.Verdict) {
 				t.Helper()
@@ -218,10 +221,15 @@ func TestChecksFailOverAndConfirmDown(t *testing.T) {
 
 	nodes[first].Start()
 	hub.AwaitNode(first, api.Online)
-	address, connections := countingServer(t)
-	hub.Reconfigure(redisCheck("hung", address, `"a", "b"`) + "timeout = \"200ms\"\n")
-	if awaitCheck(t, hub, "hung", wire.Down, ""); connections.Load() != 2 {
-		t.Errorf("down after %d connections, not one from each node", connections.Load())
+	var requests atomic.Int32
+	broken := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		requests.Add(1)
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}))
+	defer broken.Close()
+	hub.Reconfigure(fmt.Sprintf("[[check]]\nname = \"broken\"\nkind = \"http\"\nurl = %q\nfrom = [\"a\", \"b\"]\n", broken.URL) + unscheduled)
+	if awaitCheck(t, hub, "broken", wire.Down, ""); requests.Load() != 2 {
+		t.Errorf("down after %d requests, not one from each node", requests.Load())
 	}
 }
 
@@ -337,7 +345,7 @@ func TestLongCredentialsContinueInTheNextReply(t *testing.T) {
 		hub.Set("app/TOKEN", token).OK()
 		var rules string
 		for i := range 40 {
-			rules += fmt.Sprintf("[[check]]\nname = \"c%d\"\nkind = \"http\"\nurl = %q\nsecret = \"app/TOKEN\"\nevery = \"1000h\"\nfrom = [\"web1\"]\n", i, server.URL)
+			rules += fmt.Sprintf("[[check]]\nname = \"c%d\"\nkind = \"http\"\nurl = %q\nsecret = \"app/TOKEN\"\nfrom = [\"web1\"]\n", i, server.URL) + unscheduled
 		}
 		hub.Reconfigure(rules)
 		for i := range 40 {

@@ -128,7 +128,8 @@ func TestDriftIsReportedOrRepaired(t *testing.T) {
 	node.Start()
 	awaitSaid(t, "changed by something else", func() string { return node.Run("status").OK() })
 	expectFiles(t, node, "password", "by hand")
-	hub.Run("retry").Exits(0, "web1/password")
+	// The hub may last have heard that the restarted node is applying, and would retry nothing.
+	awaitSaid(t, "web1/password", func() string { return hub.Run("retry").OK() })
 	node.AwaitFile("password", "first")
 	drift()
 	hub.Set("app/PASSWORD", "second", "--wait").OK()

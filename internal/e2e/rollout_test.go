@@ -39,7 +39,7 @@ func healthPage(t *testing.T, node string, healthy func() error) (rule string) {
 		}
 	}))
 	t.Cleanup(page.Close)
-	return fmt.Sprintf("[[check]]\nname = %q\nkind = \"http\"\nurl = %q\nevery = \"24h\"\nfrom = [%[1]q]\n", node, page.URL)
+	return fmt.Sprintf("[[check]]\nname = %q\nkind = \"http\"\nurl = %q\nfrom = [%[1]q]\n", node, page.URL) + unscheduled
 }
 
 func TestWrongPasswordReachesOneNodeOfTwenty(t *testing.T) {

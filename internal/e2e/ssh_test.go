@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"postern/internal/hub/api"
 	"postern/internal/node/config"
 	"postern/internal/testfleet"
 	"postern/internal/testserver"
@@ -71,6 +72,7 @@ func TestOperatorWorksOverSSH(t *testing.T) {
 	node := hub.NewNode("web1", config.Dial, passwordTarget)
 	node.Pipe(remote.run("", "invite", "web1", "--grant", "app").OK(), "enroll").OK()
 	node.Start()
+	hub.AwaitNode("web1", api.Online)
 
 	value := strings.Repeat("\x00\xff\r\n", 200_000)
 	remote.run(value, "set", "app/PASSWORD", "--wait").Exits(0, "current")

@@ -52,7 +52,7 @@ func TestAlternatingRolesChangeAPasswordWithNoFailedRequest(t *testing.T) {
 		node := hub.AddNode("web1", mode, allowLoopback+formatTarget("env", "sh", "app/*"))
 		hub.Set("app/OTHER", "x", "--verify").Exits(1, "no check logs in with app/OTHER")
 		hub.Reconfigure(fmt.Sprintf("[[check]]\nname = \"db\"\nkind = \"postgres\"\naddress = %q\ndatabase = \"postgres\"\n"+
-			"user_secret = \"app/USER\"\nsecret = \"app/PASSWORD\"\nevery = \"24h\"\nfrom = [\"web1\"]\n", postgres.Addr))
+			"user_secret = \"app/USER\"\nsecret = \"app/PASSWORD\"\nfrom = [\"web1\"]\n", postgres.Addr) + unscheduled)
 		change := func(user, password string) testfleet.Result {
 			return hub.Pipe("USER="+user+"\nPASSWORD="+password+"\n", "import", "app", "-", "--verify", "--wait")
 		}

@@ -58,6 +58,9 @@ func TestHubOnAFullOrReadOnlyDisk(t *testing.T) {
 	hub.Init()
 	nodes := addBothModes(hub, passwordTarget)
 	push(t, "before", nodes...)
+	for _, node := range nodes {
+		hub.AwaitTarget(node.Name, "password", wire.Current) // a later report could free pages
+	}
 
 	state.fill()
 	hub.Set("app/PASSWORD", large).Exits(1, "hub.db: "+noSpace)

@@ -163,13 +163,16 @@ func (h *Hub) AwaitTarget(node, target string, state wire.TargetState) (found ap
 	return found
 }
 
-// AwaitNode waits until the hub sees a node in the given state.
+// AwaitNode waits until the hub sees a node in the given state. A node is online
+// a moment before its first report is stored, so Online waits for that too.
 func (h *Hub) AwaitNode(node string, state api.Link) (found api.Node) {
 	h.t.Helper()
 	Eventually(h.t, func() error {
 		detail, err := api.ShowNode.Do(context.Background(), h.API, node)
 		if found = detail.Node; err == nil && found.State != state {
 			err = fmt.Errorf("%s is %s (%s), not %s", node, found.State, found.Reason, state)
+		} else if err == nil && state == api.Online && found.Host == (wire.Host{}) {
+			err = fmt.Errorf("the hub has no report of %s", node)
 		}
 		return err
 	})
