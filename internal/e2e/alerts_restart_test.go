@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -106,6 +107,12 @@ func TestUnconfirmedHubAlertsAndSendsNoHeartbeat(t *testing.T) {
 	}
 	hub.Run("confirm", "--yes").OK()
 	hook.await("resolved monitoring locked hub")
+	testfleet.Eventually(t, func() error {
+		if pings.Load() == 0 {
+			return errors.New("the confirmed hub sends no heartbeat either")
+		}
+		return nil
+	})
 }
 
 func TestClonedNodeAlertsAndHasAMetric(t *testing.T) {

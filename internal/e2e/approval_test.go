@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"postern/internal/hub/api"
 	"postern/internal/node/config"
@@ -35,19 +36,22 @@ func TestHeldPushCarriesNothingUntilApproved(t *testing.T) {
 			t.Fatalf("the listing is\n%s", listing)
 		}
 		hub.Run("approve", "--show-values").Exits(0, `app/PASSWORD:1 = "one"`)
-		hub.Run("approve", "1", "--ttl", "3s").Exits(0, "Approved 2 targets")
+		const life = 10 * time.Second
+		hub.Run("approve", "1", "--ttl", life.String()).Exits(0, "Approved 2 targets")
+		expired := time.After(life)
 		strict.AwaitFile("password", "one")
 		marked.AwaitFile("password", "one")
 		hub.AwaitTarget("strict", "password", wire.Current)
 		hook.await("resolved attention held strict/password")
 
-		// A reboot with no cache, a new approval key and a restarted hub need no new approval.
+		// Once the approval has expired, a reboot with no cache, a new approval key and a restarted hub need no other.
 		strict.Kill()
 		testfleet.Must(t, os.Remove(strict.Path("password")))
 		hub.Run("rotate", "approval-key").OK()
 		hub.Stop()
 		hub.Start()
 		hub.Unlock()
+		<-expired
 		strict.Start()
 		strict.AwaitFile("password", "one")
 

@@ -189,6 +189,7 @@ func TestCopyStaysOnItsFileSystem(t *testing.T) {
 	hub.Set("app/PASSWORD", "value", "--wait").OK()
 	hunt := leakhunt.For(t, byHand)
 	hunt.Control("the copy beside the file", fmt.Sprint(copiesIn(node, "run/.postern-replaced-*")))
+	node.Stop() // which finishes what the apply left for later
 	hunt.InDir(node.StateDir)
 }
 

@@ -66,7 +66,8 @@ func TestFailedHookTakesBackOnlyItsOwnTargets(t *testing.T) {
 				t.Errorf("the hook saw %q, not %q", node.File("seen"), seen)
 			}
 			node.Start()
-			hub.AwaitTarget("web1", "cert", wire.Failed)
+			// The hub would still show the failure of the run before.
+			awaitSaid(t, "exit status 1", func() string { return node.Run("status").OK() })
 			hub.Set("app/key", "k2", "--wait").OK()
 			hub.AwaitTarget("web1", "cert", wire.Current)
 			expectFiles(t, node, "cert", "c2", "key", "k2")

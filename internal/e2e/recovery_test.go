@@ -120,6 +120,7 @@ func TestNodeCannotTalkItsWayPastADenial(t *testing.T) {
 	node.Start()
 	testfleet.Eventually(t, func() error { return expectCount("revision", int(hub.Status().Nodes[0].Targets[0].Revision), 7) })
 	hub.AwaitTarget("web1", "password", wire.Denied)
+	awaitSaid(t, "denied by", func() string { return node.Run("status").OK() }) // so the hub has answered the forgery
 	expectFiles(t, node, "password", "approved")
 }
 

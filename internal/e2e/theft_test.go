@@ -150,7 +150,9 @@ func TestEditingTheHubsFilesGrantsNothing(t *testing.T) {
 			hub.Start()
 			hub.Pipe(hub.RecoveryKey, "unlock").OK()
 			awaitSaid(t, "outside", func() string { return hub.Run("status").OK() })
-			if hub.Set("db/ROOT", "nor this", "--wait", "--timeout", "1s").Exits(3, ""); strings.Contains(tap.Transcript(), "envelope") {
+			hub.Set("db/ROOT", "nor this", "--wait", "--timeout", "1s").Exits(3, "")
+			hub.Run("node", "poll", "web1") // a whole round, which the hub may well end in a refusal
+			if strings.Contains(tap.Transcript(), "envelope") {
 				t.Errorf("the node was sent %q", node.File("root"))
 			}
 		})

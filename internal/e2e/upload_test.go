@@ -55,7 +55,7 @@ func TestFilesFromANode(t *testing.T) {
 
 		renew("cert 2", "key 2")
 		whilePolling(issuer, "upload", "cert", "key", "greedy").Exits(1, "lets issuer write db/PASSWORD")
-		expectFiles(t, web, "cert", "cert 1")
+		hub.Run("get", "site/cert").Exits(0, "cert 1")
 		whilePolling(issuer, "upload", issuer.Path("live/cert"), "key", "cert").Exits(0, "2 files")
 		web.AwaitFile("key", "key 2")
 		if pair := testfleet.JSON[[]vault.Version](hub, "ls", "site"); pair[0].Revision != pair[1].Revision || pair[0].Actor != "node:issuer" {
