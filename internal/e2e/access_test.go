@@ -78,7 +78,7 @@ func TestScopedAccess(t *testing.T) {
 		"get payroll/KEY", "history payroll/KEY", "who payroll/KEY", "export", "set shop/KEY", "checks show payroll-db", "checks mute --all", "rollout abort payroll",
 		"invite x", "node grant shop1 x", "node revoke shop1", "node rotate --all", "rotate certificate", "backup", "lock", "reload", "retry", "pull shop1/x", "confirm --yes",
 	} {
-		colleague.expect(1, "", "x", args)
+		colleague.expect(1, refused, "x", args)
 	}
 	for _, args := range []string{"ls", "status --all", "node ls", "node show shop1", "who shop/KEY", "checks", "approve", "rollout status", "audit", "export shop"} {
 		if said := colleague.expect(0, "", "", args) + colleague.expect(0, "", "", args+" --json"); strings.Contains(said, "payroll") {

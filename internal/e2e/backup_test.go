@@ -49,7 +49,7 @@ func TestRestoreFromABackupOlderThanTheLastChange(t *testing.T) {
 		hunt.Control("the delivered file", node.File("steady"))
 		hunt.In("the backup", string(content))
 		testfleet.WriteFile(t, file+".cut", string(content[:len(content)-1]))
-		restore(hub.RecoveryKey, file+".cut").Exits(1, "")
+		restore(hub.RecoveryKey, file+".cut").Exits(1, "read the backup")
 		restore("not the passphrase", file).Exits(1, "neither the passphrase nor the recovery key")
 		restore(map[config.Mode]string{config.Dial: hub.RecoveryKey, config.Listen: testfleet.Passphrase}[mode], file).OK()
 

@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -120,11 +119,9 @@ func TestDashboardAdmitsOnlyItsOperator(t *testing.T) {
 
 func TestDashboardLogsInOnceOverSSH(t *testing.T) {
 	t.Parallel()
-	hub, dir := testfleet.StartHub(t), t.TempDir()
+	hub := testfleet.StartHub(t)
 	// This ssh counts its logins, and runs the remote command here.
-	ssh := filepath.Join(dir, "ssh")
-	testfleet.WriteFile(t, ssh, fmt.Sprintf("#!/bin/sh\necho \"$3\" >>%q/logins\nexec sh -c \"$4\"\n", dir))
-	testfleet.Must(t, os.Chmod(ssh, 0o700))
+	dir := fakeSSH(t, `echo "$3" >>"${0%/*}/logins"; exec sh -c "$4"`)
 	path := strings.Join([]string{dir, filepath.Dir(testfleet.Binary("postern")), os.Getenv("PATH")}, ":")
 	home, cookie := signIn(t, testfleet.StartUI(t, []string{"PATH=" + path}, "--host", "ssh://hub", "--socket", hub.Socket).Link())
 

@@ -56,7 +56,7 @@ func TestOfflineNodeCatchesUpWithEveryRotation(t *testing.T) {
 			}
 		}
 		hub.Run("status").Exits(0, "Keys have changed since the last backup")
-		hub.NewNode("late", config.Dial, "").Pipe(token, "enroll").Exits(1, "")
+		hub.NewNode("late", config.Dial, "").Pipe(token, "enroll").Exits(1, "already used")
 		hub.Stop()
 		hub.Start()
 		hub.Unlock()

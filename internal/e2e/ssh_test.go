@@ -58,9 +58,16 @@ func overSSH(t *testing.T, hub *testfleet.Hub) remoteOperator {
 		return err
 	})
 	// ssh finds its config by the password file, so a wrapper gives it the test's.
-	wrapper := fmt.Sprintf("#!/bin/sh\nexec %s -F none -i %s -o IdentitiesOnly=yes -o BatchMode=yes -o HostKeyAlias=hub -o UserKnownHostsFile=%s/known \"$@\"\n", ssh, userKey, dir)
-	testfleet.Must(t, os.Mkdir(dir+"/bin", 0o700), exec.Command("sh", "-c", `printf %s "$1" > "$0" && chmod 700 "$0"`, dir+"/bin/ssh", wrapper).Run())
-	return remoteOperator{t, "ssh://" + address, []string{"PATH=" + dir + "/bin:" + os.Getenv("PATH"), "SSH_AUTH_SOCK=", "POSTERN_SOCKET=/nowhere"}}
+	bin := fakeSSH(t, fmt.Sprintf(`exec %s -F none -i %s -o IdentitiesOnly=yes -o BatchMode=yes -o HostKeyAlias=hub -o UserKnownHostsFile=%s/known "$@"`, ssh, userKey, dir))
+	return remoteOperator{t, "ssh://" + address, []string{"PATH=" + bin + ":" + os.Getenv("PATH"), "SSH_AUTH_SOCK=", "POSTERN_SOCKET=/nowhere"}}
+}
+
+// fakeSSH returns a folder whose ssh is a shell script. Another process writes it:
+// a child that this one forked meanwhile would hold it open, and it could not be run.
+func fakeSSH(t *testing.T, script string) (dir string) {
+	dir = t.TempDir()
+	testfleet.Must(t, exec.Command("sh", "-c", `printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod 700 "$0"`, dir+"/ssh", script).Run())
+	return dir
 }
 
 func TestOperatorWorksOverSSH(t *testing.T) {
@@ -89,7 +96,10 @@ func TestOperatorWorksOverSSH(t *testing.T) {
 	hub.Stop()
 	remote.run("", "status").Exits(1, "no hub answers")
 	hub.Pipe(testfleet.Passphrase, "export", "app", backup+".d", "--format", "directory", "--backup", backup).OK()
+}
 
-	remote.host = "ssh://-oProxyCommand=false"
-	remote.run("", "status").Exits(1, "")
+func TestHostIsNeverAnOptionOfSSH(t *testing.T) {
+	t.Parallel()
+	remote := remoteOperator{t, "ssh://-oProxyCommand=false", []string{"PATH=" + fakeSSH(t, `echo "ssh $*" >&2`)}}
+	remote.run("", "status").Exits(1, " -- ssh://-oProxyCommand=false ")
 }

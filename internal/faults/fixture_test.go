@@ -68,7 +68,7 @@ func expectStoredRecords(t *testing.T, hub *testfleet.Hub) {
 			t.Errorf("%v is %q: %v", want.Ref, got.Expose(), err)
 		}
 	}
-	hub.Run("get", "app/REMOVED").Exits(1, "")
+	hub.Run("get", "app/REMOVED").Exits(1, "is not set")
 	hub.AwaitNode("revoked", api.Revoked)
 	for _, name := range storedNodes {
 		node, err := api.ShowNode.Do(t.Context(), hub.API, name)

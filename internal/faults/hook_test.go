@@ -13,12 +13,13 @@ import (
 )
 
 // The hook is deaf to SIGTERM, and hangs again when the old file is put back.
+// The runs that succeed have the same time limit, so it is not short.
 func TestHungReloadIsEndedAndRetried(t *testing.T) {
 	testfleet.BothModes(t, func(t *testing.T, mode config.Mode) {
 		hub := testfleet.StartHub(t)
 		testfleet.Must(t, set(hub, "app/HOOKED", "old"))
 		node := hub.AddNode("web1", mode, "")
-		node.Reconfigure(passwordTarget + testfleet.RawTarget("hooked", "app/HOOKED") + fmt.Sprintf(`hook_timeout = "1s"
+		node.Reconfigure(passwordTarget + testfleet.RawTarget("hooked", "app/HOOKED") + fmt.Sprintf(`hook_timeout = "5s"
 reload = ["sh", "-c", 'trap "" TERM; test ! -e "$0" || exec sleep 300', %q]`, node.Path("hang")))
 		hub.AwaitTarget("web1", "hooked", wire.Current)
 
