@@ -89,8 +89,14 @@ func TestBackupCommandRunsAfterChangesAndAlerts(t *testing.T) {
 	hub.Reconfigure(settings)
 	hook.await("resolved attention backup hub")
 	hub.Set("app/PASSWORD", "unattended").OK()
+	awaitBackedUp(t, hub, folder+"/hub.age", "unattended")
+}
+
+// awaitBackedUp waits until the backup in file has this app/PASSWORD.
+func awaitBackedUp(t *testing.T, hub *testfleet.Hub, file, password string) {
+	t.Helper()
 	testfleet.Eventually(t, func() error {
-		if result := hub.Pipe(hub.RecoveryKey, "export", "app", "--format", "sh", "--backup", folder+"/hub.age"); result.Stdout != "PASSWORD='unattended'\n" {
+		if result := hub.Pipe(hub.RecoveryKey, "export", "app", "--format", "sh", "--backup", file); result.Stdout != "PASSWORD='"+password+"'\n" {
 			return fmt.Errorf("the backup has %q %s", result.Stdout, result.Stderr)
 		}
 		return nil

@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"postern/internal/hub/api"
-	"postern/internal/hub/audit"
 	"postern/internal/hub/checks"
 	"postern/internal/node/config"
 	"postern/internal/testfleet"
@@ -280,13 +279,7 @@ func TestRuleRevisionsHistoryAndAudit(t *testing.T) {
 	if detail := show(); detail.Rule.Revision != 1 || *detail.Series[0].Uptime24h != 75 {
 		t.Fatalf("revision %d, uptime %v", detail.Rule.Revision, *detail.Series[0].Uptime24h)
 	}
-	lent := 0
-	for _, row := range testfleet.JSON[[]audit.Entry](hub, "audit") {
-		if row.Action == "check" {
-			lent++
-		}
-	}
-	if lent != 2 {
+	if lent := countRows(hub, "check"); lent != 2 {
 		t.Errorf("%d audit rows for two versions of the credential", lent)
 	}
 	hub.Run("rm", "db/PASSWORD").Exits(1, "check cache")

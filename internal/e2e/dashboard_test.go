@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,7 +15,6 @@ import (
 	"postern/internal/names"
 	"postern/internal/node/config"
 	"postern/internal/testfleet"
-	"postern/internal/testserver"
 	"postern/internal/wire"
 )
 
@@ -152,11 +148,8 @@ func expectDecisions(t *testing.T, hub *testfleet.Hub, b *browser) {
 	expectFiles(t, db1, "password", "<missing>")
 
 	// A push that needs an approver's key is left out of the approval.
-	key := filepath.Join(t.TempDir(), "key")
-	testfleet.Must(t, exec.Command(testserver.Need(t, "ssh-keygen", "openssh-client"), "-q", "-t", "ed25519", "-N", "", "-f", key).Run())
-	public, err := os.ReadFile(key + ".pub")
-	testfleet.Must(t, err)
-	db2 := hub.AddNode("db2", config.Dial, fmt.Sprintf("approvers = [%q]\n", strings.TrimSpace(string(public)))+passwordTarget)
+	key, public := sshKey(t, "ed25519", "")
+	db2 := hub.AddNode("db2", config.Dial, fmt.Sprintf("approvers = [%q]\n", public)+passwordTarget)
 	hub.Set("app/PASSWORD", "three").OK()
 	hub.AwaitTarget("db2", "password", wire.Held)
 	b.open("review?change=3")

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"path/filepath"
 	"testing"
 
@@ -37,10 +36,5 @@ func TestOwnBackupDoesNotStandInForBackupCommand(t *testing.T) {
 	hub.Unlock()
 	hub.Run("backup", filepath.Join(t.TempDir(), "own.age")).OK()
 	hub.Run("reload").OK()
-	testfleet.Eventually(t, func() error {
-		if result := hub.Pipe(hub.RecoveryKey, "export", "app", "--format", "sh", "--backup", piped); result.Stdout != "PASSWORD='one'\n" {
-			return fmt.Errorf("the command's backup has %q %s", result.Stdout, result.Stderr)
-		}
-		return nil
-	})
+	awaitBackedUp(t, hub, piped, "one")
 }
