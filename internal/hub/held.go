@@ -88,7 +88,7 @@ func (h *Hub) heldTargets(sees scope, words []string) (visible []heldTarget) {
 	for _, p := range pushes {
 		content, known := contents[p.Stamp]
 		if !known {
-			content = contentOf(p.offer.versions(), sees, words)
+			content = contentOf(p.offer, sees, words)
 			contents[p.Stamp] = content
 		}
 		if p.Change, p.mentioned = content.change, content.mentioned; !content.hidden {
@@ -104,12 +104,19 @@ type heldContent struct {
 	mentioned []string
 }
 
-func contentOf(versions []vault.Version, sees scope, words []string) (c heldContent) {
+// contentOf looks at names only for a scope or a filter.
+func contentOf(o offer, sees scope, words []string) (c heldContent) {
+	for _, selected := range o.selections {
+		c.change = max(c.change, selected.newest)
+		c.hidden = c.hidden || !sees.all && slices.ContainsFunc(selected.versions, func(v vault.Version) bool { return !sees.has(v.Name) })
+	}
+	if len(words) == 0 {
+		return c
+	}
 	var secrets []string
-	for i := range versions {
-		v := &versions[i]
-		if c.change, c.hidden = max(c.change, v.Revision), c.hidden || !sees.has(v.Name); len(words) > 0 {
-			secrets = append(secrets, v.Name)
+	for _, selected := range o.selections {
+		for i := range selected.versions {
+			secrets = append(secrets, selected.versions[i].Name)
 		}
 	}
 	c.mentioned = slices.DeleteFunc(slices.Clone(words), func(word string) bool { return !mentions(secrets, []string{word}) })

@@ -102,10 +102,15 @@ func (o offer) versions() []vault.Version {
 	if len(o.selections) == 1 {
 		return o.selections[0].versions
 	}
-	var all []vault.Version
+	var lists [][]vault.Version
 	for _, selected := range o.selections {
-		all = append(all, selected.versions...)
+		if len(selected.versions) > 0 {
+			lists = append(lists, selected.versions)
+		}
 	}
+	// Each list is sorted and few overlap, so this leaves the sort below little to do.
+	slices.SortFunc(lists, func(a, b []vault.Version) int { return cmp.Compare(a[0].Name, b[0].Name) })
+	all := slices.Concat(lists...)
 	slices.SortFunc(all, func(a, b vault.Version) int { return cmp.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(all, func(a, b vault.Version) bool { return a.Name == b.Name })
 }

@@ -26,6 +26,8 @@ type selection struct {
 	versions []vault.Version
 	size     int
 	digest   wire.Digest
+	// newest is the latest revision among the versions.
+	newest uint64
 }
 
 func newSelection(selector names.Selector, versions []vault.Version) *selection {
@@ -34,7 +36,7 @@ func newSelection(selector names.Selector, versions []vault.Version) *selection 
 	hash.Write(wire.Frame([]byte(selector), wire.Integer(uint64(len(versions)))))
 	for _, v := range versions {
 		hash.Write(wire.Frame([]byte(v.Name), v.ID[:]))
-		s.size += v.Size
+		s.size, s.newest = s.size+v.Size, max(s.newest, v.Revision)
 	}
 	s.digest = wire.Digest(hash.Sum(nil))
 	return s
