@@ -92,7 +92,7 @@ func (h *Hub) release(r *revision, actor string) error {
 	if r.dryRun {
 		return nil
 	}
-	open, err := openRollouts(r.tx)
+	open, err := h.openRollouts(r.tx)
 	if err == nil && !r.unstaged {
 		r.result.Rollouts, err = h.stage(r, actor, open)
 	}

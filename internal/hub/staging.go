@@ -19,26 +19,38 @@ import (
 type staging struct {
 	rollout.State
 	released map[wire.NodeID]bool
+	pinning
+
+	// Hub.mu guards these.
+	progress string
+	paused   bool
+}
+
+// pinning is what follows from a rollout's Previous. Its steps share one.
+type pinning struct {
 	// pins is the version that other nodes get, by name. One that is Removed was not set.
 	pins map[string]vault.Version
 	// selectors are those that match a pinned name.
 	selectors map[names.Selector]bool
 	// earlier is the pins that were set, by the selectors that match them.
 	earlier map[names.Selector][]vault.Version
-
-	// Hub.mu guards these. pinned remembers pin's results.
-	pinned   map[*selection]*selection
-	progress string
-	paused   bool
+	// pinned remembers pin's results. Hub.mu guards it.
+	pinned map[*selection]*selection
 }
 
-func loadStaging(tx store.Tx, state rollout.State) (_ *staging, err error) {
-	s := &staging{
-		State: state, released: map[wire.NodeID]bool{}, pins: map[string]vault.Version{},
-		selectors: map[names.Selector]bool{}, earlier: map[names.Selector][]vault.Version{}, pinned: map[*selection]*selection{},
-	}
+// loadStaging takes over the pinning of before, which may be nil, if that still fits.
+func loadStaging(tx store.Tx, state rollout.State, before *staging) (s *staging, err error) {
+	s = &staging{State: state, released: map[wire.NodeID]bool{}}
 	for _, id := range slices.Concat(state.Passed, state.Trying) {
 		s.released[id] = true
+	}
+	if before != nil && maps.Equal(before.Previous, state.Previous) {
+		s.pinning = before.pinning
+		return s, nil
+	}
+	s.pinning = pinning{
+		pins: map[string]vault.Version{}, selectors: map[names.Selector]bool{},
+		earlier: map[names.Selector][]vault.Version{}, pinned: map[*selection]*selection{},
 	}
 	for name, number := range state.Previous {
 		if s.pins[name] = (vault.Version{Name: name, Removed: true}); number != 0 {
@@ -99,7 +111,7 @@ func (h *Hub) eachMember(s *staging, visit func(*session, *target)) {
 
 func (h *Hub) loadStagings(tx store.Tx) (err error) {
 	return errors.Join(store.EachJSON(tx, store.Rollouts, func(prefix string, state *rollout.State) {
-		if s, failed := loadStaging(tx, *state); failed != nil {
+		if s, failed := loadStaging(tx, *state, nil); failed != nil {
 			err = failed
 		} else {
 			h.stagings[prefix] = s
@@ -113,11 +125,14 @@ func (h *Hub) saveRollout(tx store.Tx, actor string, state rollout.State, step s
 	if state.Serial, err = tx.In(store.Rollouts).NextSequence(); err != nil {
 		return err
 	}
-	next, err := loadStaging(tx, state)
+	prefix := state.Plan.Prefix
+	h.mu.Lock()
+	installed := h.stagings[prefix]
+	h.mu.Unlock()
+	next, err := loadStaging(tx, state, installed)
 	if err != nil {
 		return err
 	}
-	prefix := state.Plan.Prefix
 	h.onCommit(tx, func() {
 		before := cmp.Or(h.stagings[prefix], new(staging))
 		h.stagings[prefix] = next
@@ -139,9 +154,22 @@ func (h *Hub) saveRollout(tx store.Tx, actor string, state rollout.State, step s
 	return errors.Join(audit.Append(tx, row), tx.PutJSON(store.Rollouts, prefix, state))
 }
 
-// openRollouts returns the stored rollouts that still pin nodes, by prefix.
-func openRollouts(tx store.Tx) (map[string]*rollout.State, error) {
-	open := map[string]*rollout.State{}
+// openRollouts returns the stored rollouts that still pin nodes, by prefix. Every
+// edit asks, so they are decoded only if tx has taken a step that the hub has
+// yet to install. Their maps and slices are not the caller's to change.
+func (h *Hub) openRollouts(tx store.Tx) (map[string]*rollout.State, error) {
+	open, newest := map[string]*rollout.State{}, uint64(0)
+	h.mu.Lock()
+	for prefix, s := range h.stagings {
+		if newest = max(newest, s.Serial); s.Open() {
+			open[prefix] = new(s.State)
+		}
+	}
+	h.mu.Unlock()
+	if newest == tx.In(store.Rollouts).Sequence() {
+		return open, nil
+	}
+	clear(open)
 	return open, store.EachJSON(tx, store.Rollouts, func(prefix string, state *rollout.State) {
 		if state.Open() {
 			open[prefix] = state
@@ -190,6 +218,7 @@ func (h *Hub) stage(r *revision, actor string, open map[string]*rollout.State) (
 		if !state.Open() {
 			state.First, state.Started, state.Previous = vault.Revision(r.tx), now(), map[string]uint64{}
 		}
+		state.Previous = maps.Clone(state.Previous)
 		for _, name := range changed {
 			if _, pinned := state.Previous[name]; !pinned {
 				state.Previous[name] = r.Replaced[name]
@@ -209,12 +238,12 @@ func (h *Hub) stage(r *revision, actor string, open map[string]*rollout.State) (
 // no other. It must come after the revision is published.
 func (h *Hub) unstage(tx store.Tx, actor string, open map[string]*rollout.State, secrets []string) error {
 	for _, state := range open {
-		pinned := len(state.Previous)
+		if !slices.ContainsFunc(secrets, func(name string) bool { _, pinned := state.Previous[name]; return pinned }) {
+			continue
+		}
+		state.Previous = maps.Clone(state.Previous)
 		for _, name := range secrets {
 			delete(state.Previous, name)
-		}
-		if len(state.Previous) == pinned {
-			continue
 		}
 		step := "lets some names go to every node"
 		if len(state.Previous) == 0 {

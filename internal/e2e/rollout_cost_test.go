@@ -1,0 +1,59 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"postern/internal/hub"
+	"postern/internal/hub/api"
+	"postern/internal/secret"
+	"postern/internal/testfleet"
+)
+
+// The count of allocations is the whole process's, so this test is not parallel.
+func TestALargeRolloutBurdensOnlyItsOwnChanges(t *testing.T) {
+	const pinned = 4000
+	h := newThrong(t, "[[rollout]]\nprefix = \"app\"", []member{{name: "web1", targets: []string{"app"}}})
+	changes := 0
+	set := func(secrets ...string) {
+		changes++
+		values := secret.Set{}
+		for _, name := range secrets {
+			values[name] = secret.New(fmt.Append(nil, changes))
+		}
+		_, err := h.Set(t.Context(), hub.Itself(), api.SetRequest{Values: api.ValuesOf(values), NoRollout: changes == 1})
+		testfleet.Must(t, err)
+	}
+	var all []string
+	for i := range pinned {
+		all = append(all, fmt.Sprint("app/K", i))
+	}
+	set(all...)
+	set(all...)
+
+	if count := testing.AllocsPerRun(5, func() { set("other/KEY") }); count > pinned/2 {
+		t.Errorf("a change to another prefix makes %.0f allocations", count)
+	}
+	// A step stores the names again, but need not look each one up.
+	if count := testing.AllocsPerRun(5, func() {
+		_, err := h.ResumeRollout(hub.Itself(), "app")
+		testfleet.Must(t, err)
+	}); count > 8*pinned {
+		t.Errorf("a step makes %.0f allocations for each name", count/pinned)
+	}
+
+	// Changes to its own names still reach it.
+	expect := func(want int) {
+		t.Helper()
+		rollouts, err := h.ListRollouts(hub.Itself(), struct{}{})
+		if testfleet.Must(t, err); len(rollouts[0].Secrets) != want {
+			t.Errorf("the rollout has %d names, not %d", len(rollouts[0].Secrets), want)
+		}
+	}
+	expect(pinned)
+	set("app/NEW")
+	expect(pinned + 1)
+	_, err := h.Set(t.Context(), hub.Itself(), api.SetRequest{Values: api.Values{"app/K0": {Value: secret.New([]byte("now"))}}, NoRollout: true})
+	testfleet.Must(t, err)
+	expect(pinned)
+}
