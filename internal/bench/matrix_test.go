@@ -3,9 +3,7 @@
 package bench
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -55,12 +53,12 @@ func TestMatrix(t *testing.T) {
 			s.timeKeys()
 			s.timeEnrolment()
 			s.timeRecovery()
-			timed := map[string]bool{}
-			for row := range maps.Keys(s.column.cells) {
-				timed[subjectOf(row, all)] = true
+			covered := map[string]bool{}
+			for row := range s.column.cells {
+				covered[subjectOf(row, all)] = true
 			}
 			for _, name := range all {
-				if _, excused := untimed[name]; timed[name] == excused {
+				if _, excused := untimed[name]; covered[name] == excused {
 					t.Errorf("%s must have either a row or a reason in untimed", name)
 				}
 			}
@@ -72,7 +70,7 @@ func TestMatrix(t *testing.T) {
 
 // subjectOf is the longest of names with which row begins.
 func subjectOf(row string, names []string) (subject string) {
-	words := strings.FieldsFunc(row, func(r rune) bool { return strings.ContainsRune("` ?:", r) })
+	words := regexp.MustCompile(`/\w*|[\w-]+`).FindAllString(row, -1)
 	for i := range words {
 		if name := strings.Join(words[:i+1], " "); slices.Contains(names, name) {
 			subject = name
@@ -98,7 +96,7 @@ func commandsOf(t *testing.T, path ...string) (commands []string) {
 			commands = append(commands, commandsOf(t, append(slices.Clone(path), child[1])...)...)
 		}
 	}
-	// A group with nothing of its own to do shows itself in none of its examples.
+	// A group that does something itself has an example with no arguments.
 	if commands == nil || regexp.MustCompile(`(?m)^  `+name+`$`).MatchString(help) {
 		commands = append(commands, name)
 	}
@@ -109,7 +107,7 @@ func commandsOf(t *testing.T, path ...string) (commands []string) {
 func pagesOf(t *testing.T) (pages []string) {
 	source := readFile(t, filepath.Join("..", "hub", "dashboard", "dashboard.go"))
 	for _, route := range regexp.MustCompile(`"((?:GET|POST) /\w*)`).FindAllStringSubmatch(source, -1) {
-		pages = append(pages, cmp.Or(map[string]string{"GET /static": "GET /static/style.css"}[route[1]], route[1]))
+		pages = append(pages, route[1])
 	}
 	if len(pages) == 0 {
 		t.Fatal("the dashboard's routes have moved")

@@ -67,6 +67,7 @@ func (s *scene) timeSafeChange() {
 	s.await(s.db, s.folders, wire.Held)
 	s.await(s.web, s.folders, api.Staged)
 	s.run("postern status", command{note: "in that rollout", want: "The rollout of app"})
+	s.run("postern set other/KEY", command{note: "beside that rollout", before: s.numbered("OTHER", "other"), stdin: "$OTHER", want: "changed"})
 	s.run("postern rollout status", command{want: "1 of 3"})
 	s.run("postern rollout resume app", command{want: "Resumed"})
 	s.run("postern approve", command{note: "the list", after: s.lists(s.folders*s.each, "/KEY_")})

@@ -69,7 +69,7 @@ func (s *scene) timeSecrets() {
 		files = append(files, s.web.Path(fmt.Sprint("t", i)))
 	}
 	s.timeDelivery("From a change to all of a node's files", "app/SHARED", files)
-	figure(s.name+": node", "%s", resident(s.t, s.web.PID()))
+	figure(s.name+": node, straight after changes to all its files", "%s", resident(s.t, s.web.PID()))
 }
 
 // timeDelivery leaves out the command, and the node's answer.

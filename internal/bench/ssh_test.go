@@ -15,7 +15,7 @@ import (
 
 // overSSH puts OpenSSH and the round trip between operator and hub, and returns
 // the operator's environment. Commands share one login, as with ControlMaster,
-// so that ssh's own round trips do not hide Postern's.
+// so that ssh's own round trips do not hide Postern's. Two are left, to open a session.
 func (s *scene) overSSH() []string {
 	t, dir, address := s.t, s.t.TempDir(), testfleet.Address()
 	ssh := testserver.Need(t, "ssh", "openssh-client")
@@ -29,11 +29,17 @@ func (s *scene) overSSH() []string {
 		"known":      "hub " + public,
 		"sshd":       fmt.Sprintf("ListenAddress %s\nHostKey %s/key\nAuthorizedKeysFile %[2]s/authorized\nStrictModes no\nPidFile none\nUsePAM no\n", address, dir),
 		"config":     fmt.Sprintf("IdentityFile %s/key\nIdentityAgent none\nBatchMode yes\nHostKeyAlias hub\nUserKnownHostsFile %[1]s/known\nControlPath %[1]s/login\n", dir),
-		"bin/ssh":    fmt.Sprintf("#!/bin/sh\nexec %s -F %s/config \"$@\"\n", ssh, dir),
+		// On the test's pipe, its stderr would add the round trip of its goodbye, which nobody at a terminal waits for.
+		"bin/ssh": fmt.Sprintf("#!/bin/sh\nexec %s -F %s/config \"$@\" 2>>%[2]s/log\n", ssh, dir),
 	} {
 		testfleet.WriteFile(t, dir+"/"+name, content)
 	}
 	testfleet.Must(t, os.Chmod(dir+"/bin/ssh", 0o700))
+	t.Cleanup(func() {
+		if log, _ := os.ReadFile(dir + "/log"); t.Failed() { // there is none before the first ssh
+			t.Logf("ssh said:\n%s", log)
+		}
+	})
 	reach := func(network, address string) {
 		testfleet.Eventually(t, func() error {
 			conn, err := net.Dial(network, address)
