@@ -7,6 +7,7 @@ import (
 
 	"postern/internal/hub/api"
 	"postern/internal/hub/checks"
+	"postern/internal/names"
 )
 
 // How many rows a page has. A check's row carries its history, so they are few.
@@ -73,5 +74,9 @@ func (s *site) audit(ctx context.Context, v *view) error {
 		Prefix: strings.TrimSpace(v.Params.Get("name")), Node: strings.TrimSpace(v.Params.Get("node")),
 	}
 	v.Tab, v.Title, v.Still = "audit", "Audit trail", v.Filtered() || request.Before > 0
+	if _, err := names.ParsePrefix(request.Prefix); err != nil && request.Prefix != "" {
+		v.Body = err.Error()
+		return s.overview(ctx, v, api.OverviewRequest{})
+	}
 	return s.overview(ctx, v, api.OverviewRequest{Audit: &request})
 }
