@@ -25,14 +25,26 @@ func Unfinished(dir *durable.Dir) error {
 	return nil
 }
 
-// Restore fills a state directory that has no vault. The caller holds its lock.
-// The hub then has a new epoch and no invites, and sends nothing until it is confirmed.
-func Restore(dir *durable.Dir, backup io.Reader, phrase secret.Value, actor string) error {
-	if Unfinished(dir) == nil {
-		if err := checkUnused(dir); err != nil {
-			return err
-		}
+// Claim opens and locks a state directory for Restore. It refuses one that has a vault.
+func Claim(path string) (*durable.Dir, error) {
+	dir, err := durable.OpenState(durable.OS{}, path)
+	if err != nil {
+		return nil, err
 	}
+	if err = dir.Lock(); err != nil {
+		err = fmt.Errorf("%w: stop the hub first", err)
+	} else if Unfinished(dir) == nil {
+		err = checkUnused(dir)
+	}
+	if err != nil {
+		return nil, errors.Join(err, dir.Close())
+	}
+	return dir, nil
+}
+
+// Restore fills a state directory from Claim. The hub then has a new epoch and
+// no invites, and sends nothing until it is confirmed.
+func Restore(dir *durable.Dir, backup io.Reader, phrase secret.Value, actor string) error {
 	if err := dir.WriteFile(marker, nil); err != nil {
 		return err
 	}
