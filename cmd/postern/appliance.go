@@ -108,7 +108,7 @@ func (h *hubClient) bootKey() *cobra.Command {
 }
 
 func (h *hubClient) saveBootKey(command *cobra.Command, passphraseFile string) error {
-	phrase, err := cli.ReadLine(passphraseFile, "Passphrase or recovery key")
+	phrase, err := cli.ReadPassphrase(passphraseFile, "Passphrase or recovery key")
 	defer phrase.Clear()
 	if err != nil {
 		return err

@@ -48,7 +48,7 @@ func openBackup(path, passphraseFile string) (*os.File, secret.Value, error) {
 	if err != nil {
 		return nil, secret.Value{}, err
 	}
-	phrase, err := cli.ReadLine(passphraseFile, "The backup's passphrase or recovery key")
+	phrase, err := cli.ReadPassphrase(passphraseFile, "The backup's passphrase or recovery key")
 	return file, phrase, err
 }
 

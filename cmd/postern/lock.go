@@ -20,7 +20,7 @@ func passphraseFlag(command *cobra.Command) *string {
 
 // readNewPassphrase asks twice at a terminal.
 func readNewPassphrase(path string) (secret.Value, error) {
-	passphrase, err := cli.ReadLine(path, "New passphrase")
+	passphrase, err := cli.ReadPassphrase(path, "New passphrase")
 	if err != nil || path != "-" || !cli.IsTerminal(os.Stdin) {
 		return passphrase, err
 	}
@@ -85,7 +85,7 @@ func (h *hubClient) unlock() *cobra.Command {
 		if state, err := api.State.Do(command.Context(), h.api(), none{}); err != nil || state == vault.Uninitialised {
 			return cmp.Or(err, vault.ErrUninitialised)
 		}
-		phrase, err := cli.ReadLine(*path, "Passphrase or recovery key")
+		phrase, err := cli.ReadPassphrase(*path, "Passphrase or recovery key")
 		defer phrase.Clear()
 		if err != nil {
 			return err

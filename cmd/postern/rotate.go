@@ -38,7 +38,7 @@ func (h *hubClient) rotateKey(key api.Key, short string) *cobra.Command {
 			return cli.Misuse("stdin can hold only one of the passphrases: give --passphrase-file or --new-passphrase-file")
 		}
 		if phraseFile != nil {
-			request.Phrase.Value, err = cli.ReadLine(*phraseFile, "Present passphrase")
+			request.Phrase.Value, err = cli.ReadPassphrase(*phraseFile, "Present passphrase")
 		}
 		if key == api.Passphrase && err == nil {
 			request.NewPassphrase.Value, err = readNewPassphrase(newPhraseFile)

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"postern/internal/secret"
+	"postern/internal/textline"
 	"postern/internal/wire"
 )
 
@@ -37,14 +38,29 @@ func ReadFile(path string) (secret.Value, error) {
 // ErrEmpty is a file without the line that it should hold.
 var ErrEmpty = errors.New("empty")
 
-// ReadLine reads a passphrase or token from a file, or from stdin for "-",
+// ReadLine reads a token or the like from a file, or from stdin for "-",
 // without what editors add round it. At a terminal it prompts.
 func ReadLine(path, prompt string) (secret.Value, error) {
+	saved, err := ReadPassphrase(path, prompt)
+	if line, ok := textline.FromUTF16(saved.Expose()); ok {
+		saved.Clear()
+		return secret.New(line), err
+	}
+	return saved, err
+}
+
+// ReadPassphrase is ReadLine, but leaves UTF-16 for the vault to decode: one
+// of an earlier version opens only with the bytes themselves.
+func ReadPassphrase(path, prompt string) (secret.Value, error) {
 	if path == "-" && IsTerminal(os.Stdin) {
 		return Prompt(prompt)
 	}
 	content, err := ReadFile(path)
-	line := bytes.TrimRight(bytes.TrimPrefix(content.Expose(), []byte("\uFEFF")), "\r\n")
+	line, isUTF16 := textline.FromUTF16(content.Expose())
+	if clear(line); !isUTF16 {
+		line = textline.Trim(content.Expose())
+		content = secret.New(line)
+	}
 	switch {
 	case err != nil || len(line) > 0:
 	case path == "-":
@@ -52,7 +68,7 @@ func ReadLine(path, prompt string) (secret.Value, error) {
 	default:
 		err = fmt.Errorf("%s is %w", path, ErrEmpty)
 	}
-	return secret.New(line), err
+	return content, err
 }
 
 // TrimLine takes the ending off one line of text, as `echo` leaves it. It

@@ -14,7 +14,9 @@ import (
 const minPassphrase = 8
 
 func checkPassphrase(passphrase api.Plain) error {
-	if utf8.RuneCount(passphrase.Expose()) < minPassphrase {
+	canonical := vault.Canonical(passphrase.Value)
+	defer canonical.Clear()
+	if utf8.RuneCount(canonical.Expose()) < minPassphrase {
 		return fmt.Errorf("a passphrase needs at least %d characters", minPassphrase)
 	}
 	return nil

@@ -47,7 +47,7 @@ func (d *daemon) unlockByBootKey() error {
 }
 
 func (d *daemon) unlockByPassphraseFile() error {
-	phrase, err := cli.ReadLine(config.Locate(d.config.PassphraseFile), "")
+	phrase, err := cli.ReadPassphrase(config.Locate(d.config.PassphraseFile), "")
 	defer phrase.Clear()
 	if errors.Is(err, cli.ErrEmpty) { // as systemd passes a file that is missing
 		err = errors.New("it is missing or empty")

@@ -55,7 +55,9 @@ func newHeader(passphrase secret.Value) (h *header, master key, recovery secret.
 	master = key{secret.New(random(keySize))}
 	recovery = newRecoveryKey()
 	h = &header{Epoch: 1, Argon2id: stretch{Salt: random(16), Passes: 3, MemoryKiB: 64 << 10, Lanes: 4}}
-	byPassphrase, byRecovery := h.Argon2id.key(passphrase), recoveryWrapping(recovery)
+	canonical := Canonical(passphrase)
+	defer canonical.Clear()
+	byPassphrase, byRecovery := h.Argon2id.key(canonical), recoveryWrapping(recovery)
 	defer byPassphrase.Clear()
 	defer byRecovery.Clear()
 	h.ByPassphrase = byPassphrase.encrypt(master.Value, nil)
@@ -69,7 +71,12 @@ var ErrWrongPassphrase = errors.New("that is neither the passphrase nor the reco
 
 // unwrap returns the master key, given the passphrase or the recovery key.
 func (h *header) unwrap(phrase secret.Value) (_ key, isRecoveryKey bool, _ error) {
-	byRecovery := recoveryWrapping(phrase)
+	candidates := spellings(phrase)
+	for _, candidate := range candidates {
+		defer candidate.Clear()
+	}
+	canonical := candidates[0]
+	byRecovery := recoveryWrapping(canonical)
 	defer byRecovery.Clear()
 	if master, err := byRecovery.decrypt(h.ByRecovery, nil); err == nil {
 		return key{master}, true, nil
@@ -78,13 +85,14 @@ func (h *header) unwrap(phrase secret.Value) (_ key, isRecoveryKey bool, _ error
 	if s := h.Argon2id; s.Passes < 1 || s.Passes > 64 || s.Lanes < 1 || s.MemoryKiB > 4<<20 {
 		return key{}, false, errors.New("the vault's header is damaged")
 	}
-	byPassphrase := h.Argon2id.key(phrase)
-	defer byPassphrase.Clear()
-	master, err := byPassphrase.decrypt(h.ByPassphrase, nil)
-	if err != nil {
-		return key{}, false, ErrWrongPassphrase
+	for _, candidate := range candidates {
+		byPassphrase := h.Argon2id.key(candidate)
+		master, err := byPassphrase.decrypt(h.ByPassphrase, nil)
+		if byPassphrase.Clear(); err == nil {
+			return key{master}, false, nil
+		}
 	}
-	return key{master}, false, nil
+	return key{}, false, explainWrong(canonical)
 }
 
 // newRecoveryKey is 200 random bits in groups that can be copied from paper.
