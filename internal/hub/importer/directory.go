@@ -20,18 +20,18 @@ var errNotRegular = errors.New("this is a pipe, socket or device, not a file")
 
 // readDirectory reads root/folder, which with those above it is in ancestors.
 func (c *collection) readDirectory(root, folder string, ancestors []fs.FileInfo) error {
-	entries, err := os.ReadDir(join(root, folder))
+	entries, err := list(join(root, folder))
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
-		if housekeeping.MatchString(entry.Name()) {
+		if housekeeping.MatchString(entry) {
 			continue
 		}
 		if err := c.visit(); err != nil {
 			return err
 		}
-		name := join(folder, entry.Name())
+		name := join(folder, entry)
 		info, err := follow(join(root, name))
 		switch {
 		case err != nil:
@@ -51,6 +51,24 @@ func (c *collection) readDirectory(root, folder string, ancestors []fs.FileInfo)
 		}
 	}
 	return nil
+}
+
+// list returns a directory's names in order, and stops reading at the limit.
+func list(path string) ([]string, error) {
+	dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = dir.Close() }()
+	entries, err := dir.Readdirnames(maxParts + 1)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	if len(entries) > maxParts {
+		return nil, errTooMany
+	}
+	slices.Sort(entries)
+	return entries, nil
 }
 
 // follow is os.Stat, but refuses another user's link to what is not theirs,

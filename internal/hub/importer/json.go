@@ -14,16 +14,19 @@ import (
 // parseJSON builds the tree that YAML has, so that one walk serves both. The
 // YAML parser itself would not do: it refuses some JSON, such as surrogate pairs.
 func parseJSON(text []byte) (*yaml.Node, error) {
-	var raw json.RawMessage
-	err := json.Unmarshal(text, &raw)
-	clear(raw)
+	err := json.Unmarshal(text, new(skipped))
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return nil, atLine(lineOf(text, max(int(syntax.Offset)-1, 0)), explain("JSON", syntax, jsonCauses))
 	}
 	p := jsonParser{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
 	p.decoder.UseNumber()
-	return p.node()
+	return p.node(0)
 }
+
+// skipped is a value that is read and not kept.
+type skipped struct{}
+
+func (*skipped) UnmarshalJSON([]byte) error { return nil }
 
 var jsonCauses = []cause{
 	{"unexpected end", "it ends too soon"},
@@ -41,6 +44,7 @@ type jsonParser struct {
 	text         []byte
 	offset, line int
 	nodes        int
+	isList       bool // at the top
 }
 
 // token returns the next token, and the text read for it.
@@ -57,9 +61,9 @@ func (p *jsonParser) token() (json.Token, []byte, error) {
 
 var replacement = regexp.MustCompile(`\x{FFFD}|(?i)\\ufffd`)
 
-func (p *jsonParser) node() (*yaml.Node, error) {
-	if p.nodes++; p.nodes > 2*maxEntries {
-		return nil, errTooMany
+func (p *jsonParser) node(depth int) (*yaml.Node, error) {
+	if p.nodes++; p.nodes > maxParts {
+		return nil, errTooIntricate
 	}
 	token, source, err := p.token()
 	if err != nil {
@@ -78,12 +82,21 @@ func (p *jsonParser) node() (*yaml.Node, error) {
 	case json.Delim:
 		node.Kind = yaml.MappingNode
 		if token == '[' {
-			node.Kind = yaml.SequenceNode
+			node.Kind, p.isList = yaml.SequenceNode, p.isList || depth == 0
 		}
 		for p.decoder.More() {
-			child, err := p.node()
+			child, err := p.node(depth + 1)
 			if err != nil {
 				return nil, err
+			}
+			// Infisical puts many fields round each secret, which must not count against it.
+			isField := p.isList && depth == 1 && node.Kind == yaml.MappingNode && len(node.Content)%2 == 0
+			if isField && child.Value != itemKey && child.Value != itemValue {
+				if err := p.decoder.Decode(new(skipped)); err != nil {
+					return nil, err
+				}
+				p.nodes--
+				continue
 			}
 			node.Content = append(node.Content, child)
 		}

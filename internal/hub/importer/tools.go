@@ -52,14 +52,16 @@ func unwrapVault(data *yaml.Node) (*yaml.Node, error) {
 	return data, nil
 }
 
+const itemKey, itemValue = "key", "value"
+
 // unwrapInfisical takes a list of objects, each with a key and a value among other fields.
 func unwrapInfisical(list *yaml.Node) (*yaml.Node, error) {
 	mapping := &yaml.Node{Kind: yaml.MappingNode}
 	for _, item := range list.Content {
-		if !has(item, "key", "value") {
+		if !has(item, itemKey, itemValue) {
 			return nil, atLine(item.Line, errors.New(`each item of a list at the top needs a "key" and a "value"`))
 		}
-		mapping.Content = append(mapping.Content, field(item, "key"), field(item, "value"))
+		mapping.Content = append(mapping.Content, field(item, itemKey), field(item, itemValue))
 	}
 	return mapping, nil
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -71,7 +72,7 @@ func scalar(node *yaml.Node) ([]byte, error) {
 	case "!!null":
 		return nil, errors.New(`the value is null or missing; remove the key, or write "" for an empty value`)
 	case "!!binary":
-		value, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(node.Value), ""))
+		value, err := base64.StdEncoding.DecodeString(strings.Map(dropSpace, node.Value))
 		if err != nil {
 			return nil, errors.New("a !!binary value must be base64")
 		}
@@ -81,6 +82,13 @@ func scalar(node *yaml.Node) ([]byte, error) {
 	default:
 		return nil, errors.New(`"!" starts a tag that only another program can read; quote a value that starts with it`)
 	}
+}
+
+func dropSpace(r rune) rune {
+	if unicode.IsSpace(r) {
+		return -1
+	}
+	return r
 }
 
 type member struct {

@@ -16,11 +16,14 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 	if at := bytes.IndexFunc(text, unprintable); at >= 0 {
 		return nil, atLine(lineOf(text, at), errors.New("YAML cannot hold a control character; write it as an escape in double quotes"))
 	}
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	input := newMeteredReader(text)
+	decoder := yaml.NewDecoder(input)
 	var root *yaml.Node
 	for {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
+		case input.spent:
+			return nil, errTooIntricate
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
