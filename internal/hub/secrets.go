@@ -26,7 +26,7 @@ func (h *Hub) Set(ctx context.Context, caller Caller, request api.SetRequest) (r
 		case request.DryRun && !h.scopeOf(caller, config.Get).hasAll(secrets), request.NoRollout && !h.scopeOf(caller, config.Operate).hasAll(secrets):
 			return errForbidden
 		case request.Verify:
-			if trials, err = h.verify(ctx, request.Values); err != nil {
+			if trials, err = h.verify(ctx, caller, request.Values); err != nil {
 				return err
 			}
 		}

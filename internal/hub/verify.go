@@ -11,12 +11,13 @@ import (
 
 	"postern/internal/hub/api"
 	"postern/internal/hub/checks"
+	"postern/internal/hub/config"
 	"postern/internal/wire"
 )
 
 // verify has nodes log in with candidate values, through every check that uses
 // one. Unless all come back up, it returns an error too.
-func (h *Hub) verify(ctx context.Context, values api.Values) ([]api.Trial, error) {
+func (h *Hub) verify(ctx context.Context, caller Caller, values api.Values) ([]api.Trial, error) {
 	if err := h.sending(); err != nil {
 		return nil, err
 	}
@@ -24,6 +25,12 @@ func (h *Hub) verify(ctx context.Context, values api.Values) ([]api.Trial, error
 	rules := h.checks.Using(secrets)
 	if len(rules) == 0 {
 		return nil, fmt.Errorf("no check logs in with %s, so nothing was verified or stored", summarise(secrets))
+	}
+	// A verdict tells of all that the check logs in with, and storing or not tells the verdict.
+	sees := h.scopeOf(caller, config.Set, config.See)
+	if slices.ContainsFunc(rules, func(rule *checks.Rule) bool { return !sees.hasAll(rule.Secrets()) }) {
+		return nil, fmt.Errorf("%w: a check logs in with another secret too, on which %s needs the verb %q or %q to verify",
+			errForbidden, caller.Name, config.See, config.Set)
 	}
 	results, failures := make([][]checks.Result, len(rules)), make([]error, len(rules))
 	var running sync.WaitGroup
