@@ -20,13 +20,14 @@ import (
 // raiseAlerts compares the fleet with the alerts that are firing, each second
 // and when a check changes. It spends at most a hundredth of the time on that.
 func (h *Hub) raiseAlerts(ctx context.Context) error {
+	paused := pauses{}
 	for backoff.Sleep(ctx, time.Second, h.checks.Changed) {
 		cfg := h.config.Load()
 		if len(cfg.Webhooks) == 0 {
 			continue
 		}
 		started := time.Now()
-		conditions := slices.Concat(h.checkConditions(cfg), h.hubConditions(cfg), h.nodeConditions(cfg))
+		conditions := slices.Concat(h.checkConditions(cfg), h.hubConditions(cfg), h.rolloutConditions(cfg, paused), h.nodeConditions(cfg))
 		rest := 100 * time.Since(started)
 		if err := h.alerts.Update(conditions); err != nil {
 			h.log.Error("cannot raise alerts", "error", err)
@@ -87,10 +88,32 @@ func (h *Hub) hubConditions(cfg *config.Hub) (conditions []alerts.Condition) {
 			Kind: "backup", Class: alerts.Attention, Subject: "hub", Undecided: h.backupFailure == "", Message: h.backupFailure,
 		})
 	}
+	return conditions
+}
+
+// pauses is since when each prefix's rollout has been seen to stand still.
+type pauses map[string]time.Time
+
+func (h *Hub) rolloutConditions(cfg *config.Hub, paused pauses) (conditions []alerts.Condition) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	for prefix, s := range h.stagings {
-		if s.Phase == rollout.Halted {
+		// A locked hub has an alert of its own.
+		if !s.paused || h.sending() != nil {
+			delete(paused, prefix)
+		} else if paused[prefix].IsZero() {
+			paused[prefix] = time.Now()
+		}
+		switch since := paused[prefix]; {
+		case s.Phase == rollout.Halted:
 			conditions = append(conditions, alerts.Condition{
 				Kind: "rollout", Class: alerts.Attention, Subject: prefix, Message: fmt.Sprintf("the rollout of %s has halted: %s", prefix, s.Reason),
+			})
+		// After a restart or a resume it has no progress yet, and may pause again.
+		case s.Phase == rollout.Running && (s.paused || s.progress == ""):
+			conditions = append(conditions, alerts.Condition{
+				Kind: "paused", Class: alerts.Attention, Subject: prefix, Message: fmt.Sprintf("the rollout of %s is paused: %s", prefix, s.progress),
+				Undecided: since.IsZero() || time.Since(since) < time.Duration(cfg.AlertSilentAfter),
 			})
 		}
 	}
