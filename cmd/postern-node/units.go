@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -27,15 +28,16 @@ func (h *host) units() *cobra.Command {
 		}}
 	}
 	group := cli.Group("units", "What the systemd units run",
-		&cobra.Command{Use: "generate DIR", Short: "Write the drop-ins under DIR", Args: cli.Args(1, 1), RunE: func(_ *cobra.Command, args []string) error {
-			return appliance.Service.Generate(args[0], h.derive)
-		}},
+		&cobra.Command{Use: "generate DIR", Short: "Write the drop-ins under DIR", Args: cli.Args(1, 1), RunE: h.generate},
 		step("refresh", "Have systemd and the firewall follow the config, before a start", refreshUnits),
 		step("prepare", "Make the missing directories", func(_ context.Context, cfg *config.Node) error { return appliance.Prepare(cfg) }),
 		step("load-firewall", "Load or remove the listen port's table", func(ctx context.Context, cfg *config.Node) error {
 			return firewall.PortTable.Load(ctx, firewall.Wanted(cfg))
 		}),
 		&cobra.Command{Use: "load-vps", Short: "Load or remove the VPS profile", Args: cli.Args(0, 0), RunE: h.loadVPS},
+		&cobra.Command{Use: "unload", Short: "Remove both tables", Args: cli.Args(0, 0), RunE: func(command *cobra.Command, _ []string) error {
+			return errors.Join(firewall.PortTable.Load(command.Context(), ""), firewall.UnloadVPS(command.Context()))
+		}},
 	)
 	group.Hidden = true
 	return group
@@ -49,21 +51,39 @@ func (h *host) derive() (dropin.Set, error) {
 	return appliance.Derive(cfg)
 }
 
+func (h *host) generate(_ *cobra.Command, args []string) error {
+	var broken error
+	err := appliance.Service.Generate(args[0], func() (dropin.Set, error) {
+		set, err := h.derive()
+		if err == nil || errors.Is(err, fs.ErrNotExist) {
+			return set, err
+		}
+		broken = err
+		return appliance.WithoutConfig()
+	})
+	return errors.Join(broken, err)
+}
+
 func (h *host) loadVPS(command *cobra.Command, _ []string) error {
+	ctx := command.Context()
 	cfg, err := config.LoadOutline(h.configPath)
+	if err == nil && !cfg.VPS.Enable {
+		return firewall.UnloadVPS(ctx)
+	}
 	if err == nil {
-		err = firewall.LoadVPS(command.Context(), cfg)
+		err = firewall.LoadVPS(ctx, cfg)
 	}
 	if err != nil {
-		return errors.Join(err, firewall.KeepSSH(command.Context()))
-	}
-	if !cfg.VPS.Enable {
-		return nil
+		loaded, keepErr := firewall.KeepVPS(ctx)
+		if err = errors.Join(err, keepErr); !loaded {
+			return err
+		}
+		cli.Say("The last VPS profile that was loaded is in force, with SSH's present ports open.")
 	}
 	if err := firewall.SetSysctls(); err != nil {
 		cli.Say("Some sysctls are as they were, as is usual in a container:\n%v", err)
 	}
-	return nil
+	return err
 }
 
 func refreshUnits(ctx context.Context, cfg *config.Node) error {

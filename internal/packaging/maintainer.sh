@@ -29,10 +29,9 @@ prerm:remove)
 	booted || exit 0
 	deb-systemd-invoke stop "$package.socket" "$package.service"
 	if [ "$package" = postern-node ]; then
-		deb-systemd-invoke stop postern-firewall.service postern-vps.service
+		deb-systemd-invoke stop postern-vps-relay.service postern-firewall.service postern-vps.service
 		# Nothing would be left to keep them in step with SSH's port.
-		nft delete table inet postern-vps 2>/dev/null || true
-		nft delete table inet postern 2>/dev/null || true
+		postern-node units unload || true
 	fi
 	;;
 postrm:remove)

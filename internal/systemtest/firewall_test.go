@@ -3,7 +3,6 @@
 package systemtest
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 )
@@ -110,33 +109,27 @@ func TestBesideOtherFirewalls(t *testing.T) {
 func TestVPSProfileKeepsSSH(t *testing.T) {
 	f := newFleet(t)
 	node, operator := f.listener("node", ""), f.machine("operator")
-	logsIn := func(port int) {
-		t.Helper()
-		for _, address := range []string{node.v4, node.v6} {
-			operator.eventually(fmt.Sprintf("ip -6 neighbour flush all; ssh-keyscan -T 2 -t ed25519 -p %d %s | grep ssh-ed25519", port, address))
-		}
-	}
 	node.write("/etc/ssh/sshd_config.d/port.conf", "Port 2201\n")
 	node.sh("systemctl restart ssh")
 	operator.finds(node, 80, closed) // nginx
-	node.write(nodeConfig, "[vps]\nenable = true\ntcp_ports = [443]\n")
+	node.write(nodeConfig, vpsProfile)
 	node.sh("systemctl reload postern-node")
 	node.eventually("postern-node doctor | grep 'ok  *VPS profile'")
 	operator.finds(node, 80, dropped)
 	operator.finds(node, 443, refused)
 	f.hub.finds(node, 7641, answered)
-	logsIn(2201)
+	operator.reachesSSH(node, 2201)
 
 	// SSH moves, by its config and by its command line, and nobody tells Postern.
 	node.sh("sed -i s/2201/2202/ /etc/ssh/sshd_config.d/port.conf; systemctl reload ssh")
-	logsIn(2202)
+	operator.reachesSSH(node, 2202)
 	node.sh("systemctl stop ssh; echo 'SSHD_OPTS=\"-p 2203\"' >/etc/default/ssh; systemctl start ssh")
-	logsIn(2203)
+	operator.reachesSSH(node, 2203)
 	node.write(nodeConfig, "nonsense")
 	node.sh("sed -i s/2203/2204/ /etc/default/ssh; systemctl stop postern-vps; systemctl restart ssh")
-	logsIn(2204)
+	operator.reachesSSH(node, 2204)
 	operator.finds(node, 80, dropped)
-	node.sh("sed -i /nonsense/d " + nodeConfig)
+	node.mendTypo()
 
 	// A tunnel that comes later does not take the table away.
 	node.sh("mkdir -p /dev/net; [ -e /dev/net/tun ] || mknod /dev/net/tun c 10 200; ip tuntap add tun0 mode tun")
@@ -145,7 +138,7 @@ func TestVPSProfileKeepsSSH(t *testing.T) {
 	operator.finds(node, 80, dropped)
 
 	node.reboot()
-	logsIn(2204)
+	operator.reachesSSH(node, 2204)
 	operator.finds(node, 80, dropped)
 	node.expect("cat /proc/sys/net/ipv6/conf/eth0/accept_redirects", "0")
 	node.isHealthy()

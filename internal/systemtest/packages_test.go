@@ -11,7 +11,7 @@ func TestUpgradeAndRemoval(t *testing.T) {
 	f := newFleet(t)
 	f.seed("app/KEY", "one")
 	f.hub.follow(passphrase, "sudo postern boot-key")
-	node := f.listener("node", target("key", "/etc/app/key", "app/KEY", ""))
+	node := f.listener("node", target("key", "/etc/app/key", "app/KEY", "")+vpsProfile)
 
 	// A commit's hash must not decide which of two packages is the newer.
 	node.sh(`dpkg --compare-versions "$(dpkg-deb -f postern-node_*.deb Version)" gt 0~ffffffff`)
@@ -29,7 +29,7 @@ func TestUpgradeAndRemoval(t *testing.T) {
 	f.set("app/KEY", "two")
 
 	node.sh("apt purge -y postern-node")
-	node.expect("cat /etc/app/key; nft list tables; ss -Hltn sport = 7641; find /etc/systemd /run/systemd/generator -name 'postern*'", "two")
+	node.expect("cat /etc/app/key; nft list tables; ss -Hltn sport = 7641; ls /var/lib/postern-vps; find /etc/systemd /run/systemd/generator -name 'postern*'", "two")
 	f.hub.sh("apt remove -y postern; ! pgrep -x postern")
 
 	f.hub.follow("", "sudo apt install ./postern_*.deb")

@@ -29,16 +29,34 @@ var movers = []string{"ssh.service", "ssh.socket", "sshd.service", "sshd.socket"
 func Derive(cfg *config.Node) (dropin.Set, error) {
 	files := map[string]*dropin.File{Service.Unit(): service(cfg), Service.Socket(): socket(cfg)}
 	if cfg.VPS.Enable || firewall.Wanted(cfg) != "" {
-		// Its start and its stop both flush every table.
-		files["nftables.service"] = reloading("Service", "try-reload-or-restart "+FirewallUnit+" "+VPSUnit, "ExecStartPost", "ExecStopPost")
+		followFlushes(files)
 	}
 	if cfg.VPS.Enable {
-		for _, unit := range movers {
-			section := map[string]string{".service": "Service", ".socket": "Socket"}[filepath.Ext(unit)]
-			files[unit] = reloading(section, "reload-or-restart "+VPSUnit, "ExecStartPost") // its table outlives a stop
-		}
+		followMovers(files)
 	}
 	return dropin.NewSet(files)
+}
+
+// WithoutConfig returns the drop-ins for a broken config. The last VPS profile
+// may be in force then, and must still follow SSH. A generator cannot ask
+// whether it is, since /var may not be mounted yet.
+func WithoutConfig() (dropin.Set, error) {
+	files := map[string]*dropin.File{Service.Unit(): new(dropin.File)}
+	followFlushes(files)
+	followMovers(files)
+	return dropin.NewSet(files)
+}
+
+func followFlushes(files map[string]*dropin.File) {
+	// Its start and its stop both flush every table.
+	files["nftables.service"] = reloading("Service", "reload-or-restart "+FirewallUnit+" "+VPSUnit, "ExecStartPost", "ExecStopPost")
+}
+
+func followMovers(files map[string]*dropin.File) {
+	for _, unit := range movers {
+		section := map[string]string{".service": "Service", ".socket": "Socket"}[filepath.Ext(unit)]
+		files[unit] = reloading(section, "reload-or-restart "+VPSUnit, "ExecStartPost") // its table outlives a stop
+	}
 }
 
 // reloading has another unit reload ours. No dependency does that for a unit

@@ -69,14 +69,14 @@ func TestSSHPortsAreFound(t *testing.T) {
 
 func TestATunnelMustBeProvidedFor(t *testing.T) {
 	root := fstest.MapFS{"sys/class/net/eth0/type": file("1\n")}
-	if err := checkTunnels(root, config.VPS{}); err != nil {
+	if err := (profile{}).checkTunnels(root); err != nil {
 		t.Error(err)
 	}
 	root["sys/class/net/wg0/type"] = file("65534\n")
-	if err := checkTunnels(root, config.VPS{}); err == nil {
+	if err := (profile{}).checkTunnels(root); err == nil {
 		t.Error("a tunnel would have been shut")
 	}
-	if err := checkTunnels(root, config.VPS{UDPPorts: []int{}}); err != nil {
+	if err := (profile{UDPPorts: []int{}}).checkTunnels(root); err != nil {
 		t.Error(err)
 	}
 }

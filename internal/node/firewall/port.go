@@ -16,8 +16,8 @@ import (
 
 // Port is a TCP port, and who may reach it.
 type Port struct {
-	Listen  netip.AddrPort
-	Sources []netip.Prefix
+	Listen  netip.AddrPort `json:"listen"`
+	Sources []netip.Prefix `json:"sources"`
 }
 
 // PortOf returns the port on which cfg listens for the hub.

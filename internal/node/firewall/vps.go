@@ -6,21 +6,44 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/netip"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 
+	"postern/internal/dropin"
 	"postern/internal/node/config"
 )
+
+// profile is all that the VPS table takes from the config.
+type profile struct {
+	TCPPorts []int `json:"tcp_ports"`
+	// UDPPorts is nil if the config has no word on UDP.
+	UDPPorts []int `json:"udp_ports"`
+	// Polled is nil for a node that dials.
+	Polled *Port `json:"polled"`
+}
+
+func profileOf(cfg *config.Node) profile {
+	p := profile{TCPPorts: cfg.VPS.TCPPorts, UDPPorts: cfg.VPS.UDPPorts}
+	if port, listens := PortOf(cfg); listens {
+		if dropin.Everywhere(port.Listen) { // without an address, it would be recorded without its port
+			port.Listen = netip.AddrPortFrom(netip.IPv6Unspecified(), port.Listen.Port())
+		}
+		p.Polled = &port
+	}
+	return p
+}
 
 // VPS returns the table of the VPS profile, for `nft -f`. It fails where that
 // might shut the operator out.
 func VPS(ctx context.Context, cfg *config.Node) (string, error) {
-	if err := checkTunnels(os.DirFS("/"), cfg.VPS); err != nil {
+	p := profileOf(cfg)
+	if err := p.checkTunnels(os.DirFS("/")); err != nil {
 		return "", err
 	}
-	return vpsTable(cfg, keptPorts(ctx)), nil
+	return VPSTable.define("drop", p.rules(keptPorts(ctx))), nil
 }
 
 func keptPorts(ctx context.Context) []int {
@@ -28,34 +51,34 @@ func keptPorts(ctx context.Context) []int {
 }
 
 // checkTunnels wants a word on UDP where there is a WireGuard or TUN interface.
-func checkTunnels(root fs.FS, vps config.VPS) error {
+func (p profile) checkTunnels(root fs.FS) error {
 	const noHardware = "65534\n" // ARPHRD_NONE
 	links, _ := fs.ReadDir(root, "sys/class/net")
 	for _, link := range links {
-		if kind, _ := fs.ReadFile(root, "sys/class/net/"+link.Name()+"/type"); string(kind) == noHardware && vps.UDPPorts == nil {
+		if kind, _ := fs.ReadFile(root, "sys/class/net/"+link.Name()+"/type"); string(kind) == noHardware && p.UDPPorts == nil {
 			return fmt.Errorf("you may be logging in through the tunnel %s: list its port in udp_ports under [vps], or write udp_ports = []", link.Name())
 		}
 	}
 	return nil
 }
 
-func vpsTable(cfg *config.Node, kept []int) string {
+func (p profile) rules(kept []int) []string {
 	rules := []string{
 		"iif lo accept",
 		"ct state established,related accept",
 		"meta l4proto { icmp, ipv6-icmp } accept", // IPv6 finds its router and its MTU by these
 		"meta nfproto ipv4 udp sport 67 udp dport 68 accept",
 		"meta nfproto ipv6 udp sport 547 udp dport 546 accept",
-		"tcp dport " + portSet(slices.Concat(kept, cfg.VPS.TCPPorts)) + " accept",
+		"tcp dport " + portSet(slices.Concat(kept, p.TCPPorts)) + " accept",
 	}
-	if len(cfg.VPS.UDPPorts) > 0 {
-		rules = append(rules, "udp dport "+portSet(cfg.VPS.UDPPorts)+" accept")
+	if len(p.UDPPorts) > 0 {
+		rules = append(rules, "udp dport "+portSet(p.UDPPorts)+" accept")
 	}
-	if port, listens := PortOf(cfg); listens {
-		accept, _ := port.NftRules()
+	if p.Polled != nil {
+		accept, _ := p.Polled.NftRules()
 		rules = append(rules, accept...)
 	}
-	return VPSTable.define("drop", rules)
+	return rules
 }
 
 func portSet(ports []int) string {
@@ -90,24 +113,4 @@ func SetSysctls() error {
 		}
 	}
 	return errors.Join(problems...)
-}
-
-// LoadVPS makes the machine follow the [vps] table of cfg. If it fails, the loaded table stays.
-func LoadVPS(ctx context.Context, cfg *config.Node) error {
-	if !cfg.VPS.Enable {
-		return VPSTable.Load(ctx, "")
-	}
-	definition, err := VPS(ctx, cfg)
-	if err != nil {
-		return err
-	}
-	return VPSTable.Load(ctx, definition)
-}
-
-// KeepSSH adds SSH's present ports to the loaded table, for when no new one can be made.
-func KeepSSH(ctx context.Context) error {
-	if _, err := VPSTable.list(ctx); err != nil {
-		return nil
-	}
-	return VPSTable.Load(ctx, fmt.Sprintf("add rule inet %s input tcp dport %s accept\n", VPSTable, portSet(keptPorts(ctx))))
 }

@@ -1,0 +1,54 @@
+package firewall
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"postern/internal/node/config"
+)
+
+// LoadVPS loads the VPS profile of cfg, and records it for [KeepVPS].
+func LoadVPS(ctx context.Context, cfg *config.Node) error {
+	definition, err := VPS(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	if err := VPSTable.Load(ctx, definition); err != nil {
+		return err
+	}
+	return lastLoaded.write(profileOf(cfg))
+}
+
+// UnloadVPS removes the VPS table, and the record that would bring it back.
+func UnloadVPS(ctx context.Context) error {
+	return errors.Join(VPSTable.Load(ctx, ""), lastLoaded.remove())
+}
+
+// KeepVPS is for when no new table can be made. A loaded table stays, and a
+// missing one is made from the record. Either admits SSH's present ports.
+func KeepVPS(ctx context.Context) (loaded bool, err error) {
+	if listing, err := VPSTable.list(ctx); err == nil {
+		// A node that cannot start asks for this every few seconds.
+		ports := portSet(keptPorts(ctx))
+		mark := fmt.Sprintf("comment %q", "ssh "+digest(ports))
+		if strings.Contains(string(listing), mark) {
+			return true, nil
+		}
+		return true, VPSTable.Load(ctx, fmt.Sprintf("add rule inet %s input tcp dport %s accept %s\n", VPSTable, ports, mark))
+	}
+	// Even a record that cannot be read says that the profile was on.
+	last, unreadable := lastLoaded.read()
+	if errors.Is(unreadable, fs.ErrNotExist) {
+		return false, nil
+	}
+	rules := last.rules(keptPorts(ctx))
+	if last.checkTunnels(os.DirFS("/")) != nil {
+		rules = append(rules, "meta l4proto udp accept") // the tunnel's port is unknown
+	}
+	err = VPSTable.Load(ctx, VPSTable.define("drop", rules))
+	return err == nil, errors.Join(unreadable, err)
+}

@@ -1,0 +1,59 @@
+package firewall
+
+import (
+	"errors"
+	"io/fs"
+	"reflect"
+
+	"postern/internal/durable"
+)
+
+// record is a directory that holds one profile.
+type record string
+
+// lastLoaded is the StateDirectory= of postern-vps.service. The node's own
+// would not do: only the config says where that is, and its owner may not be root.
+const lastLoaded record = "/var/lib/postern-vps"
+
+const (
+	recordFile    = "profile.json"
+	recordVersion = 1
+)
+
+type storedProfile struct {
+	Version int     `json:"version"`
+	Profile profile `json:"profile"`
+}
+
+func (r record) use(act func(*durable.Dir) error) error {
+	dir, err := durable.OpenState(durable.OS{}, string(r))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return act(dir)
+}
+
+// read returns the empty profile with any error.
+func (r record) read() (profile, error) {
+	var stored storedProfile
+	if err := r.use(func(dir *durable.Dir) error { return dir.ReadJSON(recordFile, recordVersion, &stored) }); err != nil {
+		return profile{}, err
+	}
+	return stored.Profile, nil
+}
+
+// write leaves an equal profile alone, so that a full disk fails no boot or reload.
+func (r record) write(p profile) error {
+	if old, err := r.read(); err == nil && reflect.DeepEqual(old, p) {
+		return nil
+	}
+	return r.use(func(dir *durable.Dir) error { return dir.WriteJSON(recordFile, storedProfile{recordVersion, p}) })
+}
+
+func (r record) remove() error {
+	if _, err := r.read(); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return r.use(func(dir *durable.Dir) error { return errors.Join(dir.Remove(recordFile), dir.Sync()) })
+}
