@@ -50,8 +50,13 @@ let
   node = keys: { node = { enable = true; } // keys; };
   hub = keys: { hub = { enable = true; } // keys; };
   web = evaluate test.nodes.web;
+  masks = config: unit: !(config.systemd.units.${unit}.enable or true);
 in
 assert !web.systemd.services."postern-ready@".restartIfChanged;
+assert with web.systemd.services.postern-tables; !restartIfChanged && wantedBy != [ ] && lib.elem pkgs.nftables path;
+assert masks web "postern.service" && masks web "postern.socket" && !masks web "postern-tables.service";
+assert masks (evaluate test.nodes.hub) "postern-tables.service";
+assert (evaluate { }).systemd.units == { };
 assert lib.elem pkgs.nftables web.environment.systemPackages;
 assert !refused (node { } // hub { });
 assert refused (node { tokenFile = ./default.nix; });

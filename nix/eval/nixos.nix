@@ -41,6 +41,7 @@ in
     };
     systemd.package = option types.str "/systemd";
     systemd.packages = list types.package;
+    systemd.units = named { enable = option types.bool true; };
     systemd.sockets = named unit;
     systemd.services = named (
       unit

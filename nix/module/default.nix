@@ -8,6 +8,18 @@
 }:
 let
   cfg = config.services.postern;
+
+  # The package has both programs' units. A switch stops a masked unit, but
+  # would start again one that had only lost its settings.
+  maskedUnlessEnabled =
+    part:
+    lib.mkIf (!cfg.${part}.enable) (
+      lib.genAttrs
+        (lib.filter (file: lib.hasSuffix ".service" file || lib.hasSuffix ".socket" file) (
+          lib.attrNames (builtins.readDir (../../systemd + "/${part}"))
+        ))
+        (_: { enable = false; })
+    );
 in
 {
   imports = [
@@ -26,5 +38,6 @@ in
   config = lib.mkIf (cfg.hub.enable || cfg.node.enable) {
     environment.systemPackages = [ cfg.package ];
     systemd.packages = [ cfg.package ];
+    systemd.units = lib.mkMerge (map maskedUnlessEnabled [ "hub" "node" ]);
   };
 }

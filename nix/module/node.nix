@@ -102,6 +102,11 @@ in
         postern-node-enroll = lib.mkIf (cfg.tokenFile != null) enrolment;
         postern-firewall.path = [ pkgs.nftables ];
         postern-vps.path = [ pkgs.nftables ];
+        postern-tables = {
+          wantedBy = [ "multi-user.target" ];
+          path = [ pkgs.nftables ];
+          restartIfChanged = false; # so that a switch stops it only with the node's removal
+        };
         # Stopping it for a new package would stop each service that requires it.
         "postern-ready@".restartIfChanged = false;
       };
