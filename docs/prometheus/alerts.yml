@@ -76,6 +76,13 @@ groups:
         annotations:
           summary: "A rollout has halted: see postern rollout status"
 
+      - alert: PosternRolloutPaused
+        expr: postern_rollouts{state="paused"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A rollout stands still: see postern rollout status"
+
       - alert: PosternCheckFailing
         expr: >
           sum without (result) (postern_check_result{result=~"down|rejected"}) == 1

@@ -80,6 +80,7 @@ tests:
       - {series: 'postern_targets{state="held"}', values: 2x70}
       - {series: 'postern_rollouts{state="halted"}', values: 1x70}
       - {series: 'postern_rollouts{state="running"}', values: 1x70}
+      - {series: 'postern_rollouts{state="paused"}', values: 1x70}
       - {series: 'postern_check_certificate_expiry_timestamp_seconds{check="soon"}', values: 864000x70}
       - {series: 'postern_check_certificate_expiry_timestamp_seconds{check="later"}', values: 2592000x70}
     promql_expr_test:
@@ -92,4 +93,5 @@ tests:
           - {labels: '{alertname="PosternWebhookFailing",severity="warning"}', value: 1}
           - {labels: '{alertname="PosternPushHeld",severity="info"}', value: 1}
           - {labels: '{alertname="PosternRolloutHalted",severity="warning"}', value: 1}
+          - {labels: '{alertname="PosternRolloutPaused",severity="warning"}', value: 1}
           - {labels: '{alertname="PosternCertificateExpiring",severity="warning",check="soon"}', value: 1}

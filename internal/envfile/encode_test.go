@@ -116,7 +116,7 @@ func roundTrip(t *testing.T, d Dialect, want map[string]string) {
 		readers = readers[:1]
 	}
 	for _, reader := range readers {
-		got, err := parse(reader, text)
+		got, err := parse(reader, text, MaxEntries)
 		if diff := cmp.Diff(want, plain(got)); err != nil || diff != "" {
 			t.Errorf("%s read as %q: %v\n%.2000s", d, reader, err, diff)
 		}

@@ -12,20 +12,23 @@ import (
 	"postern/internal/secret"
 )
 
+// MaxEntries bounds the memory that a file can take.
+const MaxEntries = 1 << 20
+
 // common is the dialect of a file whose reader is not known.
 const common Dialect = ""
 
 // Parse reads an env file whose dialect is not known, and never expands a
 // variable. It reads back what [Encode] wrote for all but [Docker]. A backslash
 // or a quote on which the dialects disagree is an error; [ParseAs] settles it.
-func Parse(text []byte) (secret.Set, error) { return parse(common, text) }
+func Parse(text []byte) (secret.Set, error) { return parse(common, text, MaxEntries) }
 
 // ParseAs is [Parse] with the quotes, backslashes and comments of dialect d.
 func ParseAs(d Dialect, text []byte) (secret.Set, error) {
 	if err := d.check(); err != nil {
 		return nil, err
 	}
-	return parse(d, text)
+	return parse(d, text, MaxEntries)
 }
 
 // Keys are looser than those that Encode writes: Compose and Docker allow "." and "-".
@@ -46,7 +49,7 @@ type parser struct {
 	crlf    bool // whether the latest line ended so
 }
 
-func parse(d Dialect, text []byte) (secret.Set, error) {
+func parse(d Dialect, text []byte, most int) (secret.Set, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	if err != nil {
 		return nil, err
@@ -67,6 +70,10 @@ func parse(d Dialect, text []byte) (secret.Set, error) {
 		if d == common && endsBase64(text[:len(text)-len(before)], before[:len(before)-len(p.rest)]) {
 			clear(value)
 			err = errWrapped
+		}
+		if key != "" && len(values) == most {
+			clear(value)
+			err = fmt.Errorf("a file has at most %d entries; split it", most)
 		}
 		if err != nil {
 			values.Clear()

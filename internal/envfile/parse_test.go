@@ -121,7 +121,7 @@ func FuzzParse(f *testing.F) {
 	located := regexp.MustCompile(`^line [1-9]\d*: `)
 	f.Fuzz(func(t *testing.T, text []byte) {
 		for _, d := range append(dialects, common) {
-			if _, err := parse(d, text); err != nil && !located.MatchString(err.Error()) {
+			if _, err := parse(d, text, MaxEntries); err != nil && !located.MatchString(err.Error()) {
 				t.Errorf("%q: no line in %q", d, err)
 			}
 		}

@@ -3,30 +3,29 @@ package importer
 import (
 	"errors"
 
+	"postern/internal/envfile"
 	"postern/internal/names"
 	"postern/internal/secret"
 	"postern/internal/wire"
 )
 
 const (
-	maxInput   = 64 << 20 // bytes read, and bytes in all values
-	maxEntries = 100_000  // secrets
-	// maxParts bounds what is held or walked before the secrets can be counted.
-	maxParts = 1 << 20
+	maxInput   = 64 << 20           // bytes read, and bytes in all values
+	maxEntries = envfile.MaxEntries // keys, items and files visited, and the nodes of a tree
 )
 
 var (
 	errInputTooLarge = errors.New("an import is at most 64 MiB; split it")
-	errTooMany       = errors.New("an import has at most 100,000 entries; split it")
-	errTooIntricate  = errors.New("an import has at most 100,000 entries, in about a million keys, values and comments; split it")
+	errTooMany       = errors.New("an import has at most 1,048,576 entries; split it")
+	errTooIntricate  = errors.New("JSON or YAML to import has at most about a million keys, values and comments; split it")
 	errValueTooLarge = errors.New("a value is at most 1 MiB")
 )
 
 // collection gathers an import within its limits. These count what comes out as
 // well as what goes in, because YAML's aliases and symbolic links multiply it.
 type collection struct {
-	values       secret.Set
-	bytes, parts int
+	values         secret.Set
+	bytes, entries int
 }
 
 // add takes ownership of value.
@@ -41,8 +40,6 @@ func (c *collection) add(name string, value []byte) error {
 		err = errValueTooLarge
 	case c.bytes > maxInput:
 		err = errInputTooLarge
-	case len(c.values) == maxEntries:
-		err = errTooMany
 	default:
 		c.values[name] = secret.New(value)
 		return nil
@@ -52,8 +49,8 @@ func (c *collection) add(name string, value []byte) error {
 }
 
 func (c *collection) visit() error {
-	if c.parts++; c.parts > maxParts {
-		return errTooIntricate
+	if c.entries++; c.entries > maxEntries {
+		return errTooMany
 	}
 	return nil
 }

@@ -60,11 +60,11 @@ func list(path string) ([]string, error) {
 		return nil, err
 	}
 	defer func() { _ = dir.Close() }()
-	entries, err := dir.Readdirnames(maxParts + 1)
+	entries, err := dir.Readdirnames(maxEntries + 1)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	if len(entries) > maxParts {
+	if len(entries) > maxEntries {
 		return nil, errTooMany
 	}
 	slices.Sort(entries)

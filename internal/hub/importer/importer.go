@@ -140,12 +140,6 @@ func (c *collection) readEnv(text []byte, format string) error {
 	if at := bytes.Index(text, []byte("\nsops_mac=ENC[")); at >= 0 {
 		return atLine(lineOf(text, at+1), errEncrypted)
 	}
-	// The parser reads a file whole, and each of these lines may be an entry.
-	for line := range bytes.Lines(text) {
-		if bytes.IndexByte(line, '=') >= 0 && c.visit() != nil {
-			return errors.New(`an import has at most 100,000 entries, on at most 1,048,576 lines with a "="; split it`)
-		}
-	}
 	var values secret.Set
 	var err error
 	switch format {
@@ -158,10 +152,6 @@ func (c *collection) readEnv(text []byte, format string) error {
 	}
 	if err != nil {
 		return err
-	}
-	if len(values) > maxEntries {
-		values.Clear()
-		return errTooMany
 	}
 	for key, value := range values {
 		if err := c.add(key, value.Expose()); err != nil {

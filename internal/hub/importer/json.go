@@ -62,7 +62,7 @@ func (p *jsonParser) token() (json.Token, []byte, error) {
 var replacement = regexp.MustCompile(`\x{FFFD}|(?i)\\ufffd`)
 
 func (p *jsonParser) node(depth int) (*yaml.Node, error) {
-	if p.nodes++; p.nodes > maxParts {
+	if p.nodes++; p.nodes > maxEntries {
 		return nil, errTooIntricate
 	}
 	token, source, err := p.token()

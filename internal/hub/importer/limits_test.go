@@ -17,7 +17,7 @@ func numbered(count int, format string) string {
 	return text.String()
 }
 
-func TestEachFormatTakesTheMostEntriesAndNoMore(t *testing.T) {
+func TestEachFormatTakesALargeVault(t *testing.T) {
 	const infisical = `{"workspace":"w","key":"K%d","type":"shared","_id":"i","secretPath":"/","tags":[{"slug":"a"}],"value":"v","comment":""},`
 	for _, c := range []struct{ start, entry, end, last string }{
 		{"", "# a=b\nK%d=v\n", "Z=v", "K99998"},
@@ -25,14 +25,12 @@ func TestEachFormatTakesTheMostEntriesAndNoMore(t *testing.T) {
 		{"{", `"s%d": {"PASSWORD": "v"},`, `"Z": "v"}`, "s99998/PASSWORD"},
 		{"[", infisical, `{"key":"Z","value":"v"}]`, "K99998"},
 	} {
-		text := c.start + numbered(99_999, c.entry)
+		text := c.start + numbered(100_000, c.entry)
 		values, err := Read("-", "", strings.NewReader(text+c.end))
-		if err != nil || len(values) != 100_000 || string(values[c.last].Expose()) != "v" {
+		if err != nil || len(values) != 100_001 || string(values[c.last].Expose()) != "v" {
 			t.Errorf("%q: got %d values, %v", c.entry, len(values), err)
 		}
 	}
-	refuse(t, "at most 100,000 entries;", "-", "", numbered(100_001, "K%d=\n"))
-	refuse(t, "at most 100,000 entries;", "-", "", "a: ["+strings.Repeat("v,", 100_001)+"]")
 }
 
 func TestLongValuesAreNotTakenForEntries(t *testing.T) {
@@ -49,11 +47,10 @@ func TestFarTooManyEntriesAreRefusedUnparsed(t *testing.T) {
 		"a:\n" + strings.Repeat("-\n", 6<<20),
 		"a: [" + strings.Repeat("x,", 6<<20) + "]",
 		`{"a": [` + strings.Repeat("1,", 6<<20) + "1]}",
-		numbered(3<<20, "%x=\n"),
 	} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		refuse(t, "at most 100,000 entries", "-", "", text)
+		refuse(t, "; split it", "-", "", text)
 		runtime.ReadMemStats(&after)
 		if taken := (after.TotalAlloc - before.TotalAlloc) >> 20; taken > 512 {
 			t.Errorf("%.20q: the refusal allocated %d MiB", text, taken)

@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// maxTree is what the YAML parser may hold besides the values: about maxParts nodes.
-	maxTree = 192 * maxParts
+	// maxTree is what the YAML parser may hold besides the values: about maxEntries nodes.
+	maxTree = 192 * maxEntries
 	// slack is the garbage that may gather between two exact measurements.
 	slack = 32 << 20
 )
