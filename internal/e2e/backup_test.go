@@ -71,6 +71,7 @@ func TestRestoreFromABackupOlderThanTheLastChange(t *testing.T) {
 		expectFiles(t, node, "password", "newer", "state/identity/identity.json", identity)
 		hub.Run("approve", "web1/password").OK()
 		node.AwaitFile("password", "set again")
+		hub.AwaitTarget("web1", "password", wire.Current) // until then the hub takes it to be ahead of the backup
 		hub.Set("app/PASSWORD", "as usual", "--wait").OK()
 		hub.Run("audit", "verify").OK()
 	})
