@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -30,7 +31,7 @@ func isolated(t *testing.T, programs ...string) bool {
 		}
 	}
 	var output strings.Builder
-	command := exec.Command(os.Args[0], "-test.v", "-test.run", "^"+t.Name()+"$")
+	command := exec.Command(os.Args[0], "-test.v", "-test.run", "^"+t.Name()+"$", fmt.Sprint("-seed=", *seed))
 	command.Env = append(os.Environ(), isolatedVariable+"="+t.Name(), "POSTERN_BIN="+filepath.Dir(testfleet.Binary("postern")))
 	command.Stdout, command.Stderr = &output, &output
 	command.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS | unix.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}

@@ -9,11 +9,13 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"postern/internal/hub/api"
 	"postern/internal/hub/audit"
+	"postern/internal/hub/store"
 	"postern/internal/localapi"
 	"postern/internal/node/config"
 	"postern/internal/testfleet"
@@ -149,10 +151,13 @@ func newTrial(t *testing.T, original *testfleet.Hub, on volume) *trial {
 
 // attempt runs the command, which may fail only by naming the disk's error.
 func (tr *trial) attempt() {
-	for _, err := range tr.run() {
+	outcomes := tr.run()
+	// Once it has told one caller of its doubt, the hub is not there for the others.
+	stopped := strings.Contains(fmt.Sprint(outcomes), store.ErrInDoubt.Error())
+	for _, err := range outcomes {
 		if err == nil {
 			tr.successes++
-		} else if !strings.Contains(err.Error(), ioError) {
+		} else if !stopped && !strings.Contains(err.Error(), ioError) {
 			tr.Errorf("nobody is told of the %s: %v", ioError, err)
 		}
 	}
@@ -214,11 +219,18 @@ func (tr *trial) cutPower() {
 	unlock(tr.T, tr.hub)
 }
 
-// stumble fails one call. The hub must recover with no restart.
+// stumble fails one call. The hub must recover with no restart, unless that was a commit's last sync.
 func (tr *trial) stumble(step int) {
 	tr.gate.arm(func(n int) bool { return n == step })
 	tr.attempt()
 	tr.gate.arm(nil)
+	if _, err := api.Invite.Do(tr.Context(), tr.hub.API, api.InviteRequest{Name: "probe", Life: time.Hour}); err != nil {
+		if tr.hub.Exit() != 1 || !strings.Contains(tr.hub.Log(), store.ErrInDoubt.Error()) {
+			tr.Fatalf("the hub neither works nor has stopped in doubt: %v", err)
+		}
+		tr.hub.Start()
+		unlock(tr.T, tr.hub)
+	}
 	tr.expectKeptAndAudited("after the failure")
 	tr.finish()
 	tr.expectKeptAndAudited("after recovering")
@@ -232,6 +244,11 @@ func (tr *trial) die(step int) {
 	tr.cutPower()
 	tr.finish()
 	tr.expectKeptAndAudited("after recovering")
+}
+
+// lastSyncOfACommit is the one after the meta page, which bbolt writes between its two.
+func lastSyncOfACommit(calls []diskCall) int {
+	return slices.Index(calls, diskCall{"fdatasync", store.File}) + 2
 }
 
 // Promise 7 and the audit log, against a disk that fails each write, sync and rename in turn.
@@ -273,6 +290,13 @@ func TestHubWhenEachDiskCallFails(t *testing.T) {
 		}
 		inTurn("once", (*trial).stumble)
 		inTurn("for good", (*trial).die)
+		if e.name == "set" { // whatever the seed
+			try("the commit's last sync", func(tr *trial) {
+				if tr.stumble(1 + lastSyncOfACommit(calls)); !strings.Contains(tr.hub.Log(), store.ErrInDoubt.Error()) {
+					tr.Error("the hub had no doubt")
+				}
+			})
+		}
 	}
 	if t.Logf("%d trials met their failure", failures); failures == 0 || len(kinds) != len(diskCalls) {
 		t.Errorf("the gate misses calls: it saw %v", kinds)

@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"postern/internal/hub/store"
 	"postern/internal/testfleet"
 )
 
@@ -23,11 +22,7 @@ var diskCalls = map[int32]string{
 }
 
 // diskCall is one of diskCalls, and its file or directory. For a rename that is the new name.
-type diskCall struct {
-	name, file string
-	// commits says that the database reads differently after this call: it is replaced, or a meta page is written.
-	commits bool
-}
+type diskCall struct{ name, file string }
 
 // gate decides which of a process's diskCalls reach the kernel, and answers the
 // others with EIO. It is a seccomp filter: strace would count each thread's
@@ -126,9 +121,7 @@ func (n notification) call() diskCall {
 		_, _ = unix.ProcessVMReadv(int(n.thread), []unix.Iovec{local}, []unix.RemoteIovec{{Base: uintptr(n.args[3]), Len: len(name)}}, 0)
 		file = unix.ByteSliceToString(name)
 	}
-	call := diskCall{name: diskCalls[n.number], file: filepath.Base(file)}
-	call.commits = call.file == store.File && (call.name == "rename" || call.name == "pwrite" && n.args[3] < 2*uint64(os.Getpagesize()))
-	return call
+	return diskCall{name: diskCalls[n.number], file: filepath.Base(file)}
 }
 
 func (g *gate) serve(listener int) {
@@ -157,10 +150,8 @@ func (g *gate) refuses(call diskCall) bool {
 	if g.fails == nil {
 		return false
 	}
-	// The store cannot take a commit back, so the sync that follows one is never the first to fail.
-	spared := !g.fired && len(g.calls) > 0 && g.calls[len(g.calls)-1].commits
 	g.calls = append(g.calls, call)
-	refused := g.fails(len(g.calls)) && !spared
+	refused := g.fails(len(g.calls))
 	g.fired = g.fired || refused
 	return refused
 }

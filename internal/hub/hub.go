@@ -136,7 +136,7 @@ func (h *Hub) Configure(cfg *config.Hub) error {
 func (h *Hub) Tasks() []func(context.Context) error {
 	return []func(context.Context) error{
 		h.saveLazily, h.checks.Plan, h.raiseAlerts, h.alerts.Deliver, h.sendHeartbeats, h.driveRollouts,
-		h.retireKeys, h.runBackups,
+		h.retireKeys, h.runBackups, h.db.AwaitDoubt,
 	}
 }
 

@@ -89,7 +89,7 @@ func (db *DB) Flush() error {
 // If it fails, a transaction may still succeed, and will say why not.
 func (db *DB) jot(batch []*update) (done bool) {
 	j := &db.journal
-	if len(batch) == 1 && len(j.lines) == 0 || slices.ContainsFunc(batch, func(u *update) bool { return u.note == nil }) {
+	if db.doubted != nil || len(batch) == 1 && len(j.lines) == 0 || slices.ContainsFunc(batch, func(u *update) bool { return u.note == nil }) {
 		return false
 	}
 	lines := j.lines

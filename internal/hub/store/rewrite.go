@@ -26,10 +26,13 @@ func (db *DB) removeWorkingFiles() error {
 
 // rewrite runs as the one writer. The rename is its commit.
 func (db *DB) rewrite(u *update) error {
+	if db.doubted != nil {
+		return db.doubted
+	}
 	if err := db.removeWorkingFiles(); err != nil {
 		return err
 	}
-	defer db.removeWorkingFiles() //nolint:errcheck // after the rename nothing may fail, and Open tries again
+	defer db.removeWorkingFiles() //nolint:errcheck // Open tries again
 	if err := db.View(func(tx Tx) error { return tx.CopyFile(db.dir.Path(scratchFile), 0o600) }); err != nil {
 		return err
 	}
@@ -63,7 +66,9 @@ func (db *DB) rewrite(u *update) error {
 	}
 	old := db.bolt.Swap(fresh)
 	go old.Close() // it waits for its readers
-	db.unsyncedRename = db.dir.Sync() != nil
+	if err := db.dir.Sync(); err != nil {
+		return db.doubt(err)
+	}
 	run(effects)
 	return nil
 }

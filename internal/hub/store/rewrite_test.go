@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"errors"
 	"os"
 	"syscall"
 	"testing"
@@ -34,9 +35,10 @@ func (d *failingDisk) Sync(file *os.File, dataOnly bool) error {
 	return d.unless(func() error { return d.OS.Sync(file, dataOnly) })
 }
 
-// A caller changes its keys in memory by what Rewrite returns, so that must be what the file has.
+// A caller changes its keys in memory by what Rewrite returns, so that must be
+// what the file has, or else nothing more may be written.
 func TestRewriteReportsExactlyWhetherItCommitted(t *testing.T) {
-	for step := 1; ; step++ {
+	for step, doubts := 1, 0; ; step++ {
 		disk := new(failingDisk)
 		dir, err := durable.OpenState(disk, t.TempDir()+"/state")
 		if err != nil {
@@ -57,17 +59,24 @@ func TestRewriteReportsExactlyWhetherItCommitted(t *testing.T) {
 		later := db.Update(func(tx store.Tx) error { return tx.PutJSON(store.Meta, "later", true) })
 		db.Close()
 
-		if db, err = store.Open(dir); err != nil || later != nil {
+		inDoubt := errors.Is(failure, store.ErrInDoubt)
+		if inDoubt {
+			doubts++
+		}
+		if db, err = store.Open(dir); err != nil || errors.Is(later, store.ErrInDoubt) != inDoubt {
 			t.Fatal(step, err, later)
 		}
 		_ = db.View(func(tx store.Tx) error {
 			changed, kept := tx.In(store.Meta).Get([]byte("changed")) != nil, tx.In(store.Meta).Get([]byte("later")) != nil
-			if changed != (failure == nil) || changed != told || !kept {
+			if changed != (failure == nil || inDoubt) || told != (failure == nil) || kept == inDoubt {
 				t.Errorf("step %d: Rewrite said %v and told %t, the file has it: %t, and the next change: %t", step, failure, told, changed, kept)
 			}
 			return nil
 		})
 		if db.Close(); untouched {
+			if doubts != 1 {
+				t.Errorf("%d steps left a doubt, where only the sync of the rename can", doubts)
+			}
 			return
 		}
 	}

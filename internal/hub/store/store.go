@@ -29,9 +29,10 @@ const format = 1
 type DB struct {
 	dir  *durable.Dir
 	bolt atomic.Pointer[bolt.DB]
-	// unsyncedRename says that the file's name may not be durable. Only the writer uses it.
-	unsyncedRename bool
-	journal        journal
+	// doubted is set before inDoubt is closed. Until then only the writer uses it.
+	doubted error
+	inDoubt chan struct{}
+	journal journal
 	// behind says that the journal holds notes which the database may lack.
 	behind atomic.Bool
 
@@ -61,7 +62,7 @@ func Open(dir *durable.Dir) (db *DB, err error) {
 			db, err = nil, damaged(fault)
 		}
 	}()
-	db = &DB{dir: dir}
+	db = &DB{dir: dir, inDoubt: make(chan struct{})}
 	file, err := db.openBolt(File)
 	// bbolt has no error value for a file that is too small.
 	if errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrChecksum) || err != nil && strings.Contains(err.Error(), "file size too small") {
@@ -74,7 +75,10 @@ func Open(dir *durable.Dir) (db *DB, err error) {
 	if err := db.View(func(tx Tx) error { return checkLength(tx, dir) }); err != nil {
 		return nil, errors.Join(damaged(err), db.Close())
 	}
-	if err := errors.Join(db.Update(prepare), db.removeWorkingFiles(), dir.Sync()); err != nil {
+	if err = db.confirm(); err == nil {
+		err = errors.Join(db.Update(prepare), db.removeWorkingFiles(), dir.Sync())
+	}
+	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil

@@ -8,7 +8,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-// Update commits change, or nothing if it fails. It may run change twice, so
+// Update commits change, or nothing if it fails with other than ErrInDoubt. It may run change twice, so
 // effects outside the database belong in tx.OnCommit. Those run in the order
 // of the changes, before any later transaction begins.
 func (db *DB) Update(change func(Tx) error) error {
@@ -57,12 +57,6 @@ func (db *DB) commit(batch []*update) {
 		failed := -1
 		var effects []func()
 		err := db.transact(func(tx *bolt.Tx) error {
-			if db.unsyncedRename {
-				if err := db.dir.Sync(); err != nil {
-					return err
-				}
-				db.unsyncedRename = false
-			}
 			if err := db.catchUp(Tx{tx, &effects}); err != nil {
 				return err
 			}
@@ -93,7 +87,21 @@ func (db *DB) commit(batch []*update) {
 
 // transact can meet a bad page as it commits, after every change has passed.
 func (db *DB) transact(change func(*bolt.Tx) error) error {
-	return survive(func() error { return db.bolt.Load().Update(change) })
+	if db.doubted != nil {
+		return db.doubted
+	}
+	var writing, newest int
+	err := survive(func() error {
+		return db.bolt.Load().Update(func(tx *bolt.Tx) error {
+			writing = tx.ID()
+			return change(tx)
+		})
+	})
+	// If only its last sync fails, bbolt reports a rollback and keeps the commit.
+	if err != nil && db.View(func(tx Tx) error { newest = tx.ID(); return nil }) == nil && newest == writing {
+		return db.doubt(err)
+	}
+	return err
 }
 
 func (u *update) run(tx Tx) error { return survive(func() error { return u.change(tx) }) }
