@@ -86,7 +86,7 @@ func (h *hubClient) rotateNodes() *cobra.Command {
 // awaitRotation waits while nodes take up the new keys, and names those that have not.
 func (h *hubClient) awaitRotation(command *cobra.Command) ([]string, error) {
 	const patience = 5 * time.Second // since a node last moved
-	behind, lastMove := []string{}, time.Now()
+	behind, lastMove, recently := []string{}, time.Now(), time.Now().Add(-time.Second)
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
 		nodes, err := api.ListNodes.Do(command.Context(), h.api(), none{})
 		if err != nil {
@@ -100,8 +100,8 @@ func (h *hubClient) awaitRotation(command *cobra.Command) ([]string, error) {
 		for _, node := range nodes {
 			behind = append(behind, node.Name)
 		}
-		// A node is offline for a moment as it changes keys, so only silence counts.
-		expected := slices.ContainsFunc(nodes, func(node api.Node) bool { return node.State == api.Online || time.Since(node.LastSeen) < time.Second })
+		// A node is offline for a moment as it changes keys, so one that was seen meanwhile is awaited too.
+		expected := slices.ContainsFunc(nodes, func(node api.Node) bool { return node.State == api.Online || node.LastSeen.After(recently) })
 		if !expected || time.Since(lastMove) > patience || !backoff.Sleep(command.Context(), pause, nil) {
 			return behind, nil
 		}

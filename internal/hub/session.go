@@ -75,6 +75,9 @@ type observation struct {
 
 func (s *session) online() bool { return s.fault == "" && time.Since(s.lastSeen) < wire.Silence }
 
+// reported is whether a report of the node's has ever been stored, which is a moment after it is seen.
+func (s *session) reported() bool { return s.host != wire.Host{} }
+
 func (s *session) wake() {
 	s.latest.Raise()
 	s.poll.Raise()

@@ -115,7 +115,7 @@ func (h *Hub) newWaiter(request api.WaitRequest) *waiter {
 	unused := len(w.changed) == 0
 	for _, s := range h.sessions {
 		// A node may be starting just now, and a listening one cannot say that it has a new target.
-		if !s.lastSeen.IsZero() && (!unused || s.poll == nil) {
+		if s.reported() && (!unused || s.poll == nil) {
 			continue
 		}
 		node := h.registry.Node(s.id)

@@ -75,9 +75,10 @@ func (k *Keyring) Rotate() error {
 	}
 	k.retiring[protocol] = k.current
 	// Whether or not that went through, what is on disk is what a restart would use.
+	// But no node may pin a certificate that a power cut could take away.
 	created := createCertificate(k.dir)
 	current, err := LoadCertificate(k.dir)
-	if err == nil {
+	if err = errors.Join(err, k.dir.Sync()); err == nil {
 		k.current = current
 	}
 	return errors.Join(created, err)
