@@ -3,6 +3,7 @@ package audit
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"postern/internal/hub/store"
@@ -18,6 +19,15 @@ const milestoneGap = 1000
 type milestone struct {
 	// Latest is the greatest second of all earlier rows.
 	Latest string `json:"latest,omitempty"`
+}
+
+// addTo returns a row's JSON with the milestone's field in it.
+func (m milestone) addTo(row []byte) ([]byte, error) {
+	if m == (milestone{}) {
+		return row, nil
+	}
+	fields, err := json.Marshal(m)
+	return slices.Concat(bytes.TrimSuffix(row, []byte("}")), []byte(","), bytes.TrimPrefix(fields, []byte("{"))), err
 }
 
 // A row starts with its time in UTC, so its second sorts as text.
