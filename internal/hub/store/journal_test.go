@@ -130,7 +130,7 @@ func TestNotesSurviveACommitThatFailsAndLands(t *testing.T) {
 		crowd(t, db, "a", "b")
 		file, err := db.bolt.Load().Begin(true)
 		must(t, err)
-		must(t, errors.Join(db.catchUp(Tx{file, new([]func())}), file.Commit())) // and its effects never run
+		must(t, errors.Join(db.catchUp(Tx{Tx: file, effects: new([]func())}), file.Commit())) // and its effects never run
 		must(t, db.Note([]byte("c")))
 		expectAfterCrash(t, db, "a;b;c;")
 		if must(t, db.Flush()); notesIn(t, db) != "a;b;c;" {

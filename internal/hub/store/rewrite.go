@@ -20,6 +20,10 @@ func (db *DB) Rewrite(change func(Tx) error) error {
 	return db.submit(&update{change: change, fresh: true})
 }
 
+// Continue runs part after the present part of a Rewrite, and commits it with the
+// rest. bbolt holds all that one part changes in memory, so a large change needs many.
+func (tx Tx) Continue(part func(Tx) error) { *tx.parts = append(*tx.parts, part) }
+
 func (db *DB) removeWorkingFiles() error {
 	return errors.Join(db.dir.Remove(scratchFile), db.dir.Remove(freshFile))
 }
@@ -43,14 +47,10 @@ func (db *DB) rewrite(u *update) error {
 	defer scratch.Close()
 	var effects []func()
 	scratch.NoSync = true
-	err = scratch.Update(func(tx *bolt.Tx) error {
-		if err := db.catchUp(Tx{tx, &effects}); err != nil {
+	for parts := []func(Tx) error{db.catchUp, u.change}; len(parts) > 0; parts = parts[1:] {
+		if err := scratch.Update(func(tx *bolt.Tx) error { return parts[0](Tx{tx, &effects, &parts}) }); err != nil {
 			return err
 		}
-		return u.run(Tx{tx, &effects})
-	})
-	if err != nil {
-		return err
 	}
 	fresh, err := db.openBolt(freshFile)
 	if err != nil {

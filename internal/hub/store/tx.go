@@ -43,6 +43,8 @@ var buckets = []Bucket{
 type Tx struct {
 	*bolt.Tx
 	effects *[]func()
+	// parts is nil outside a Rewrite.
+	parts *[]func(Tx) error
 }
 
 // OnCommit runs effect once the transaction is durable.

@@ -27,18 +27,28 @@ func (r *Renewal) Store(tx store.Tx) error {
 	if err != nil || r.RecoveryKey.Len() == 0 {
 		return err
 	}
+	return r.reencrypt(tx, nil)
+}
+
+// partBytes bounds the memory of a change of master key. A version counts as a page besides its value.
+const partBytes, versionBytes = 16 << 20, 4 << 10
+
+// reencrypt takes the versions from the key first on.
+func (r *Renewal) reencrypt(tx store.Tx, first []byte) error {
 	versions := tx.In(store.Versions)
-	var keys [][]byte
-	if err := versions.ForEachBucket(func(key []byte) error { keys = append(keys, key); return nil }); err != nil {
-		return err
-	}
-	for _, key := range keys {
+	cursor, size := versions.Cursor(), 0
+	for key, _ := cursor.Seek(first); key != nil; key, _ = cursor.Next() {
+		if size > partBytes {
+			next := slices.Clone(key)
+			tx.Continue(func(tx store.Tx) error { return r.reencrypt(tx, next) })
+			break
+		}
 		stored := versions.Bucket(key)
 		v, err := decodeVersion(stored.Get(aboutField))
 		if err != nil {
 			return err
 		}
-		if v.Removed {
+		if size += versionBytes + v.Size; v.Removed {
 			continue
 		}
 		value, err := r.Old.Read(tx, v)
