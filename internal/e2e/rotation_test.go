@@ -217,3 +217,17 @@ func TestPurgeLeavesNoCiphertextAndHistoryIsBounded(t *testing.T) {
 	hub.Run("get", "app/KEPT").Exits(0, "after")
 	hub.Run("audit", "verify").OK()
 }
+
+func TestRotationIsNoFailureToPoll(t *testing.T) {
+	t.Parallel()
+	hub := testfleet.StartHub(t)
+	node := hub.AddNode("web1", config.Listen, passwordTarget)
+	logged := len(hub.Log())
+	for _, command := range []string{"rotate certificate", "rotate transport-key", "rotate approval-key", "node rotate web1"} {
+		hub.Run(strings.Fields(command)...).OK()
+		awaitRotated(t, hub, node)
+	}
+	if log := hub.Log()[logged:]; strings.Contains(log, "cannot poll") {
+		t.Errorf("a false warning: %s", log)
+	}
+}

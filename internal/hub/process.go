@@ -47,6 +47,8 @@ type Answer struct {
 	Revoked bool
 	// Busy is whether the node will soon have news.
 	Busy bool
+	// Renews is whether Body changes keys, for which the node closes its connections.
+	Renews bool
 }
 
 // IgnoredError is a beat that the hub does not believe or will not take.
@@ -85,7 +87,7 @@ func (h *Hub) Process(ctx context.Context, in Arrival) (Answer, error) {
 		}
 		body, superseded, err := h.reply(ctx, node, r)
 		if body != nil || superseded || err != nil || !time.Now().Before(deadline) {
-			return Answer{Body: body, Busy: r.beat.Busy}, err
+			return Answer{Body: body, Busy: r.beat.Busy, Renews: r.renews}, err
 		}
 		if !backoff.Sleep(ctx, time.Until(deadline), r.wake) {
 			return Answer{}, nil

@@ -25,6 +25,8 @@ type round struct {
 	arrived, restarted bool
 	// reported is how many results the beat had.
 	reported int
+	// renews is whether its reply changes keys.
+	renews bool
 }
 
 // nodeTime is the present by the node's own clock, so that skew neither shortens nor stretches an expiry.

@@ -61,6 +61,7 @@ func (h *Hub) reply(ctx context.Context, node *registry.Node, r *round) (body []
 	if latest := h.registry.Node(node.ID); !latest.Active() || latest.Tag != node.Tag {
 		return nil, false, nil
 	}
+	r.renews = p.Renewal != wire.Renewal{}
 	h.log.Debug("reply", "node", node.Name, "pushes", len(p.Pushes), "notes", len(p.Notes), "attempts", len(p.Attempts))
 	return body, false, nil
 }

@@ -51,7 +51,7 @@ type pollers struct {
 }
 
 func (all *pollers) Poll(l *hub.Listener) {
-	all.running.Go(func() { (&poller{l, all.hub, all.log}).run(all.ctx) })
+	all.running.Go(func() { (&poller{Listener: l, hub: all.hub, log: all.log}).run(all.ctx) })
 }
 
 func (all *pollers) Watch(l *hub.Lookout) {
@@ -62,6 +62,8 @@ type poller struct {
 	*hub.Listener
 	hub *hub.Hub
 	log *slog.Logger
+	// renewing says that the last reply changed keys, so one failure is no news.
+	renewing bool
 }
 
 func (p *poller) run(ctx context.Context) {
@@ -74,6 +76,11 @@ func (p *poller) run(ctx context.Context) {
 		again, err := p.visit(ctx, node)
 		if ctx.Err() != nil {
 			return
+		}
+		if err != nil && p.renewing {
+			p.renewing = false
+			backoff.Sleep(ctx, afterFailure.First, nil)
+			continue
 		}
 		everSeen := p.Polled(err)
 		delay := wire.PollEvery
@@ -150,6 +157,9 @@ func (p *poller) exchange(ctx context.Context, conn *link.Conn, node *registry.N
 	answer, err := p.poll(ctx, conn, node, held)
 	if err == nil && answer.Body != nil && !answer.Revoked {
 		err = p.act(ctx, conn, answer.Body)
+	}
+	if err == nil {
+		p.renewing = answer.Renews
 	}
 	return answer, err
 }
