@@ -1,4 +1,4 @@
-// Package testserver starts real database and web servers for tests, each on
+// Package testserver starts real database, web and SSH servers for tests, each on
 // a free loopback port and in a temporary directory, and stops them when the
 // test ends. It works as root and as an ordinary user. .ci/install-servers
 // installs the programs.

@@ -32,6 +32,8 @@ type Server struct {
 
 	port, tlsPort string
 	stop          func()
+	// keepsRoot is a server that runs as the test's own user, even if that is root.
+	keepsRoot bool
 }
 
 // Stop ends the server and waits for it. It may be called more than once.
@@ -58,7 +60,9 @@ func (s *Server) path(name string) string { return filepath.Join(s.Dir, name) }
 func (s *Server) write(t testing.TB, name, content string) string {
 	t.Helper()
 	must(t, os.WriteFile(s.path(name), []byte(content), 0o600))
-	handOver(t, s.path(name))
+	if !s.keepsRoot {
+		handOver(t, s.path(name))
+	}
 	return s.path(name)
 }
 
@@ -74,7 +78,7 @@ func (s *Server) command(argv []string) *exec.Cmd {
 	cmd.Dir = s.Dir
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.Dir, "TMPDIR=" + s.Dir, "LC_ALL=C"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // a test that times out runs no clean-up
-	if os.Geteuid() == 0 {
+	if os.Geteuid() == 0 && !s.keepsRoot {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	}
 	return cmd
