@@ -38,23 +38,22 @@ func (c *chooser) choose(command *cobra.Command, args []string) ([]api.Held, err
 	if c.all && len(args) > 0 {
 		return nil, cli.Misuse("--all takes every push that is held: leave it out, or name none")
 	}
-	held, err := api.ListHeld.Do(command.Context(), c.api(), none{})
+	request := api.HeldRequest{Words: args}
+	held, err := api.ListNamedHeld.Do(command.Context(), c.api(), request)
 	if err != nil {
 		return nil, err
 	}
-	named := func(push api.Held, word string) bool {
-		return word == fmt.Sprint(push.Change) || word == push.Node || word == push.Node+"/"+push.Target
-	}
 	for _, word := range args {
-		if !slices.ContainsFunc(held, func(push api.Held) bool { return named(push, word) }) {
+		if !slices.ContainsFunc(held, func(push api.Held) bool { return slices.Contains(push.Names(), word) }) {
 			return nil, fmt.Errorf("nothing is held for %q: see `postern approve`", word)
 		}
 	}
+	picks := request.Picker()
 	return slices.DeleteFunc(held, func(push api.Held) bool {
 		if c.all {
 			return push.State == wire.Denied
 		}
-		return len(args) > 0 && !slices.ContainsFunc(args, func(word string) bool { return named(push, word) })
+		return !picks(push) // the hub may send more than was named
 	}), nil
 }
 

@@ -15,7 +15,7 @@ import (
 // completeSecrets completes one segment at a time, as a shell does a path.
 func (h *hubClient) completeSecrets(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 	folder := strings.TrimSuffix(typed, names.Key(typed))
-	versions, _ := api.List.Do(command.Context(), h.api(), folder)
+	versions, _ := api.BriefList.Do(command.Context(), h.api(), folder)
 	var words []string
 	directive := cobra.ShellCompDirectiveNoFileComp
 	for _, v := range versions {
@@ -31,7 +31,7 @@ func (h *hubClient) completeSecrets(command *cobra.Command, _ []string, typed st
 }
 
 func (h *hubClient) completeNodes(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	status, _ := api.GetStatus.Do(command.Context(), h.api(), none{})
+	status, _ := api.BriefStatus.Do(command.Context(), h.api(), none{})
 	var words []string
 	for _, node := range status.Nodes {
 		if strings.HasPrefix(node.Name, typed) {

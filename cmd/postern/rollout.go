@@ -31,7 +31,11 @@ func (h *hubClient) rollout() *cobra.Command {
 			Example: "  postern rollout status",
 			Args:    cli.Args(0, 0),
 			RunE: func(command *cobra.Command, _ []string) error {
-				return show(h, command, api.ListRollouts, none{}, printRollouts)
+				call := api.BriefRollouts
+				if h.asJSON {
+					call = api.ListRollouts
+				}
+				return show(h, command, call, none{}, printRollouts)
 			},
 		},
 		&cobra.Command{
@@ -54,7 +58,7 @@ func printRollouts(rollouts []api.Rollout) error {
 	table := cli.NewTable("PREFIX", "STATE", "REVISION", "BEGAN", "WAVE", "NODES", "WHY")
 	for _, r := range rollouts {
 		wave, nodes := "-", "-"
-		if r.Secrets != nil {
+		if r.Open() {
 			wave, nodes = fmt.Sprintf("%d of %d", r.Wave, r.Waves), fmt.Sprintf("%d of %d", r.Released, r.Nodes)
 		}
 		table.Row(r.Prefix, cli.State(r.State), r.Revision, cli.Ago(r.Started), wave, nodes, r.Reason)

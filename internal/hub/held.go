@@ -58,14 +58,16 @@ func (p heldTarget) list() heldPush {
 }
 
 // ListHeld reports the pushes that await approval or were denied.
-func (h *Hub) ListHeld(caller Caller, _ none) ([]api.Held, error) {
+func (h *Hub) ListHeld(caller Caller, request api.HeldRequest) ([]api.Held, error) {
 	sees, err := h.authorise(caller, "held", config.See, config.Approve)
 	if err != nil {
 		return nil, err
 	}
-	list := []api.Held{}
+	list, picks := []api.Held{}, request.Picker()
 	for _, p := range h.heldTargets(sees, nil) {
-		list = append(list, p.list().Held)
+		if picks(p.Held) {
+			list = append(list, p.list().Held)
+		}
 	}
 	slices.SortFunc(list, func(a, b api.Held) int {
 		return cmp.Or(cmp.Compare(a.Change, b.Change), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Target, b.Target))

@@ -55,9 +55,18 @@ func (h *Hub) briefRollouts(sees scope, mostNames int) (briefs []api.RolloutBrie
 
 // ListRollouts reports each prefix's latest rollout.
 func (h *Hub) ListRollouts(caller Caller, _ none) ([]api.Rollout, error) {
+	return h.listRollouts(caller, math.MaxInt)
+}
+
+// BriefRollouts is ListRollouts without their secrets.
+func (h *Hub) BriefRollouts(caller Caller, _ none) ([]api.Rollout, error) {
+	return h.listRollouts(caller, 0)
+}
+
+func (h *Hub) listRollouts(caller Caller, mostNames int) ([]api.Rollout, error) {
 	sees, err := h.authorise(caller, "rollouts", config.See)
 	views := []api.Rollout{}
-	for _, brief := range h.briefRollouts(sees, math.MaxInt) {
+	for _, brief := range h.briefRollouts(sees, mostNames) {
 		views = append(views, brief.Rollout)
 	}
 	return views, err

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"slices"
+	"strconv"
 	"time"
 
 	"postern/internal/approval"
@@ -21,6 +23,26 @@ const (
 	AbortRollout  localapi.Call[string, Edited]        = "rollout/abort"
 )
 
+// ListNamedHeld is ListHeld for some of the pushes. An older hub answers with
+// all of them, so the caller must apply the Picker itself.
+const ListNamedHeld = localapi.Call[HeldRequest, []Held](ListHeld)
+
+// HeldRequest picks the pushes that any of its words names, or with none all.
+type HeldRequest struct {
+	Words []string `json:"words,omitempty"`
+}
+
+// Picker returns the test of whether r asks for a push.
+func (r HeldRequest) Picker() func(Held) bool {
+	words := map[string]bool{}
+	for _, word := range r.Words {
+		words[word] = true
+	}
+	return func(push Held) bool {
+		return len(words) == 0 || slices.ContainsFunc(push.Names(), func(name string) bool { return words[name] })
+	}
+}
+
 // HeldRef is one held push. Its stamp changes with the values, so a decision
 // never covers values other than those that were seen.
 type HeldRef struct {
@@ -40,6 +62,11 @@ type Held struct {
 	Secrets []HeldSecret     `json:"secrets"`
 	// Approvers are the fingerprints of the SSH keys that alone can approve it, if there are any.
 	Approvers []string `json:"approvers,omitempty"`
+}
+
+// Names are the words that name the push: CHANGE, NODE and NODE/TARGET.
+func (h Held) Names() []string {
+	return []string{strconv.FormatUint(h.Change, 10), h.Node, h.Node + "/" + h.Target}
 }
 
 // HeldSecret is a version in a held push.

@@ -51,7 +51,7 @@ func (d *daemon) routes() http.Handler {
 	localapi.HandleStream(mux, api.RunCheck, h.RunCheck)
 	localapi.Handle(mux, api.Mute, h.Mute)
 
-	localapi.Handle(mux, api.ListHeld, h.ListHeld)
+	localapi.Handle(mux, api.ListNamedHeld, h.ListHeld)
 	localapi.Handle(mux, api.GetHeldValues, h.HeldValues)
 	localapi.Handle(mux, api.Decide, h.Decide)
 	localapi.Handle(mux, api.Mark, h.Mark)
@@ -66,5 +66,16 @@ func (d *daemon) routes() http.Handler {
 	localapi.Handle(mux, api.Confirm, h.Confirm)
 	localapi.HandleSlow(mux, api.Pull, h.Pull)
 	localapi.Handle(mux, api.Export, h.Export)
-	return localapi.Admitting(h.Admit, mux)
+
+	brief := http.NewServeMux()
+	localapi.Handle(brief, api.List, h.BriefList)
+	localapi.Handle(brief, api.GetStatus, h.BriefStatus)
+	localapi.Handle(brief, api.ListRollouts, h.BriefRollouts)
+	return localapi.Admitting(h.Admit, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.RawQuery == api.Brief {
+			brief.ServeHTTP(w, r)
+		} else {
+			mux.ServeHTTP(w, r)
+		}
+	}))
 }

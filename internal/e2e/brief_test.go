@@ -1,0 +1,251 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"postern/internal/hub"
+	"postern/internal/hub/api"
+	"postern/internal/hub/rollout"
+	"postern/internal/localapi"
+	"postern/internal/node/config"
+	"postern/internal/secret"
+	"postern/internal/testfleet"
+	"postern/internal/wire"
+)
+
+// meter stands before a hub's admin socket, and counts the bytes of its answers.
+type meter struct {
+	t      *testing.T
+	socket string
+	bytes  atomic.Int64
+}
+
+// newMeter with older set passes on only what the released hub reads: no query, and no words for `held`.
+func newMeter(t *testing.T, hub *testfleet.Hub, older bool) *meter {
+	m := &meter{t: t, socket: filepath.Join(t.TempDir(), "metered.sock")}
+	listener, err := localapi.Listen(t.Context(), m.socket)
+	testfleet.Must(t, err)
+	server := &http.Server{Handler: &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			if r.Out.URL.Scheme, r.Out.URL.Host = "http", "postern"; !older {
+				return
+			}
+			if r.Out.URL.RawQuery = ""; r.Out.URL.Path == "/v1/held" {
+				r.Out.Body, r.Out.ContentLength = io.NopCloser(strings.NewReader("{}")), 2
+			}
+		},
+		ModifyResponse: func(r *http.Response) error {
+			defer r.Body.Close()
+			body, err := io.ReadAll(r.Body)
+			m.bytes.Add(int64(len(body)))
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			return err
+		},
+		Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return localapi.Dial(ctx, hub.Socket) }},
+	}}
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(func() { _ = server.Close() })
+	return m
+}
+
+func (m *meter) run(args ...string) testfleet.Result {
+	m.t.Helper()
+	m.bytes.Store(0)
+	return testfleet.Command(m.t, []string{"POSTERN_SOCKET=" + m.socket}, "", "postern", args...)
+}
+
+// cheaply is run for a command that has no use for a thousand names.
+func (m *meter) cheaply(args ...string) testfleet.Result {
+	m.t.Helper()
+	result := m.run(args...)
+	if size := m.bytes.Load(); size > 4000 {
+		m.t.Errorf("%q fetched %d bytes", args, size)
+	}
+	return result
+}
+
+// thousandAnd sets a thousand secrets in app/many, and the others.
+func thousandAnd(value string, others ...string) api.SetRequest {
+	for i := range 1000 {
+		others = append(others, fmt.Sprint("app/many/K", i))
+	}
+	values := secret.Set{}
+	for _, name := range others {
+		values[name] = secret.New([]byte(value))
+	}
+	return api.SetRequest{Values: api.ValuesOf(values)}
+}
+
+// completed is the words that `__complete` printed before its directive.
+func completed(output string) string {
+	words, _, _ := strings.Cut(output, ":")
+	return strings.Join(strings.Fields(words), " ")
+}
+
+func TestCompletionFetchesOnlyTheNextSegments(t *testing.T) {
+	t.Parallel()
+	hub := testfleet.StartHub(t)
+	// "-" and "." sort before "/", and "0" straight after it.
+	_, err := api.Set.Do(t.Context(), hub.API, thousandAnd("x", "app", "app-b/K", "app.c", "app0/K", "app/many", "app/many0", "app/many0/K", "app/x/y/z", "z"))
+	testfleet.Must(t, err)
+	present, older := newMeter(t, hub, false), newMeter(t, hub, true)
+	for typed, want := range map[string]string{
+		"":          "app app-b/ app.c app/ app0/ z",
+		"app":       "app app-b/ app.c app/ app0/",
+		"app/":      "app/many app/many/ app/many0 app/many0/ app/x/",
+		"app/x":     "app/x/",
+		"app/x/":    "app/x/y/",
+		"app/x/y/z": "app/x/y/z",
+		"app/no/":   "",
+		"/":         "",
+	} {
+		for _, result := range []testfleet.Result{present.cheaply("__complete", "get", typed), older.run("__complete", "get", typed)} {
+			if got := completed(result.OK()); got != want {
+				t.Errorf("%q completes to %q, not %q", typed, got, want)
+			}
+		}
+	}
+}
+
+func TestCompletionKeepsToTheScope(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can act as other users")
+	}
+	t.Parallel()
+	hub := testfleet.StartHub(t)
+	testfleet.Must(t, os.Chmod(hub.Dir, 0o711), os.Chmod(filepath.Dir(hub.Dir), 0o711))
+	setTogether(t, hub, "a/HIDDEN", "x", "a/b/HIDDEN", "x", "a/c", "x", "a/c/d/K", "x", "a/cc/HIDDEN", "x", "e/HIDDEN", "x", "f/HIDDEN", "x", "f/K", "x")
+	hub.Reconfigure(`[[access]]
+		user = "61001"
+		verbs = ["ls"]
+		prefixes = ["a/c", "e/unset", "f/K"]
+		[[access]]
+		user = "61002"
+		verbs = ["set"]
+		prefixes = ["a"]`)
+	for typed, want := range map[string]string{"": "a/ f/", "a/": "a/c a/c/", "a/b/": "", "a/c/": "a/c/d/", "a/c/d/": "a/c/d/K", "e/": "", "f/": "f/K"} {
+		for uid, want := range map[int]string{61001: want, 61002: ""} {
+			found, err := completeAs(hub, uint32(uid), typed)
+			if testfleet.Must(t, err); found != want {
+				t.Errorf("for user %d, %q completes to %q, not %q", uid, typed, found, want)
+			}
+		}
+	}
+}
+
+func completeAs(hub *testfleet.Hub, uid uint32, typed string) (string, error) {
+	command := exec.Command(testfleet.Binary("postern"), "__complete", "get", typed)
+	command.Env = []string{"GORACE=atexit_sleep_ms=0", "POSTERN_SOCKET=" + hub.Socket}
+	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
+	output, err := command.Output()
+	return completed(string(output)), err
+}
+
+// The count of allocations is the whole process's, so this test is not parallel.
+func TestCompletionReadsOnlyTheNextSegments(t *testing.T) {
+	h := newThrong(t, "", []member{{name: "web1", targets: []string{"other"}, silent: true}})
+	_, err := h.Set(t.Context(), hub.Itself(), thousandAnd("x"))
+	testfleet.Must(t, err)
+	if count := testing.AllocsPerRun(5, func() {
+		_, err := h.BriefList(hub.Itself(), "app/")
+		testfleet.Must(t, err)
+	}); count > 500 {
+		t.Errorf("one subfolder takes %.0f allocations", count)
+	}
+}
+
+func TestADecisionFetchesAndCoversOnlyWhatItNames(t *testing.T) {
+	for _, older := range []bool{false, true} {
+		t.Run(fmt.Sprint("older hub ", older), func(t *testing.T) {
+			t.Parallel()
+			hub := testfleet.StartHub(t)
+			_, err := api.Set.Do(t.Context(), hub.API, thousandAnd("x", "app/A"))
+			testfleet.Must(t, err)
+			hub.Set("app/B", "x").OK()
+			small := testfleet.RawTarget("a", "app/A") + testfleet.RawTarget("aa", "app/A")
+			for node, targets := range map[string]string{
+				"db": small, "db1": small + testfleet.RawTarget("b", "app/B") + formatTarget("many", "sh", "app/many/*"),
+			} {
+				hub.AddNode(node, config.Dial, targets, "--grant", "app", "--require-approval")
+				hub.AwaitTarget(node, "a", wire.Held)
+			}
+			m := newMeter(t, hub, older)
+			run := m.cheaply
+			if older {
+				run = m.run
+			}
+			expect := func(want string) {
+				t.Helper()
+				var waiting []string
+				for _, push := range testfleet.JSON[[]api.Held](hub, "approve") {
+					if push.State == wire.Held {
+						waiting = append(waiting, push.Node+"/"+push.Target)
+					}
+				}
+				if got := strings.Join(waiting, " "); got != want {
+					t.Fatalf("%q are held, not %q", got, want)
+				}
+			}
+			for _, word := range []string{"", "d", "DB", "a", "db/", "/a", "db/b", "db1/m", "db/*", "0", "02", "3"} {
+				run("approve", "db/a", word).Exits(1, fmt.Sprintf("nothing is held for %q", word))
+			}
+			expect("db/a db/aa db1/a db1/aa db1/many db1/b")
+			run("deny", "db1/a").Exits(0, "Denied 1 target")
+			expect("db/a db/aa db1/aa db1/many db1/b")
+			run("approve", "db1/aa", "2", "--show-values").Exits(0, "Approved 2 targets")
+			expect("db/a db/aa db1/many")
+			run("approve", "db").Exits(0, "Approved 2 targets")
+			expect("db1/many")
+			m.run("approve", "--all").Exits(0, "Approved 1 target")
+			hub.AwaitTarget("db1", "a", wire.Denied)
+		})
+	}
+}
+
+func TestOnlyJSONFetchesTheNamesOfARollout(t *testing.T) {
+	t.Parallel()
+	hub := testfleet.StartHub(t)
+	hub.Reconfigure("[[rollout]]\nprefix = \"app\"")
+	hub.AddNode("db1", config.Dial, formatTarget("many", "sh", "app/many/*"), "--grant", "app", "--require-approval")
+	_, err := api.Set.Do(t.Context(), hub.API, thousandAnd("x"))
+	testfleet.Must(t, err)
+	hub.Eventually(func() error {
+		if r := hub.Status().Rollouts[0]; r.Released != 1 {
+			return fmt.Errorf("the rollout is %s, on %d nodes", r.State, r.Released)
+		}
+		return nil
+	})
+
+	present, older := newMeter(t, hub, false), newMeter(t, hub, true)
+	present.cheaply("__complete", "node", "show", "").Exits(0, "db1\n")
+	for _, run := range []func(...string) testfleet.Result{present.cheaply, older.run} {
+		run("status").Exits(0, "The rollout of app is ")
+		if table := run("rollout", "status").OK(); !regexp.MustCompile(` 1 of \d +1 of 1\b`).MatchString(table) {
+			t.Errorf("the table lacks the wave or the nodes:\n%s", table)
+		}
+	}
+	for _, r := range []api.Rollout{testfleet.JSON[api.Status](hub, "status").Rollouts[0], testfleet.JSON[[]api.Rollout](hub, "rollout", "status")[0]} {
+		if len(r.Secrets) != 1000 {
+			t.Errorf("the JSON has %d names", len(r.Secrets))
+		}
+	}
+	hub.Run("rollout", "abort", "app").OK()
+	awaitRollout(t, hub, rollout.Aborted, "")
+	if table := present.cheaply("rollout", "status").OK(); strings.Contains(table, " of ") {
+		t.Errorf("a rollout that has ended shows a wave:\n%s", table)
+	}
+}
