@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -65,5 +66,53 @@ func crowdReads(t *testing.T, hub *testfleet.Hub) (stop func()) {
 				t.Errorf("%d reads of %s have no audit row", count, name)
 			}
 		}
+	}
+}
+
+// The journal has room when the database has none.
+func TestEveryReadOnAFullDiskShowsInTheAuditLog(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	hub := testfleet.NewHub(t)
+	state := mountDisk(t, hub.StateDir)
+	hub.Start()
+	hub.Init()
+	hub.Set("app/PASSWORD", "value").OK()
+	var answered atomic.Int64
+	readAll := func() (some bool) {
+		before := answered.Load()
+		var readers sync.WaitGroup
+		for range 32 {
+			readers.Go(func() {
+				for range 40 {
+					if _, err := api.Get.Do(t.Context(), hub.API, api.Ref{Name: "app/PASSWORD"}); err == nil {
+						answered.Add(1)
+					}
+				}
+			})
+		}
+		readers.Wait()
+		return answered.Load() > before
+	}
+	readAll()
+	for state.fill(); readAll(); {
+		if answered.Load() > 100_000 {
+			t.Fatal("a full disk takes rows without end")
+		}
+	}
+	for range 2 {
+		var rows int64
+		for _, row := range testfleet.JSON[[]audit.Entry](hub, "audit") {
+			if row.Action == "get" && row.Refused == "" {
+				rows++
+			}
+		}
+		if rows < answered.Load() { // a read that failed may have one too
+			t.Errorf("%d reads have %d rows", answered.Load(), rows)
+		}
+		hub.Run("audit", "verify").OK()
+		hub.Stop()
+		hub.Start()
 	}
 }

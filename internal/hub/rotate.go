@@ -88,6 +88,9 @@ func (h *Hub) renewVault(rekey *vault.Rekey, change registry.Change, result *api
 			}
 			return change, nil
 		})
+		if rekey != nil && errors.Is(err, store.ErrInDoubt) {
+			err = fmt.Errorf("%w. If it was kept, you have no recovery key or boot key: run `postern rotate recovery-key` again", err)
+		}
 		return err
 	})
 }

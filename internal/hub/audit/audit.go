@@ -54,7 +54,7 @@ func split(stored []byte) (hash, row []byte) {
 // Append adds row to the chain, with the present time.
 func Append(tx store.Tx, row Row) error {
 	encoded, err := row.encodeNow()
-	if err != nil {
+	if err := errors.Join(err, tx.EnterNotes()); err != nil {
 		return err
 	}
 	return Enter(tx, encoded)

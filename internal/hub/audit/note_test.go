@@ -35,7 +35,7 @@ func TestStoredJournalEntersTheChainWithItsOwnTime(t *testing.T) {
 
 	var entries []Entry
 	var head Head
-	must(View(db, func(tx store.Tx) (err error) {
+	must(db.ViewNotes(func(tx store.Tx) (err error) {
 		if head, err = Verify(tx, head.Hash); err == nil {
 			entries, err = Read(tx, 1, 1, Filter{})
 		}

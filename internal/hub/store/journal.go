@@ -66,23 +66,50 @@ func (db *DB) OpenJournal(enter func(tx Tx, note []byte) error) error {
 	}
 	j.first, j.lines = header.First, lines
 	db.behind.Store(true)
-	return db.Flush()
+	db.tryFlush()
+	return nil
 }
 
 func entered(tx Tx) uint64 { return wire.Number(tx.In(Meta).Get([]byte(enteredKey))) }
 
-// Note is Update for a change that one line of text describes, and that no
-// View needs to see before Flush. It is durable when it returns.
+// Note is Update for a change that one line of text describes. It is durable
+// when it returns, but only ViewNotes is sure to see it.
 func (db *DB) Note(note []byte) error {
-	return db.submit(&update{note: note, change: func(tx Tx) error { return db.journal.enter(tx, note) }})
+	return db.submit(&update{note: note, change: func(tx Tx) error {
+		if err := tx.EnterNotes(); err != nil {
+			return err
+		}
+		return db.journal.enter(tx, note)
+	}})
 }
 
-// Flush makes every Note that has returned visible.
-func (db *DB) Flush() error {
+// ViewNotes is View with every Note that has returned. If the database has no
+// room for them, read sees them in a transaction that is then rolled back.
+func (db *DB) ViewNotes(read func(Tx) error) (err error) {
+	if db.flush() == nil {
+		return db.View(read)
+	}
+	onlyLooking := errors.New("only looking")
+	failure := db.Update(func(tx Tx) error {
+		if err = tx.EnterNotes(); err == nil {
+			err = read(tx)
+		}
+		return onlyLooking
+	})
+	if !errors.Is(failure, onlyLooking) {
+		return failure
+	}
+	return err
+}
+
+// tryFlush may fail, as on a full disk: the journal keeps the notes.
+func (db *DB) tryFlush() { _ = db.flush() }
+
+func (db *DB) flush() error {
 	if !db.behind.Load() {
 		return nil
 	}
-	return db.Update(func(Tx) error { return nil })
+	return db.Update(Tx.EnterNotes)
 }
 
 // jot writes a batch to the journal, if it is all notes and they are crowding.
@@ -96,11 +123,20 @@ func (db *DB) jot(batch []*update) (done bool) {
 	for _, u := range batch {
 		lines = append(append(lines, u.note...), '\n')
 	}
-	if len(lines) > journalBytes || j.write(db.dir, lines) != nil {
+	if len(lines) > journalBytes {
+		return false
+	}
+	if j.write(db.dir, lines) != nil {
+		// It may have landed, so the transaction must count these notes as the journal's.
+		j.lines = lines
+		db.behind.Store(true)
+		for _, u := range batch {
+			u.change = Tx.EnterNotes
+		}
 		return false
 	}
 	if j.lines = lines; !db.behind.Swap(true) {
-		time.AfterFunc(journalDelay, func() { _ = db.Flush() }) // the next transaction tries again
+		time.AfterFunc(journalDelay, db.tryFlush)
 	}
 	for _, u := range batch {
 		u.done <- nil
@@ -124,10 +160,10 @@ func (j *journal) close() error {
 	return j.slot.Close()
 }
 
-// catchUp enters the journal's notes, ahead of all else in tx. It goes by the
-// database's own count, since a commit that failed may have landed.
-func (db *DB) catchUp(tx Tx) error {
-	j := &db.journal
+// EnterNotes enters the journal's notes, and must come before any change that
+// they are to precede. It goes by the database's own count, so none enters twice.
+func (tx Tx) EnterNotes() error {
+	db, j := tx.writer, &tx.writer.journal
 	if !db.behind.Load() {
 		return nil
 	}

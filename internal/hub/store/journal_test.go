@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -84,24 +85,28 @@ func TestALoneNoteNeedsNoJournal(t *testing.T) {
 }
 
 func TestNotesEnterOnceAndInOrderWhateverComesNext(t *testing.T) {
-	change := func(tx Tx) error { return enterNote(tx, []byte("next")) }
+	change := func(tx Tx) error { return errors.Join(tx.EnterNotes(), enterNote(tx, []byte("next"))) }
 	large := strings.Repeat("x", journalBytes)
 	for name, c := range map[string]struct {
 		next func(*DB) error
 		adds string
 	}{
-		"a flush":   {(*DB).Flush, ""},
+		"a flush":   {(*DB).flush, ""},
 		"a pause":   {func(*DB) error { time.Sleep(journalDelay); synctest.Wait(); return nil }, ""},
 		"an update": {func(db *DB) error { return db.Update(change) }, "next;"},
 		"a rewrite": {func(db *DB) error { return db.Rewrite(change) }, "next;"},
-		"no room":   {func(db *DB) error { return db.Note([]byte(large)) }, large + ";"},
+		"other changes": {func(db *DB) error {
+			other := func(tx Tx) error { return tx.PutJSON(Meta, "other", true) }
+			return errors.Join(db.Update(other), db.Rewrite(other), db.flush())
+		}, ""},
+		"no room": {func(db *DB) error { return db.Note([]byte(large)) }, large + ";"},
 		"a snapshot": {func(db *DB) error {
 			file, err := db.Snapshot()
 			return errors.Join(err, file.Close())
 		}, ""},
 		"a failed update": {func(db *DB) error {
 			_ = db.Update(func(tx Tx) error { return errors.Join(change(tx), os.ErrInvalid) })
-			return db.Flush()
+			return db.flush()
 		}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -130,22 +135,44 @@ func TestNotesSurviveACommitThatFailsAndLands(t *testing.T) {
 		crowd(t, db, "a", "b")
 		file, err := db.bolt.Load().Begin(true)
 		must(t, err)
-		must(t, errors.Join(db.catchUp(Tx{Tx: file, effects: new([]func())}), file.Commit())) // and its effects never run
+		must(t, errors.Join(Tx{Tx: file, writer: db, effects: new([]func())}.EnterNotes(), file.Commit())) // and its effects never run
 		must(t, db.Note([]byte("c")))
 		expectAfterCrash(t, db, "a;b;c;")
-		if must(t, db.Flush()); notesIn(t, db) != "a;b;c;" {
+		if must(t, db.flush()); notesIn(t, db) != "a;b;c;" {
 			t.Errorf("the notes are %q", notesIn(t, db))
 		}
 	})
 }
 
-func TestNotesGoToTheDatabaseIfTheJournalFails(t *testing.T) {
-	withJournal(t, func(t *testing.T, db *DB) {
+// lateDisk fails a data sync after the write has landed.
+type lateDisk struct {
+	durable.OS
+	failing bool
+}
+
+func (d *lateDisk) Sync(file *os.File, dataOnly bool) error {
+	if dataOnly && d.failing {
+		return syscall.EIO
+	}
+	return d.OS.Sync(file, dataOnly)
+}
+
+func TestAJournalWriteThatFailsAndLandsDoublesNoNote(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := new(lateDisk)
+		dir, err := durable.OpenState(disk, filepath.Join(t.TempDir(), "state"))
+		must(t, err)
+		defer dir.Close()
+		db, err := Open(dir)
+		must(t, err)
+		defer db.Close()
+		must(t, db.OpenJournal(enterNote))
 		crowd(t, db, "a", "b")
-		must(t, db.journal.close())
+		disk.failing = true
 		if crowd(t, db, "c", "d"); notesIn(t, db) != "a;b;c;d;" {
 			t.Errorf("the notes are %q", notesIn(t, db))
 		}
+		expectAfterCrash(t, db, "a;b;c;d;")
 	})
 }
 
@@ -153,7 +180,7 @@ func TestJournalBesideAnOlderDatabaseOrDamaged(t *testing.T) {
 	withJournal(t, func(t *testing.T, db *DB) {
 		older := readFile(t, db, File)
 		crowd(t, db, "a", "b")
-		must(t, db.Flush())
+		must(t, db.flush())
 		crowd(t, db, "c", "d")
 		journal := readFile(t, db, JournalFile)
 		started, err := startFrom(t, older, journal)

@@ -47,8 +47,8 @@ func (db *DB) rewrite(u *update) error {
 	defer scratch.Close()
 	var effects []func()
 	scratch.NoSync = true
-	for parts := []func(Tx) error{db.catchUp, u.change}; len(parts) > 0; parts = parts[1:] {
-		if err := scratch.Update(func(tx *bolt.Tx) error { return parts[0](Tx{tx, &effects, &parts}) }); err != nil {
+	for parts := []func(Tx) error{u.change}; len(parts) > 0; parts = parts[1:] {
+		if err := scratch.Update(func(tx *bolt.Tx) error { return parts[0](Tx{tx, db, &effects, &parts}) }); err != nil {
 			return err
 		}
 	}
@@ -76,7 +76,7 @@ func (db *DB) rewrite(u *update) error {
 // Snapshot returns a copy of the database that no slow reader can hold up
 // writers with. It has no name, so closing it removes it.
 func (db *DB) Snapshot() (*os.File, error) {
-	if err := db.Flush(); err != nil {
+	if err := db.flush(); err != nil {
 		return nil, err
 	}
 	file, err := os.CreateTemp(db.dir.Path(""), ".snapshot")

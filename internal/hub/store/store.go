@@ -127,7 +127,8 @@ func prepare(tx Tx) error {
 
 // Close waits for open transactions.
 func (db *DB) Close() error {
-	return errors.Join(db.Flush(), db.bolt.Load().Close(), db.journal.close())
+	db.tryFlush()
+	return errors.Join(db.bolt.Load().Close(), db.journal.close())
 }
 
 // View reads a snapshot. It must not wait for an Update, nor for a lock that

@@ -57,11 +57,8 @@ func (db *DB) commit(batch []*update) {
 		failed := -1
 		var effects []func()
 		err := db.transact(func(tx *bolt.Tx) error {
-			if err := db.catchUp(Tx{Tx: tx, effects: &effects}); err != nil {
-				return err
-			}
 			for i, u := range batch {
-				if err := u.run(Tx{Tx: tx, effects: &effects}); err != nil {
+				if err := u.run(Tx{Tx: tx, writer: db, effects: &effects}); err != nil {
 					failed = i
 					return err
 				}
