@@ -3,6 +3,7 @@ package firewall
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"reflect"
 
 	"postern/internal/durable"
@@ -11,7 +12,7 @@ import (
 // record is a directory that holds one profile.
 type record string
 
-// lastLoaded is the StateDirectory= of postern-vps.service. The node's own
+// lastLoaded is made by postern-vps.service. The node's own state directory
 // would not do: only the config says where that is, and its owner may not be root.
 const lastLoaded record = "/var/lib/postern-vps"
 
@@ -36,6 +37,9 @@ func (r record) use(act func(*durable.Dir) error) error {
 
 // read returns the empty profile with any error.
 func (r record) read() (profile, error) {
+	if _, err := os.Stat(string(r)); err != nil { // use would try to make it
+		return profile{}, err
+	}
 	var stored storedProfile
 	if err := r.use(func(dir *durable.Dir) error { return dir.ReadJSON(recordFile, recordVersion, &stored) }); err != nil {
 		return profile{}, err
