@@ -23,7 +23,7 @@ type fleet struct{ hub *hub.Hub }
 func (fleet) Describe(chan<- *prometheus.Desc) {}
 
 func (f fleet) Collect(out chan<- prometheus.Metric) {
-	status, err := f.hub.Status(hub.Itself(), localapi.None{})
+	status, err := f.hub.BriefStatus(hub.Itself(), localapi.None{})
 	if err != nil {
 		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
 		return
