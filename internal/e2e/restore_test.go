@@ -4,11 +4,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"postern/internal/durable"
+	"postern/internal/hub/store"
 	"postern/internal/testfleet"
 )
 
@@ -86,5 +89,25 @@ func TestRootRestoresForTheServicesUser(t *testing.T) {
 	hub.Pipe(hub.RecoveryKey, "restore", file, "--config", hub.ConfigPath).Exits(1, "already holds a vault")
 	if got := contentsOf(t, hub.Dir)[hub.ConfigPath]; got != packagedConfig {
 		t.Errorf("the config became %q", got)
+	}
+}
+
+func TestRestoreTakesNoRowFromTheJournalOfALostDatabase(t *testing.T) {
+	t.Parallel()
+	hub := testfleet.StartHub(t)
+	file := filepath.Join(t.TempDir(), "hub.age")
+	hub.Run("backup", file).OK()
+	loseMachine(t, hub)
+	dir, err := durable.OpenState(durable.OS{}, hub.StateDir)
+	testfleet.Must(t, err)
+	slot, err := dir.CreateSlot(store.JournalFile, []byte(`{"version":1,"first":0}
+{"time":"2026-01-01T00:00:00Z","actor":"from-another-hub","action":"get"}
+`))
+	testfleet.Must(t, err)
+	testfleet.Must(t, slot.Close(), dir.Close())
+	hub.Pipe(hub.RecoveryKey, "restore", file, "--config", hub.ConfigPath).OK()
+	hub.Start()
+	if log := hub.Run("audit").OK(); !strings.Contains(log, "restore") || strings.Contains(log, "from-another-hub") {
+		t.Errorf("the log is:\n%s", log)
 	}
 }

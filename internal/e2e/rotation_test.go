@@ -6,11 +6,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"postern/internal/hub/api"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
+	"postern/internal/localapi"
 	"postern/internal/node/config"
 	"postern/internal/testfleet"
 	"postern/internal/wire"
@@ -230,4 +233,22 @@ func TestRotationIsNoFailureToPoll(t *testing.T) {
 	if log := hub.Log()[logged:]; strings.Contains(log, "cannot poll") {
 		t.Errorf("a false warning: %s", log)
 	}
+}
+
+// A stand-in hub, since a real node cannot be made to stay away for just so long.
+func TestRotationAwaitsANodeThatIsSlowToComeBack(t *testing.T) {
+	t.Parallel()
+	socket := filepath.Join(t.TempDir(), "admin.sock")
+	listener, err := localapi.Listen(t.Context(), socket)
+	testfleet.Must(t, err)
+	left, mux := sync.OnceValue(time.Now), http.NewServeMux()
+	localapi.Handle(mux, api.RotateNodes, func(localapi.Caller, []string) (api.Rotated, error) { return api.Rotated{}, nil })
+	localapi.Handle(mux, api.ListNodes, func(localapi.Caller, localapi.None) ([]api.Node, error) {
+		return []api.Node{
+			{Name: "slow", State: api.Offline, LastSeen: left(), Rotating: time.Since(left()) < 2*time.Second},
+			{Name: "gone", State: api.Offline, LastSeen: left().Add(-time.Hour), Rotating: true},
+		}, nil
+	})
+	go func() { _ = localapi.Serve(t.Context(), listener, mux) }() // until the test ends
+	testfleet.Command(t, []string{"POSTERN_SOCKET=" + socket}, "", "postern", "node", "rotate", "--all").Exits(0, "until then: gone\n")
 }
