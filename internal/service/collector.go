@@ -38,6 +38,7 @@ func ReturnIdleMemory(ctx context.Context) error {
 		metrics.Read(allocated)
 		now := allocated[0].Value.Uint64()
 		if now-before < work && now-returned > 4*work {
+			runtime.GC() // a pooled buffer, such as that of the largest JSON, outlives one collection
 			debug.FreeOSMemory()
 			returned = now
 		}
