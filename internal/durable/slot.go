@@ -66,11 +66,10 @@ func (d *Dir) OpenSlot(name string) (*Slot, []byte, error) {
 // Write replaces the record, durably.
 func (s *Slot) Write(record []byte) error {
 	next := s.generation + 1
-	encoded := encodeHalf(next, record)
 	var err error
-	if s.file == nil || len(encoded) > s.half || s.half > 64*max(len(encoded), slotBlock) {
-		err = s.resize(next, encoded)
-	} else if err = s.dir.disk.WriteAt(s.file, encoded, int64(next%2)*int64(s.half)); err == nil {
+	if size := slotHeader + len(record); s.file == nil || size > s.half || s.half > 64*max(size, slotBlock) {
+		err = s.resize(next, record)
+	} else if err = s.dir.disk.WriteAt(s.file, append(headerOf(next, record), record...), int64(next%2)*int64(s.half)); err == nil {
 		err = s.dir.disk.Sync(s.file, true)
 	}
 	if err == nil {
@@ -79,11 +78,13 @@ func (s *Slot) Write(record []byte) error {
 	return err
 }
 
-func (s *Slot) resize(generation uint64, encoded []byte) (err error) {
+func (s *Slot) resize(generation uint64, record []byte) (err error) {
 	_ = s.Close()
-	s.file, s.half = nil, (len(encoded)/slotBlock+1)*slotBlock
+	s.file, s.half = nil, ((slotHeader+len(record))/slotBlock+1)*slotBlock
 	data := make([]byte, 2*s.half)
-	copy(data[int(generation%2)*s.half:], encoded)
+	half := data[int(generation%2)*s.half:]
+	copy(half, headerOf(generation, record))
+	copy(half[slotHeader:], record)
 	if err := s.dir.WriteFile(s.name, data); err != nil {
 		return err
 	}
@@ -99,12 +100,11 @@ func (s *Slot) Close() error {
 	return nil
 }
 
-func encodeHalf(generation uint64, record []byte) []byte {
-	half := append(make([]byte, 0, slotHeader+len(record)), slotMagic+"0000"...)
-	half = binary.BigEndian.AppendUint64(half, generation)
-	half = append(binary.BigEndian.AppendUint32(half, uint32(len(record))), record...)
-	binary.BigEndian.PutUint32(half[len(slotMagic):], crc32.ChecksumIEEE(half[len(slotMagic)+4:]))
-	return half
+// headerOf makes no copy of the record, which can be all of a node's values.
+func headerOf(generation uint64, record []byte) []byte {
+	counts := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, generation), uint32(len(record)))
+	checksum := crc32.Update(crc32.ChecksumIEEE(counts), crc32.IEEETable, record)
+	return append(binary.BigEndian.AppendUint32([]byte(slotMagic), checksum), counts...)
 }
 
 // decodeHalf returns generation 0 for a half that is torn or was never written.
@@ -114,7 +114,7 @@ func decodeHalf(half []byte) (generation uint64, record []byte) {
 	}
 	generation = binary.BigEndian.Uint64(half[slotHeader-12:])
 	end := int64(slotHeader) + int64(binary.BigEndian.Uint32(half[slotHeader-4:]))
-	if end > int64(len(half)) || !bytes.Equal(encodeHalf(generation, half[slotHeader:end]), half[:end]) {
+	if end > int64(len(half)) || !bytes.Equal(headerOf(generation, half[slotHeader:end]), half[:slotHeader]) {
 		return 0, nil
 	}
 	return generation, half[slotHeader:end]

@@ -10,6 +10,10 @@ import (
 	"testing/quick"
 )
 
+func encodeHalf(generation uint64, record []byte) []byte {
+	return append(headerOf(generation, record), record...)
+}
+
 func TestEveryFlippedBitSpoilsAHalf(t *testing.T) {
 	half := encodeHalf(7, []byte("a record"))
 	for bit := range 8 * len(half) {

@@ -50,6 +50,15 @@ type job struct {
 	reloadFailure *failure
 }
 
+// dropPlaintext clears what was rendered, and frees it for the rest of the pass.
+func (j *job) dropPlaintext() {
+	j.rendered.Clear()
+	j.rendered = nil
+	for _, c := range j.changes {
+		c.content = secret.Value{}
+	}
+}
+
 // plan renders the target and compares it with its files. It writes nothing
 // but missing directories.
 func (p *pass) plan(j *job) error {

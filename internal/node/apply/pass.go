@@ -92,7 +92,7 @@ func (p *pass) release() {
 		_ = dir.Close()
 	}
 	for _, j := range p.jobs {
-		j.rendered.Clear()
+		j.dropPlaintext()
 	}
 }
 
@@ -123,7 +123,7 @@ func (p *pass) stage() {
 		}
 	}
 	for _, j := range jobs {
-		j.rendered.Clear() // hooks can take long
+		j.dropPlaintext() // hooks can take long
 	}
 }
 
