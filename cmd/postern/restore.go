@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"syscall"
@@ -14,6 +13,7 @@ import (
 	"postern/internal/durable"
 	"postern/internal/hub/backup"
 	"postern/internal/hub/config"
+	"postern/internal/localapi"
 	"postern/internal/secret"
 )
 
@@ -79,7 +79,7 @@ func restoreFrom(file io.ReadSeeker, phrase secret.Value, configPath string) err
 	if staged.Aside != "" {
 		cli.Say("Kept %s. The backup's config is in %s.", configPath, staged.Aside)
 	}
-	actor := fmt.Sprint("uid ", os.Getuid())
+	actor := localapi.NameOf(os.Getuid())
 	if owner != nil {
 		if err := owner.Become(); err != nil {
 			return err

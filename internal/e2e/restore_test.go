@@ -4,13 +4,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
 	"postern/internal/durable"
+	"postern/internal/hub/audit"
 	"postern/internal/hub/store"
 	"postern/internal/testfleet"
 )
@@ -107,7 +107,8 @@ func TestRestoreTakesNoRowFromTheJournalOfALostDatabase(t *testing.T) {
 	testfleet.Must(t, slot.Close(), dir.Close())
 	hub.Pipe(hub.RecoveryKey, "restore", file, "--config", hub.ConfigPath).OK()
 	hub.Start()
-	if log := hub.Run("audit").OK(); !strings.Contains(log, "restore") || strings.Contains(log, "from-another-hub") {
-		t.Errorf("the log is:\n%s", log)
+	log := testfleet.JSON[[]audit.Row](hub, "audit")
+	if last := log[len(log)-1]; last.Action != "restore" || last.Actor != log[0].Actor {
+		t.Errorf("the log should end with this user's restore, and is %+v", log)
 	}
 }

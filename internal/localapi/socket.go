@@ -20,7 +20,7 @@ type Caller struct {
 	UID int
 	// Groups are the primary and the supplementary ones.
 	Groups []int
-	// Name is the user's name, or the number if it has none.
+	// Name is NameOf the UID.
 	Name string
 }
 
@@ -43,11 +43,15 @@ func identify(conn net.Conn) (Caller, error) {
 	if err := errors.Join(err, optionErr, groupsErr); err != nil {
 		return Caller{}, fmt.Errorf("identify the caller: %w", err)
 	}
-	caller := Caller{UID: int(peer.Uid), Groups: append(groups, int(peer.Gid)), Name: strconv.Itoa(int(peer.Uid))}
-	if account, err := user.LookupId(caller.Name); err == nil {
-		caller.Name = account.Username
+	return Caller{UID: int(peer.Uid), Groups: append(groups, int(peer.Gid)), Name: NameOf(int(peer.Uid))}, nil
+}
+
+// NameOf is the user's name, or the number if it has none.
+func NameOf(uid int) string {
+	if account, err := user.LookupId(strconv.Itoa(uid)); err == nil {
+		return account.Username
 	}
-	return caller, nil
+	return strconv.Itoa(uid)
 }
 
 // through calls use with an address for the socket at path. It goes by way of
