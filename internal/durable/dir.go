@@ -36,6 +36,9 @@ type Access struct {
 // Private is the Access of state files.
 var Private = Access{UID: -1, GID: -1, Mode: 0o600}
 
+// Public is the Access of a config, which a service's own user reads.
+var Public = Access{UID: -1, GID: -1, Mode: 0o644}
+
 // Open opens name, which must not be a link. It does not hang on a FIFO.
 func (d *Dir) Open(name string, flags int) (*os.File, error) {
 	descriptor, err := unix.Openat(fd(d.file), name, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0o600)

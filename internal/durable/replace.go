@@ -14,18 +14,25 @@ func Replace(path string, write func(io.Writer) error) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return errors.New(path + " is not a regular file: write to stdout instead")
 	}
+	return InFolder(path, func(dir *Dir, name string) error {
+		temporary := ".postern-" + rand.Text()
+		file, err := dir.Open(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
+			return errors.Join(err, dir.Remove(temporary))
+		}
+		return errors.Join(dir.Rename(temporary, name), dir.Sync())
+	})
+}
+
+// InFolder calls use with the folder of an operator's path, and its name there.
+func InFolder(path string, use func(dir *Dir, name string) error) error {
 	folder, err := os.Open(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
-	dir, temporary := NewDir(OS{}, folder), ".postern-"+rand.Text()
-	defer dir.Close()
-	file, err := dir.Open(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
-		return errors.Join(err, dir.Remove(temporary))
-	}
-	return errors.Join(dir.Rename(temporary, filepath.Base(path)), dir.Sync())
+	defer folder.Close()
+	return use(NewDir(OS{}, folder), filepath.Base(path))
 }

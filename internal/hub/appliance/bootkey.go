@@ -52,7 +52,7 @@ func SaveBootKey(ctx context.Context, master secret.Value) error {
 	if err := os.MkdirAll(filepath.Dir(BootKeyPath), 0o755); err != nil {
 		return err
 	}
-	return inFolder(func(dir *durable.Dir, name string) error { return dir.WriteFile(name, sealed) })
+	return durable.InFolder(BootKeyPath, func(dir *durable.Dir, name string) error { return dir.WriteFile(name, sealed) })
 }
 
 // RemoveBootKey ends unattended boot.
@@ -60,16 +60,7 @@ func RemoveBootKey() error {
 	if !HasBootKey() {
 		return nil
 	}
-	return inFolder(func(dir *durable.Dir, name string) error { return errors.Join(dir.Remove(name), dir.Sync()) })
-}
-
-func inFolder(use func(dir *durable.Dir, name string) error) error {
-	folder, err := os.Open(filepath.Dir(BootKeyPath))
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	return use(durable.NewDir(durable.OS{}, folder), filepath.Base(BootKeyPath))
+	return durable.InFolder(BootKeyPath, func(dir *durable.Dir, name string) error { return errors.Join(dir.Remove(name), dir.Sync()) })
 }
 
 // LoadBootKey returns the master key, or nothing if unattended boot is not set up.

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -76,14 +75,7 @@ func (s *StagedConfig) write(text []byte) error {
 		return err
 	}
 	s.temporary = filepath.Join(folder, ".postern-"+rand.Text())
-	err := durable.Replace(s.temporary, func(w io.Writer) error {
-		_, err := w.Write(text)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return os.Chmod(s.temporary, 0o644) // the hub's own user reads it
+	return durable.InFolder(s.temporary, func(dir *durable.Dir, name string) error { return dir.Create(name, text, durable.Public) })
 }
 
 func isMissing(path string) bool {
@@ -106,13 +98,9 @@ func (s *StagedConfig) Commit() error {
 		return nil
 	}
 	defer os.Remove(s.temporary)
-	folder, err := os.Open(filepath.Dir(s.path))
-	if err != nil {
-		return err
-	}
-	dir := durable.NewDir(durable.OS{}, folder)
-	defer dir.Close()
-	return errors.Join(dir.Rename(filepath.Base(s.temporary), filepath.Base(cmp.Or(s.Aside, s.path))), dir.Sync())
+	return durable.InFolder(cmp.Or(s.Aside, s.path), func(dir *durable.Dir, name string) error {
+		return errors.Join(dir.Rename(filepath.Base(s.temporary), name), dir.Sync())
+	})
 }
 
 // Discard takes away all that StageConfig wrote.

@@ -25,3 +25,14 @@ func TestRelativeStateDirStartsAtTheConfigsPlace(t *testing.T) {
 		t.Errorf("got %+v, %v", staged, err)
 	}
 }
+
+func TestTheHubsOwnUserCanReadARestoredConfig(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "hub.toml")
+	staged, err := StageConfig(path, nil)
+	if err == nil {
+		err = staged.Commit()
+	}
+	if info, statErr := os.Stat(path); err != nil || statErr != nil || info.Mode() != 0o644 {
+		t.Errorf("got %v, %v, %v", info, err, statErr)
+	}
+}

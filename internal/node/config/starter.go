@@ -55,16 +55,12 @@ func (s Starter) Write(ctx context.Context, path, hubURL string) (err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	dir := durable.NewDir(durable.OS{}, folder)
-	defer dir.Close()
-	if err := dir.Create(filepath.Base(path), text.Bytes(), durable.Access{UID: -1, GID: -1, Mode: 0o644}); err != nil {
-		return err
-	}
-	return dir.Sync()
+	return durable.InFolder(path, func(dir *durable.Dir, name string) error {
+		if err := dir.Create(name, text.Bytes(), durable.Public); err != nil {
+			return err
+		}
+		return dir.Sync()
+	})
 }
 
 func (s *Starter) completeListening(ctx context.Context, hubURL string) error {
