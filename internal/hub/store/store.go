@@ -75,8 +75,8 @@ func Open(dir *durable.Dir) (db *DB, err error) {
 	if err := db.View(func(tx Tx) error { return checkLength(tx, dir) }); err != nil {
 		return nil, errors.Join(damaged(err), db.Close())
 	}
-	if err = db.confirm(); err == nil {
-		err = errors.Join(db.Update(prepare), db.removeWorkingFiles(), dir.Sync())
+	if err = errors.Join(db.removeWorkingFiles(), db.confirm()); err == nil { // confirm syncs the directory
+		err = db.Update(prepare)
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
