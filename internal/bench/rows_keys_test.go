@@ -13,7 +13,7 @@ import (
 )
 
 func (s *scene) timeKeys() {
-	// The command stops waiting for a node that takes a second to come back.
+	// The command stops waiting for a node that takes five seconds to come back.
 	rotated := func() {
 		s.hub.Eventually(func() error {
 			if slices.ContainsFunc(s.hub.Status().Nodes, func(node api.Node) bool { return node.Rotating }) {

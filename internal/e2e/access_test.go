@@ -22,11 +22,17 @@ type unixUser struct {
 	groups []uint32
 }
 
+func (u unixUser) command(args ...string) *exec.Cmd {
+	command := exec.Command(testfleet.Binary("postern"), args...)
+	command.Env = []string{"GORACE=atexit_sleep_ms=0", "POSTERN_SOCKET=" + u.hub.Socket}
+	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: u.uid, Gid: u.uid, Groups: u.groups}}
+	return command
+}
+
 func (u unixUser) expect(code int, want, stdin, args string) string {
 	u.t.Helper()
-	command := exec.Command(testfleet.Binary("postern"), append(strings.Fields(args), "--socket", u.hub.Socket)...)
-	command.Stdin, command.Env = strings.NewReader(stdin), []string{"GORACE=atexit_sleep_ms=0"}
-	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: u.uid, Gid: u.uid, Groups: u.groups}}
+	command := u.command(strings.Fields(args)...)
+	command.Stdin = strings.NewReader(stdin)
 	output, _ := command.CombinedOutput()
 	if command.ProcessState.ExitCode() != code || !strings.Contains(string(output), want) {
 		u.t.Errorf("user %d, %s: want exit %d and %q, got %s:\n%s", u.uid, args, code, want, command.ProcessState, output)
@@ -34,13 +40,19 @@ func (u unixUser) expect(code int, want, stdin, args string) string {
 	return string(output)
 }
 
-func TestScopedAccess(t *testing.T) {
+// startSharedHub is a hub that other users can reach, for a test that is parallel and needs root.
+func startSharedHub(t *testing.T) *testfleet.Hub {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can act as other users")
 	}
 	t.Parallel()
 	hub := testfleet.StartHub(t)
 	testfleet.Must(t, os.Chmod(hub.Dir, 0o711), os.Chmod(filepath.Dir(hub.Dir), 0o711))
+	return hub
+}
+
+func TestScopedAccess(t *testing.T) {
+	hub := startSharedHub(t)
 	shop := hub.AddNode("shop1", config.Dial, testfleet.RawTarget("key", "shop/KEY")+formatTarget("mixed", "json", "shop/KEY", "payroll/MISSING"), "--grant", "shop,payroll")
 	hub.AddNode("payroll1", config.Dial, testfleet.RawTarget("key", "payroll/KEY")+guarded, "--grant", "payroll")
 	setTogether(t, hub, "shop/KEY", "s", "payroll/KEY", "p", "shopping/payroll", "x")

@@ -1,25 +1,12 @@
 package e2e
 
 import (
-	"fmt"
-	"slices"
 	"testing"
 
 	"postern/internal/hub/rollout"
 	"postern/internal/node/config"
 	"postern/internal/testfleet"
 )
-
-// awaitAfter is await for a notice that is not among the first few.
-func (w *webhook) awaitAfter(seen int, notice string) {
-	w.t.Helper()
-	testfleet.Eventually(w.t, func() error {
-		if got := w.notices()[seen:]; !slices.Contains(got, notice) {
-			return fmt.Errorf("no %q in %q", notice, got)
-		}
-		return nil
-	})
-}
 
 func TestPausedRolloutAlertsUntilItMovesAgain(t *testing.T) {
 	t.Parallel()

@@ -83,8 +83,14 @@ func (w *webhook) notices() (words []string) {
 
 func (w *webhook) await(notice string) {
 	w.t.Helper()
+	w.awaitAfter(0, notice)
+}
+
+// awaitAfter is await for a notice that is not among the first few.
+func (w *webhook) awaitAfter(seen int, notice string) {
+	w.t.Helper()
 	testfleet.Eventually(w.t, func() error {
-		if got := w.notices(); !slices.Contains(got, notice) {
+		if got := w.notices()[seen:]; !slices.Contains(got, notice) {
 			return fmt.Errorf("no %q in %q", notice, got)
 		}
 		return nil

@@ -8,13 +8,10 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 
 	"postern/internal/hub"
@@ -27,11 +24,11 @@ import (
 	"postern/internal/wire"
 )
 
-// meter stands before a hub's admin socket, and counts the bytes of its answers.
+// meter stands before a hub's admin socket, and counts the calls and the bytes of their answers.
 type meter struct {
-	t      *testing.T
-	socket string
-	bytes  atomic.Int64
+	t            *testing.T
+	socket       string
+	calls, bytes atomic.Int64
 }
 
 // newMeter with older set passes on only what the released hub reads: no query, and no words for `held`.
@@ -41,6 +38,7 @@ func newMeter(t *testing.T, hub *testfleet.Hub, older bool) *meter {
 	testfleet.Must(t, err)
 	server := &http.Server{Handler: &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
+			m.calls.Add(1)
 			if r.Out.URL.Scheme, r.Out.URL.Host = "http", "postern"; !older {
 				return
 			}
@@ -122,12 +120,7 @@ func TestCompletionFetchesOnlyTheNextSegments(t *testing.T) {
 }
 
 func TestCompletionKeepsToTheScope(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("only root can act as other users")
-	}
-	t.Parallel()
-	hub := testfleet.StartHub(t)
-	testfleet.Must(t, os.Chmod(hub.Dir, 0o711), os.Chmod(filepath.Dir(hub.Dir), 0o711))
+	hub := startSharedHub(t)
 	setTogether(t, hub, "a/HIDDEN", "x", "a/b/HIDDEN", "x", "a/c", "x", "a/c/d/K", "x", "a/cc/HIDDEN", "x", "e/HIDDEN", "x", "f/HIDDEN", "x", "f/K", "x")
 	hub.Reconfigure(`[[access]]
 		user = "61001"
@@ -139,20 +132,13 @@ func TestCompletionKeepsToTheScope(t *testing.T) {
 		prefixes = ["a"]`)
 	for typed, want := range map[string]string{"": "a/ f/", "a/": "a/c a/c/", "a/b/": "", "a/c/": "a/c/d/", "a/c/d/": "a/c/d/K", "e/": "", "f/": "f/K"} {
 		for uid, want := range map[int]string{61001: want, 61002: ""} {
-			found, err := completeAs(hub, uint32(uid), typed)
-			if testfleet.Must(t, err); found != want {
+			output, err := unixUser{t, hub, uint32(uid), nil}.command("__complete", "get", typed).Output()
+			testfleet.Must(t, err)
+			if found := completed(string(output)); found != want {
 				t.Errorf("for user %d, %q completes to %q, not %q", uid, typed, found, want)
 			}
 		}
 	}
-}
-
-func completeAs(hub *testfleet.Hub, uid uint32, typed string) (string, error) {
-	command := exec.Command(testfleet.Binary("postern"), "__complete", "get", typed)
-	command.Env = []string{"GORACE=atexit_sleep_ms=0", "POSTERN_SOCKET=" + hub.Socket}
-	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
-	output, err := command.Output()
-	return completed(string(output)), err
 }
 
 // The count of allocations is the whole process's, so this test is not parallel.

@@ -18,6 +18,7 @@ import (
 	"postern/internal/localapi"
 	"postern/internal/node/config"
 	"postern/internal/testfleet"
+	"postern/internal/testserver"
 	"postern/internal/wire"
 )
 
@@ -121,7 +122,7 @@ func TestDashboardLogsInOnceOverSSH(t *testing.T) {
 	t.Parallel()
 	hub := testfleet.StartHub(t)
 	// This ssh counts its logins, and runs the remote command here.
-	dir := fakeSSH(t, `echo "$3" >>"${0%/*}/logins"; exec sh -c "$4"`)
+	dir := testserver.FakeSSH(t, `echo "$3" >>"${0%/*}/logins"; exec sh -c "$4"`)
 	path := strings.Join([]string{dir, filepath.Dir(testfleet.Binary("postern")), os.Getenv("PATH")}, ":")
 	home, cookie := signIn(t, testfleet.StartUI(t, []string{"PATH=" + path}, "--host", "ssh://hub", "--socket", hub.Socket).Link())
 

@@ -67,16 +67,12 @@ func TestRefusedRestoreLeavesTheConfigAlone(t *testing.T) {
 }
 
 func TestRootRestoresForTheServicesUser(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("only root can act as other users")
-	}
-	t.Parallel()
 	const service = 61005
-	hub := testfleet.StartHub(t)
+	hub := startSharedHub(t)
 	file := filepath.Join(t.TempDir(), "hub.age")
 	hub.Run("backup", file).OK()
 	loseMachine(t, hub)
-	testfleet.Must(t, os.Chmod(hub.Dir, 0o711), os.Chmod(filepath.Dir(hub.Dir), 0o711), os.Mkdir(hub.StateDir, 0o700), os.Chown(hub.StateDir, service, service))
+	testfleet.Must(t, os.Mkdir(hub.StateDir, 0o700), os.Chown(hub.StateDir, service, service))
 	hub.Pipe(hub.RecoveryKey, "restore", file, "--config", hub.ConfigPath).OK()
 	for path, want := range map[string]uint32{hub.ConfigPath: 0, hub.StateDir + "/hub.db": service} {
 		var stat syscall.Stat_t

@@ -28,11 +28,9 @@ func overSSH(t *testing.T, hub *testfleet.Hub) remoteOperator {
 	t.Helper()
 	address, ssh := testserver.StartSSH(t, testfleet.Binary("postern"), hub.Socket)
 	// ssh finds its config by the password file, so a wrapper gives it the test's.
-	bin := fakeSSH(t, "exec "+ssh+` "$@"`)
+	bin := testserver.FakeSSH(t, "exec "+ssh+` "$@"`)
 	return remoteOperator{t, "ssh://" + address, []string{"PATH=" + bin + ":" + os.Getenv("PATH"), "SSH_AUTH_SOCK=", "POSTERN_SOCKET=/nowhere"}}
 }
-
-var fakeSSH = testserver.FakeSSH
 
 func TestOperatorWorksOverSSH(t *testing.T) {
 	t.Parallel()
@@ -64,6 +62,6 @@ func TestOperatorWorksOverSSH(t *testing.T) {
 
 func TestHostIsNeverAnOptionOfSSH(t *testing.T) {
 	t.Parallel()
-	remote := remoteOperator{t, "ssh://-oProxyCommand=false", []string{"PATH=" + fakeSSH(t, `echo "ssh $*" >&2`)}}
+	remote := remoteOperator{t, "ssh://-oProxyCommand=false", []string{"PATH=" + testserver.FakeSSH(t, `echo "ssh $*" >&2`)}}
 	remote.run("", "status").Exits(1, " -- ssh://-oProxyCommand=false ")
 }

@@ -4,21 +4,15 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"postern/internal/node/config"
-	"postern/internal/testfleet"
 )
 
 func TestVerifyNeedsEverySecretOfItsChecks(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("only root can act as other users")
-	}
-	t.Parallel()
+	hub := startSharedHub(t)
 	var logins atomic.Int32
 	service := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if user, _, _ := r.BasicAuth(); user == "candidate" {
@@ -26,8 +20,6 @@ func TestVerifyNeedsEverySecretOfItsChecks(t *testing.T) {
 		}
 	}))
 	defer service.Close()
-	hub := testfleet.StartHub(t)
-	testfleet.Must(t, os.Chmod(hub.Dir, 0o711), os.Chmod(filepath.Dir(hub.Dir), 0o711))
 	hub.AddNode("web1", config.Dial, allowLoopback)
 	hub.Set("shop/USER", "present").OK()
 	hub.Set("payroll/PASSWORD", "p").OK()

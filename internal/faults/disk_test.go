@@ -48,14 +48,19 @@ const noSpace, readOnly = "no space left on device", "read-only file system"
 // large fits no page that a file system or database has spare.
 var large = strings.Repeat("large ", 50_000)
 
-func TestHubOnAFullOrReadOnlyDisk(t *testing.T) {
-	if !isolated(t) {
-		return
-	}
+func startHubOnADisk(t *testing.T) (*testfleet.Hub, disk) {
 	hub := testfleet.NewHub(t)
 	state := mountDisk(t, hub.StateDir)
 	hub.Start()
 	hub.Init()
+	return hub, state
+}
+
+func TestHubOnAFullOrReadOnlyDisk(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	hub, state := startHubOnADisk(t)
 	nodes := addBothModes(hub, passwordTarget)
 	push(t, "before", nodes...)
 	for _, node := range nodes {

@@ -74,10 +74,7 @@ func TestEveryReadOnAFullDiskShowsInTheAuditLog(t *testing.T) {
 	if !isolated(t) {
 		return
 	}
-	hub := testfleet.NewHub(t)
-	state := mountDisk(t, hub.StateDir)
-	hub.Start()
-	hub.Init()
+	hub, state := startHubOnADisk(t)
 	hub.Set("app/PASSWORD", "value").OK()
 	var answered atomic.Int64
 	readAll := func() (some bool) {
