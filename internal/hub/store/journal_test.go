@@ -192,3 +192,23 @@ func TestJournalBesideAnOlderDatabaseOrDamaged(t *testing.T) {
 		}
 	})
 }
+
+func FuzzOpenJournal(f *testing.F) {
+	for _, header := range []string{`{"version":1,"first":0}`, `{"version":1,"first":9}`, `{"version":2}`, `{"first":-1}`, ""} {
+		f.Add(header, "a\nb\n")
+	}
+	f.Fuzz(func(t *testing.T, header, lines string) {
+		db, dir := openDB(t)
+		slot, err := dir.CreateSlot(JournalFile, []byte(header+"\n"+lines))
+		must(t, errors.Join(err, slot.Close()))
+		if db.OpenJournal(enterNote) != nil {
+			if notesIn(t, db) != "" {
+				t.Errorf("a journal that was refused gave %q", notesIn(t, db))
+			}
+			return
+		}
+		want := notesIn(t, db) + "next;"
+		must(t, db.Note([]byte("next")))
+		expectAfterCrash(t, db, want)
+	})
+}

@@ -3,6 +3,7 @@ package firewall
 import (
 	"errors"
 	"io/fs"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -42,5 +43,18 @@ func TestARecordGivesBackItsProfile(t *testing.T) {
 	}
 	if _, err := r.read(); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("a removed record gave %v", err)
+	}
+}
+
+// storedRecord is format 1. Every later version must open it.
+const storedRecord = `{"version": 1, "profile": {"tcp_ports": [443], "udp_ports": [],
+	"polled": {"listen": "[::]:7641", "sources": ["192.0.2.7/32", "2001:db8::/64"]}}}`
+
+func TestStoredRecordOpens(t *testing.T) {
+	r := record(filepath.Join(t.TempDir(), "state"))
+	err := r.use(func(dir *durable.Dir) error { return dir.WriteFile("profile.json", []byte(storedRecord)) })
+	want := profile{TCPPorts: []int{443}, UDPPorts: []int{}, Polled: &Port{netip.MustParseAddrPort("[::]:7641"), hubs}}
+	if got, readErr := r.read(); errors.Join(err, readErr) != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v, %v", got, err, readErr)
 	}
 }
