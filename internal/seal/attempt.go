@@ -42,8 +42,8 @@ const (
 	certificateFields = loginFields + 2
 )
 
-func attemptUse(a *wire.Attempt) Use {
-	return Use{ForCheck, a.ID, a.Rule, a.Revision, a.Expiry}
+func attemptUse(purpose Purpose, a *wire.Attempt) Use {
+	return Use{purpose, a.ID, a.Rule, a.Revision, a.Expiry}
 }
 
 // destination covers all that decides where a credential goes, and how safely.
@@ -59,40 +59,54 @@ func destination(p wire.Probe) []byte {
 	return digest[:]
 }
 
-// Attempt fills in a's envelope with a credential, bound to a's other fields.
-func Attempt(a *wire.Attempt, to wire.SealKey, c Credential) (err error) {
-	fields := [][]byte{c.User.Expose(), c.Password.Expose(), destination(a.Probe)}
+// encode makes a plaintext that holds c, and the digest of what c may be used for.
+func (c Credential) encode(boundTo []byte) secret.Value {
+	fields := [][]byte{c.User.Expose(), c.Password.Expose(), boundTo}
 	if c.Certificate.Len()+c.Key.Len()+len(c.Headers) > 0 {
 		fields = append(fields, c.Certificate.Expose(), c.Key.Expose())
 	}
 	for name, value := range c.Headers {
 		fields = append(fields, []byte(name), value.Expose())
 	}
-	plaintext := secret.New(wire.Frame(fields...))
+	return secret.New(wire.Frame(fields...))
+}
+
+// decodeCredential undoes encode. The credential shares plaintext's memory.
+func decodeCredential(plaintext, boundTo []byte) (c Credential, ok bool) {
+	fields, err := wire.Unframe(plaintext)
+	whole := err == nil && len(fields) >= loginFields && (len(fields)-loginFields)%2 == 0
+	if !whole || string(fields[2]) != string(boundTo) {
+		return Credential{}, false
+	}
+	c = Credential{User: secret.New(fields[0]), Password: secret.New(fields[1])}
+	if len(fields) == loginFields {
+		return c, true
+	}
+	c.Certificate, c.Key, c.Headers = secret.New(fields[3]), secret.New(fields[4]), secret.Set{}
+	for pair := range slices.Chunk(fields[certificateFields:], 2) {
+		c.Headers[string(pair[0])] = secret.New(pair[1])
+	}
+	return c, true
+}
+
+// Attempt fills in a's envelope with a credential, bound to a's other fields.
+func Attempt(a *wire.Attempt, to wire.SealKey, c Credential) (err error) {
+	plaintext := c.encode(destination(a.Probe))
 	defer plaintext.Clear()
-	a.Envelope, err = Seal(to, attemptUse(a), plaintext)
+	a.Envelope, err = Seal(to, attemptUse(ForCheck, a), plaintext)
 	return err
 }
 
 // OpenAttempt undoes Attempt. The caller clears the credential.
 func (id *Identity) OpenAttempt(a *wire.Attempt) (Credential, error) {
-	plaintext, err := id.Open(attemptUse(a), a.Envelope)
+	plaintext, err := id.Open(attemptUse(ForCheck, a), a.Envelope)
 	if err != nil {
 		return Credential{}, err
 	}
-	fields, err := wire.Unframe(plaintext.Expose())
-	whole := err == nil && len(fields) >= loginFields && (len(fields)-loginFields)%2 == 0
-	if !whole || string(fields[2]) != string(destination(a.Probe)) {
+	c, ok := decodeCredential(plaintext.Expose(), destination(a.Probe))
+	if !ok {
 		plaintext.Clear()
 		return Credential{}, fmt.Errorf("%w for this address", ErrUnopenable)
-	}
-	c := Credential{User: secret.New(fields[0]), Password: secret.New(fields[1])}
-	if len(fields) == loginFields {
-		return c, nil
-	}
-	c.Certificate, c.Key, c.Headers = secret.New(fields[3]), secret.New(fields[4]), secret.Set{}
-	for pair := range slices.Chunk(fields[certificateFields:], 2) {
-		c.Headers[string(pair[0])] = secret.New(pair[1])
 	}
 	return c, nil
 }

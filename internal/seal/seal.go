@@ -27,6 +27,9 @@ const (
 	ForUpload Purpose = "envv-upload-v1"
 	// ForComparison holds digests of values, which are as secret as the values.
 	ForComparison Purpose = "postern-compare-v1"
+	// ForStep holds the logins for a step of a rotation, and ForMadeValue the value that answers one.
+	ForStep      Purpose = "postern-step-v1"
+	ForMadeValue Purpose = "postern-made-v1"
 	// ForSpool never travels: a node wraps an envelope in it, for a key that only its memory has.
 	ForSpool Purpose = "postern-spool-v1"
 )

@@ -22,6 +22,8 @@ type Attempt struct {
 	// keeps the latest on disk, and so opens none twice.
 	Expiry Millis `json:"expiry"`
 	Probe  Probe  `json:"probe"`
+	// Step is set for a step of a rotation. It needs RotatesPasswords.
+	Step *Step `json:"step,omitempty"`
 	// Envelope holds the credential, if the check has one.
 	Envelope []byte `json:"envelope,omitempty"`
 }
@@ -30,6 +32,7 @@ type Attempt struct {
 type Result struct {
 	Attempt string `json:"attempt"`
 	Outcome
+	StepResult
 }
 
 var verdicts = []Verdict{Up, Down, Rejected, Unmeasured}

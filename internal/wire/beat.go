@@ -37,6 +37,9 @@ type Beat struct {
 	Spent Millis `json:"spent,omitempty"`
 	// CheckLevel is how much the node understands of attempts.
 	CheckLevel CheckLevel `json:"check_level,omitempty"`
+	// RotationLevel is how much it understands of steps. MayRotate says that its config allows any.
+	RotationLevel RotationLevel `json:"rotation_level,omitempty"`
+	MayRotate     bool          `json:"may_rotate,omitempty"`
 	// Hold lets the hub keep a dialled beat until it has something to say.
 	Hold bool `json:"hold,omitempty"`
 	// Busy says that news is on its way, so a polling hub asks again.

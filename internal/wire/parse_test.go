@@ -143,7 +143,7 @@ func TestBeatLimits(t *testing.T) {
 func TestOnlyABeatPastTheLimitsHasTooManyParts(t *testing.T) {
 	text, stamp := strings.Repeat(`\",`, 50), Stamp{Digest{1}, 1, 1, 1}
 	fullest := Beat{
-		Results:   slices.Repeat([]Result{{"a", Outcome{Up, text, 1, 2, 1, 1, 2, true, PenaltyHost, 1}}}, MaxResults),
+		Results:   slices.Repeat([]Result{{Attempt: "a", Outcome: Outcome{Up, text, 1, 2, 1, 1, 2, true, PenaltyHost, 1}}}, MaxResults),
 		Approvers: make([]string, MaxApprovers), Upload: &Upload{ID: "u"},
 	}
 	for i := range MaxTargets {
