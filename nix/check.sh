@@ -26,6 +26,7 @@ echo "ok: the module does what nix/eval/checks.nix asks, and the programs check 
 
 package=$(readlink "$built/package")
 grep -q "^ExecStart=$package/bin/postern-node run" "$work$package/lib/systemd/system/postern-node.service"
+test -s "$work$package/share/doc/postern/docs/operations.md" -a -s "$work$package/share/man/man5/postern-hub.toml.5"
 echo "ok: the package's install step runs on the package's source"
 
 printf 'table inet nixos-fw {\nchain input-allow {\n%s\n}\n}\n' "$(<"$built/rules.nft")" |

@@ -18,7 +18,8 @@ buildGoModule {
   inherit version;
 
   src = lib.sourceByRegex ../. [
-    "(cmd|internal|systemd)(/.*)?"
+    "(cmd|internal|systemd|docs)(/.*)?"
+    "(README|CHANGELOG)\\.md"
     "go\\.(mod|sum)"
   ];
   # `make vendor-hash` rewrites this file.

@@ -18,6 +18,7 @@ import (
 // applianceCommands look after the machine that the node runs on.
 func (h *host) applianceCommands() []*cobra.Command {
 	return []*cobra.Command{h.checkConfig(), h.firewall(), h.doctor(), h.units(), manpage.Command(
+		manpage.Node,
 		[2]string{config.DefaultPath, "The config, from which the systemd units and firewall rules are derived."},
 		[2]string{config.DefaultStateDir, "The node's keys, and its sealed cache of values."},
 	)}

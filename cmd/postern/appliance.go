@@ -24,6 +24,7 @@ import (
 // applianceCommands look after the machine that the hub runs on.
 func (h *hubClient) applianceCommands() []*cobra.Command {
 	return []*cobra.Command{h.bootKey(), h.doctor(), checkConfig(), h.units(), manpage.Command(
+		manpage.Hub,
 		[2]string{config.DefaultPath, "The config, from which the systemd units are derived."},
 		[2]string{appliance.BootKeyPath, "The master key for unattended boot, encrypted for this machine."},
 		[2]string{"/var/lib/postern", "The vault, the nodes and the audit log."},

@@ -30,14 +30,19 @@ put() {
 
 relocate() { sed "s|/usr/bin/postern|$prefix/bin/postern|" "$1"; }
 
-# install_command PROGRAM
+# install_command PROGRAM CONFIG
 install_command() {
 	native=${NATIVE:-$binaries}/$1
 	put 755 "bin/$1" cat "$binaries/$1"
 	put 644 "share/man/man1/$1.1" "$native" man
+	put 644 "share/man/man5/postern-$2.5" "$native" man --config-page "$top/docs"
 	put 644 "share/bash-completion/completions/$1" "$native" completion bash
 	put 644 "share/zsh/site-functions/_$1" "$native" completion zsh
 	put 644 "share/fish/vendor_completions.d/$1.fish" "$native" completion fish
+	# Laid out as in the source, so that the links between the pages work.
+	for page in "$top/README.md" "$top/CHANGELOG.md" "$top"/docs/*.* "$top"/docs/*/*; do
+		put 644 "share/doc/$1/${page#"$top"/}" cat "$page"
+	done
 }
 
 # install_service PROGRAM UNITS
@@ -53,15 +58,15 @@ install_service() {
 for program; do
 	case $program in
 	postern)
-		install_command postern
+		install_command postern hub.toml
 		install_service postern "$top/systemd/hub"
 		put 644 share/postern/hub.toml cat "$top/systemd/hub/hub.toml"
 		;;
 	postern-node)
-		install_command postern-node
+		install_command postern-node node.toml
 		install_service postern-node "$top/systemd/node"
 		;;
-	postern-client) install_command postern ;;
+	postern-client) install_command postern hub.toml ;;
 	*) echo "there is no program $program" >&2 && exit 2 ;;
 	esac
 done

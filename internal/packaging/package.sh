@@ -24,7 +24,7 @@ done
 deb() (
 	"$here/install.sh" "$dist/$platform" "$stage/root" /usr "$1"
 	cd "$stage"
-	gzip -9n root/usr/share/man/man1/*
+	gzip -9n root/usr/share/man/man[15]/*
 	mv root/usr/share/zsh/site-functions root/usr/share/zsh/vendor-completions
 	export ARCH="${platform#*_}" PACKAGE="$1" SUMMARY="${3-}" ALSO_NEEDS="${4-}"
 	$NFPM package --config "$here/$2" --target "$dist/$1_${PACKAGE_VERSION}_$ARCH.deb"

@@ -18,6 +18,8 @@ func TestUpgradeAndRemoval(t *testing.T) {
 
 	for m, name := range map[*machine]string{f.hub: "postern", node: "postern-node"} {
 		m.expect("man --warnings "+name+" 2>&1 >/dev/null", "")
+		config := map[string]string{"postern": "postern-hub.toml", "postern-node": "postern-node.toml"}[name]
+		m.sh("man " + config + " | grep state_dir; grep 'postern restore' /usr/share/doc/" + name + "/docs/operations.md")
 		m.sh("man " + name + " | grep '" + name + " doctor'; . /usr/share/bash-completion/completions/" + name + "; complete -p " + name)
 		before, pid := m.sh("cat /etc/postern/*"), m.property(name, "MainPID")
 		m.sh("dpkg-deb -R " + name + "_*.deb next; sed -i '/^Version/s/$/+1/' next/DEBIAN/control; dpkg-deb -Znone -b next; apt install ./next.deb")
