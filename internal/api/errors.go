@@ -31,6 +31,12 @@ const (
 	CodeUnverified Code = "unverified"
 	// CodeUnavailable is a node that did not answer.
 	CodeUnavailable Code = "unavailable"
+	// CodeNoMajority is a call that was not carried out, since no hub is active.
+	CodeNoMajority Code = "no-majority"
+	// CodeOutcomeUnknown is a change that may or may not have been made: the active hub was lost meanwhile.
+	CodeOutcomeUnknown Code = "outcome-unknown"
+	// CodeInterrupted is a stream whose hub has stopped, or is no longer active. It can be asked for again.
+	CodeInterrupted Code = "interrupted"
 )
 
 // Errors that both the hub and the commands give.

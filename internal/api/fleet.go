@@ -45,6 +45,9 @@ type Status struct {
 	Upkeep
 	// Unconfirmed is a hub that was restored, and sends nothing until its nodes are confirmed.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// Hubs is nil for a hub that is alone.
+	Hubs  *Hubs  `json:"hubs,omitempty"`
+	Stale *Stale `json:"stale,omitempty"`
 }
 
 // Link is whether the hub hears from a node.

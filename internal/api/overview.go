@@ -60,6 +60,8 @@ type Overview struct {
 	Backup          BackupStatus      `json:"backup,omitzero"`
 	FailingWebhooks map[string]string `json:"failing_webhooks,omitempty"`
 	Upkeep
+	Hubs  *Hubs  `json:"hubs,omitempty"`
+	Stale *Stale `json:"stale,omitempty"`
 	// Rollouts are those in progress, and Finished the latest of the other prefixes.
 	Rollouts []RolloutBrief `json:"rollouts"`
 	Finished []RolloutBrief `json:"finished"`

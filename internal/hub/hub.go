@@ -8,7 +8,6 @@ package hub
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -51,40 +50,42 @@ type Hub struct {
 // Itself is the caller for what the hub does unasked.
 func Itself() admin.Caller { return admin.Itself() }
 
-// Open loads the hub's state, locked. The caller holds the directory's lock.
-// keyring is for the port that nodes dial.
-func Open(dir *durable.Dir, cfg *config.Hub, keyring *pinnedtls.Keyring, log *slog.Logger) (*Hub, error) {
-	// The registry's file is made after the database, so beside it a new database is a lost one.
-	if _, err := dir.Stat(registry.File); err == nil {
-		if stat, _ := dir.Stat(store.File); stat.Size == 0 {
-			return nil, fmt.Errorf("%s is missing or %w: restore it from a backup", dir.Path(store.File), durable.ErrDamaged)
-		}
-	}
-	db, err := store.Open(dir)
-	if err != nil {
-		return nil, err
-	}
+// Open loads the hub's state from s. It is locked or not as the vault is.
+func Open(s *Storage, cfg *config.Hub, keyring *pinnedtls.Keyring, log *slog.Logger) (*Hub, error) {
 	h := new(Hub)
 	h.config.Store(cfg)
-	h.DB, h.Config, h.Log, h.LockChanged = db, h.config.Load, log, backoff.NewSignal()
-	err = h.openStorage(dir)
+	h.DB, h.Vault, h.Config, h.Log, h.LockChanged = s.DB, s.Vault, h.config.Load, log, s.LockChanged
+	err := h.openStorage(s.Dir)
 	if err == nil {
 		err = h.join(keyring)
 	}
 	if err == nil {
 		err = h.Configure(cfg)
 	}
+	if err == nil {
+		err = h.resume()
+	}
 	if err != nil {
-		return nil, errors.Join(err, db.Close())
+		return nil, err
 	}
 	return h, nil
 }
 
+// resume does for a vault that is already unlocked what unlocking would.
+func (h *Hub) resume() error {
+	if h.Vault.State() != vault.Unlocked {
+		return nil
+	}
+	return h.Vault.With(func(keys *vault.Keys) error {
+		return h.DB.Update(func(tx store.Tx) error {
+			h.Approvals.Load(tx, keys)
+			return nil
+		})
+	})
+}
+
 func (h *Hub) openStorage(dir *durable.Dir) (err error) {
 	if err := audit.ImportJournal(dir, h.DB); err != nil {
-		return err
-	}
-	if h.Vault, err = vault.Open(h.DB); err != nil {
 		return err
 	}
 	if err := h.Vault.RecordEarlierPurges(h.DB); err != nil {
@@ -229,7 +230,7 @@ func (h *Hub) Enroll(request []byte) ([]byte, error) { return h.Members.Enroll(r
 func (h *Hub) Tasks() []func(context.Context) error {
 	return []func(context.Context) error{
 		h.tidyLazily, h.Checks.Plan, h.monitor.RaiseAlerts, h.Alerts.Deliver, h.monitor.SendHeartbeats, h.Rollouts.Drive,
-		h.Members.RetireKeys, h.Members.ExpireNodes, h.Backups.Run, h.DB.AwaitDoubt, h.Journal.Run,
+		h.Members.RetireKeys, h.Members.ExpireNodes, h.Backups.Run, h.Journal.Run,
 	}
 }
 
@@ -251,9 +252,8 @@ func (h *Hub) tidyLazily(ctx context.Context) error {
 	return nil
 }
 
-// Close saves what was kept lazily, and forgets the keys.
+// Close saves what was kept lazily. The Storage stays as it is.
 func (h *Hub) Close() error {
-	h.Vault.Lock()
 	h.Registry.Flush()
-	return errors.Join(h.Server.SaveMarks(), h.Checks.Save(), h.DB.Close())
+	return errors.Join(h.Server.SaveMarks(), h.Checks.Save())
 }

@@ -18,7 +18,6 @@ import (
 	"postern/internal/hub/backup"
 	"postern/internal/hub/config"
 	"postern/internal/hub/metrics"
-	"postern/internal/hub/poller"
 	"postern/internal/hub/port"
 	"postern/internal/localapi"
 	"postern/internal/pinnedtls"
@@ -26,7 +25,11 @@ import (
 )
 
 type daemon struct {
-	hub   *hub.Hub
+	storage *hub.Storage
+	keyring *pinnedtls.Keyring
+	seat    hub.Seat
+	hub     *hub.Hub
+
 	log   *slog.Logger
 	level slog.LevelVar
 	// ownSocket is false if systemd made the admin socket, and so decides its mode.
@@ -56,17 +59,20 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 	if err := backup.Unfinished(dir); err != nil {
 		return err
 	}
-	keyring, err := pinnedtls.OpenKeyring(dir)
+	d.keyring, err = pinnedtls.OpenKeyring(dir)
 	if errors.Is(err, durable.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w: nodes pin this certificate, so put back a copy of the file, or restore a backup", err)
 	}
 	if err != nil {
 		return err
 	}
-	if d.hub, err = hub.Open(dir, cfg, keyring, d.log); err != nil {
+	if d.storage, err = hub.OpenStorage(dir); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, d.hub.Close()) }()
+	defer func() { err = errors.Join(err, d.storage.Close()) }()
+	if d.hub, err = d.openHub(); err != nil {
+		return err
+	}
 
 	sockets, err := service.InheritSockets()
 	if err != nil {
@@ -88,9 +94,9 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 		return err
 	}
 
-	tasks := d.hub.Tasks()
+	tasks := []func(context.Context) error{d.storage.DB.AwaitDoubt}
 	if cfg.MetricsListen != "" {
-		endpoint, err := metrics.Listen(ctx, cfg.MetricsListen, d.hub)
+		endpoint, err := metrics.Listen(ctx, cfg.MetricsListen, &d.seat)
 		if err != nil {
 			return err
 		}
@@ -104,12 +110,13 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 	if err := appliance.EndHandover(); err != nil {
 		return err
 	}
+	vacate := d.seat.Take(d.hub)
 	d.log.Info("serving", "listen", nodes.Addr().String(), "admin_socket", cfg.AdminSocket, "state", d.hub.Summary())
 	return service.Daemon{
 		Log: d.log, Reload: d.reload, Status: d.hub.Summary, Changed: d.hub.LockChanged,
 		Tasks: append(tasks,
-			func(ctx context.Context) error { return port.Serve(ctx, nodes, keyring, d.hub, d.log) },
-			func(ctx context.Context) error { return poller.Run(ctx, d.hub.Server, d.log) },
+			func(ctx context.Context) error { return port.Serve(ctx, nodes, d.keyring, &d.seat, d.log) },
+			func(ctx context.Context) error { return d.serveTerm(ctx, d.hub, vacate) },
 			func(ctx context.Context) error { return localapi.ServeAdmitted(ctx, admin, d.hub.Admit, d.routes()) },
 		),
 	}.Run(ctx)

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"context"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -14,13 +15,18 @@ import (
 
 // fleet derives its gauges from `postern status` at each scrape, so the two
 // cannot disagree, and a revoked node leaves no series behind.
-type fleet struct{ hub *hub.Hub }
+type fleet struct{ seat *hub.Seat }
 
 // Describe says nothing, since which series exist depends on the fleet.
 func (fleet) Describe(chan<- *prometheus.Desc) {}
 
 func (f fleet) Collect(out chan<- prometheus.Metric) {
-	status, err := f.hub.Status(hub.Itself(), api.StatusRequest{})
+	h, _, leave := f.seat.Enter(context.Background())
+	defer leave()
+	if h == nil {
+		return
+	}
+	status, err := h.Status(hub.Itself(), api.StatusRequest{})
 	if err != nil {
 		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
 		return

@@ -31,8 +31,8 @@ type Endpoint struct {
 	handler http.Handler
 }
 
-// Listen opens the port, and has h time its deliveries. No beat may have reached h yet.
-func Listen(ctx context.Context, address string, h *hub.Hub) (*Endpoint, error) {
+// Listen opens the port, and has each Hub that is seated later time its deliveries.
+func Listen(ctx context.Context, address string, seat *hub.Seat) (*Endpoint, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%w: change `metrics_listen` in the config, or stop what holds the port", err)
@@ -47,9 +47,11 @@ func Listen(ctx context.Context, address string, h *hub.Hub) (*Endpoint, error) 
 		Name: "postern_delivery_seconds", Help: "Time from a change's commit to a node's report that a target is current.",
 		Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10, 60, 600, 3600},
 	})
-	h.Fleet.OnDelivery = func(took time.Duration) { deliveries.Observe(took.Seconds()) }
+	seat.Prepare(func(h *hub.Hub) {
+		h.Fleet.OnDelivery = func(took time.Duration) { deliveries.Observe(took.Seconds()) }
+	})
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(deliveries, fleet{h}, collectors.NewGoCollector(), newProcess())
+	registry.MustRegister(deliveries, fleet{seat}, collectors.NewGoCollector(), newProcess())
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))

@@ -23,15 +23,24 @@ import (
 const maxStrangers = 1024
 
 // Serve runs until ctx ends.
-func Serve(ctx context.Context, listener net.Listener, keyring *pinnedtls.Keyring, h *hub.Hub, log *slog.Logger) error {
+func Serve(ctx context.Context, listener net.Listener, keyring *pinnedtls.Keyring, seat *hub.Seat, log *slog.Logger) error {
 	guard, err := pinnedtls.NewGuard(listener, maxStrangers, func(netip.Addr) bool { return true })
 	if err != nil {
 		return err
 	}
-	p := &port{h, &service.Sparse{Log: log}}
+	sparse := &service.Sparse{Log: log}
+	serve := func(w http.ResponseWriter, r *http.Request) {
+		h, ctx, leave := seat.Enter(r.Context())
+		defer leave()
+		if h == nil {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		(&port{h, sparse}).ServeHTTP(w, r.WithContext(ctx))
+	}
 	return pinnedtls.Server{
-		Keyring: keyring, Protocol: pinnedtls.HTTP2, Handler: p,
-		Refused: func(err error) { p.log.Warn("dropped a connection", "reason", err) },
+		Keyring: keyring, Protocol: pinnedtls.HTTP2, Handler: http.HandlerFunc(serve),
+		Refused: func(err error) { sparse.Warn("dropped a connection", "reason", err) },
 	}.Serve(ctx, guard)
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"postern/internal/api"
+	"postern/internal/hub"
 	"postern/internal/hub/port"
 	"postern/internal/pinnedtls"
 	ht "postern/internal/test/hubtest"
@@ -22,7 +23,9 @@ func TestOnlyAMembersSignatureIsAnswered(t *testing.T) {
 	ht.Must(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error)
-	go func() { ended <- port.Serve(ctx, listener, h.Members.Keyring, h.Hub, slog.New(slog.DiscardHandler)) }()
+	seat := new(hub.Seat)
+	seat.Take(h.Hub)
+	go func() { ended <- port.Serve(ctx, listener, h.Members.Keyring, seat, slog.New(slog.DiscardHandler)) }()
 	post := func(path string, alter func(body []byte)) int {
 		conn, err := pinnedtls.Dial(ctx, "https://"+listener.Addr().String(), h.Members.Keyring.Pin(), pinnedtls.HTTP2)
 		ht.Must(t, err)

@@ -28,7 +28,9 @@ func TestLargeFleetTimings(t *testing.T) {
 	}
 	h := newThrong(t, "", members)
 	address := testfleet.Address()
-	endpoint, err := metrics.Listen(t.Context(), address, h.Hub)
+	seat := new(hub.Seat)
+	seat.Take(h.Hub)
+	endpoint, err := metrics.Listen(t.Context(), address, seat)
 	testfleet.Must(t, err)
 	go func() { _ = endpoint.Serve(t.Context()) }()
 

@@ -56,9 +56,11 @@ func newThrong(t *testing.T, settings string, members []member) throng {
 	testfleet.Must(t, configErr, dirErr)
 	keyring, err := pinnedtls.OpenKeyring(dir)
 	testfleet.Must(t, err)
-	h, err := hub.Open(dir, cfg, keyring, slog.New(slog.DiscardHandler))
+	storage, err := hub.OpenStorage(dir)
 	testfleet.Must(t, err)
-	t.Cleanup(func() { testfleet.Must(t, h.Close(), dir.Close()) })
+	h, err := hub.Open(storage, cfg, keyring, slog.New(slog.DiscardHandler))
+	testfleet.Must(t, err)
+	t.Cleanup(func() { testfleet.Must(t, h.Close(), storage.Close(), dir.Close()) })
 	plain := func(text string) api.Plain { return api.Plain{Value: secret.New([]byte(text))} }
 	_, err = h.Init(hub.Itself(), plain(testfleet.Passphrase))
 	testfleet.Must(t, err)

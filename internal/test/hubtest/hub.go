@@ -70,7 +70,9 @@ func Open(t *testing.T, settings string) *Hub {
 func (h *Hub) start() {
 	keyring, err := pinnedtls.OpenKeyring(h.dir)
 	Must(h.t, err)
-	h.Hub, err = hub.Open(h.dir, h.cfg, keyring, slog.New(slog.DiscardHandler))
+	storage, err := hub.OpenStorage(h.dir)
+	Must(h.t, err)
+	h.Hub, err = hub.Open(storage, h.cfg, keyring, slog.New(slog.DiscardHandler))
 	Must(h.t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	var tasks sync.WaitGroup
@@ -85,6 +87,7 @@ func (h *Hub) start() {
 		cancel()
 		tasks.Wait()
 		Must(h.t, h.Close())
+		Must(h.t, storage.Close())
 	}
 }
 

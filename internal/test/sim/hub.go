@@ -31,10 +31,10 @@ func User(name string) localapi.Caller { return localapi.Caller{UID: os.Geteuid(
 // hubLife is the hub from one start to the next stop.
 type hubLife struct {
 	*hub.Hub
-	ctx  context.Context
-	end  context.CancelFunc
-	dir  *durable.Dir
-	busy sync.WaitGroup
+	ctx     context.Context
+	end     context.CancelFunc
+	storage *hub.Storage
+	busy    sync.WaitGroup
 }
 
 func (w *World) hubConfigPath() string { return filepath.Join(w.dir, "hub.toml") }
@@ -105,12 +105,14 @@ func (w *World) StartHubLocked() {
 	w.Must(err)
 	keyring, err := pinnedtls.OpenKeyring(dir)
 	w.Must(err)
-	w.Hub, err = hub.Open(dir, w.loadHubConfig(), keyring, w.logger("hub"))
+	storage, err := hub.OpenStorage(dir)
 	w.Must(err)
-	life := &hubLife{Hub: w.Hub, dir: dir}
+	w.Hub, err = hub.Open(storage, w.loadHubConfig(), keyring, w.logger("hub"))
+	w.Must(err)
+	life := &hubLife{Hub: w.Hub, storage: storage}
 	life.ctx, life.end = context.WithCancel(context.Background())
 	life.busy.Go(func() {
-		if err := service.RunTasks(life.ctx, life.Tasks()...); err != nil {
+		if err := service.RunTasks(life.ctx, append(life.Tasks(), storage.DB.AwaitDoubt)...); err != nil {
 			w.T.Errorf("the hub has stopped: %v", err)
 		}
 	})
@@ -126,7 +128,7 @@ func (w *World) StopHub() {
 	w.changeLinks(func() { w.life, w.Hub = nil, nil })
 	life.end()
 	life.busy.Wait()
-	w.Must(life.Close(), life.dir.Close())
+	w.Must(life.Close(), life.storage.Close(), life.storage.Dir.Close())
 	time.Sleep(restartTime)
 }
 
