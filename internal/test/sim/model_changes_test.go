@@ -3,6 +3,7 @@ package sim
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"postern/internal/api"
 )
@@ -89,7 +90,7 @@ func (w *walk) take(e api.Edited, change Content, forced, alone bool) {
 	next.prefix = rules[0]
 	maps.Copy(next.after, change)
 	w.ran[e.Revision] = !e.Queued || !alone
-	w.open, w.spreads[e.Revision] = append(w.open, next), &spread{disturbed: w.faulted}
+	w.open, w.spreads[e.Revision] = append(w.open, next), &spread{began: time.Now(), disturbed: w.faulted}
 }
 
 // force sends a change to every node, and with it all of each rollout that has one of its names.

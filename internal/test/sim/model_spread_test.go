@@ -5,10 +5,12 @@ import (
 	"time"
 
 	"postern/internal/api"
+	"postern/internal/wire"
 )
 
 // spread is what the files have shown of one rollout since it last began.
 type spread struct {
+	began time.Time
 	// first is when it reached a node, and haltBy when the hub must know that a service has failed on it.
 	first, haltBy time.Time
 	// sickened is when a service last read a value of its that only a check finds fault with.
@@ -50,9 +52,11 @@ func (w *walk) checkSpread(r rollout, now api.Rollout) {
 	if s == nil || s.disturbed {
 		return
 	}
-	// A node that was cut off in silence counts as online until the hub's patience ends, which may be in its wave.
-	pickedOffline := strings.Contains(now.Reason, "is offline") && !strings.Contains(now.Reason, "has stopped reporting")
-	w.require(!pickedOffline, "rollout %d has put a node in a wave that was offline: %s", revision, now.Reason)
+	if node, why, offline := strings.Cut(now.Reason, " is offline: "); offline {
+		// A node that goes without a word counts as online for a while, and may get into a wave meanwhile.
+		unnoticed := strings.Contains(why, "has stopped reporting") && s.began.Sub(w.wentDown[node]) < wire.Silence
+		w.require(unnoticed, "rollout %d has put a node in a wave that was offline: %s", revision, now.Reason)
+	}
 	if s.first.IsZero() {
 		return
 	}

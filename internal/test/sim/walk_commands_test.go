@@ -139,7 +139,7 @@ func (w *walk) resume(r rollout) *command {
 		}
 		// After a revert it begins again. Otherwise it goes on, with nodes that already have it.
 		held := slices.ContainsFunc(w.files, func(f *file) bool { return r.leftTraceIn(f.now) })
-		w.spreads[r.revision] = &spread{disturbed: held || !r.takenBack || !alone}
+		w.spreads[r.revision] = &spread{began: time.Now(), disturbed: held || !r.takenBack || !alone}
 		w.remember()
 	}
 	refused := func(error) {

@@ -53,6 +53,13 @@ func (w *walk) tend() {
 func (w *walk) fault() {
 	w.disturb()
 	n := pick(w, w.Nodes)
+	if w.isOnline(n) {
+		defer func() {
+			if !w.isOnline(n) {
+				w.wentDown[n.Name] = time.Now()
+			}
+		}()
+	}
 	switch roll := w.random.IntN(100); {
 	case roll < 25:
 		w.note("%s is cut off", n.Name)

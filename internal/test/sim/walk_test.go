@@ -112,6 +112,8 @@ type walk struct {
 	spreads      map[uint64]*spread
 	saved        *saved
 	restored     bool
+	// wentDown is when each node was last stopped or cut off, by name.
+	wentDown map[string]time.Time
 
 	// What the last look found. wasCalm says that no rollout was open.
 	looked  time.Time
@@ -138,7 +140,7 @@ func beginWalk(world *World, seed uint64) *walk {
 		model:   model{settled: Content{}, ungranted: map[string]string{}, marked: map[string]bool{}, approved: map[*file]string{}},
 		records: records{map[api.Ref][]string{}, map[uint64]Content{}, map[api.Ref]bool{}, map[string]uint64{}, map[string]uint64{}},
 		copied:  map[string]bool{}, lost: map[string]bool{}, cut: map[*Node]bool{}, spreads: map[uint64]*spread{},
-		ran: map[uint64]bool{}, reachable: map[*Node]bool{}, grants: map[string]nodeGrants{},
+		ran: map[uint64]bool{}, reachable: map[*Node]bool{}, grants: map[string]nodeGrants{}, wentDown: map[string]time.Time{},
 	}
 	var first []string
 	for _, name := range secrets {
