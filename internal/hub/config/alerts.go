@@ -19,6 +19,7 @@ type Alerting struct {
 	AlertAfter       int               `toml:"alert_after"`
 	AlertSilentAfter tomlfile.Duration `toml:"alert_silent_after"`
 	AlertLockedAfter tomlfile.Duration `toml:"alert_locked_after"`
+	AlertMemberAfter tomlfile.Duration `toml:"alert_member_after"`
 	AlertCertWithin  tomlfile.Duration `toml:"alert_cert_within"`
 
 	// HeartbeatURL is also where LoadFiles puts the content of the next two.
@@ -32,6 +33,7 @@ var defaultAlerting = Alerting{
 	AlertAfter:       3,
 	AlertSilentAfter: tomlfile.Duration(2 * time.Minute),
 	AlertLockedAfter: tomlfile.Duration(2 * time.Minute),
+	AlertMemberAfter: tomlfile.Duration(5 * time.Minute),
 	AlertCertWithin:  tomlfile.Duration(14 * 24 * time.Hour),
 	HeartbeatEvery:   tomlfile.Duration(time.Minute),
 }

@@ -19,5 +19,6 @@ type AlertKind string
 var AlertKinds = []AlertKind{
 	"check", "unmeasured", "certificate",
 	"locked", "backup", "file", "webhook", "rollout", "paused",
+	"majority", "member", "standby", "mismatch",
 	"silent", "cloned", "config", "upload", "apply", "blocked", "drift", "held",
 }

@@ -54,7 +54,14 @@ func Examine(ctx context.Context, path string, ask func(*config.Hub) (api.Status
 		start = "systemctl start postern; journalctl -u postern"
 	}
 	if status, err := ask(e.cfg); e.Require("service", err, start) {
-		e.vault(status.Vault)
+		e.vault(ownVault(status))
+		if status.Hubs != nil {
+			e.Report = append(e.Report, members(*status.Hubs)...)
+		}
+		if status.Stale != nil {
+			e.Skip("nodes", "only the active hub knows of them, and "+status.Stale.Why)
+			return e.Report
+		}
 		e.inForce(status)
 		e.nodes(status.Nodes)
 		e.upkeep(status.Nodes)

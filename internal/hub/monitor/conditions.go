@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"postern/internal/api"
 	"postern/internal/backoff"
 	"postern/internal/hub/alerts"
 	"postern/internal/hub/backup"
@@ -39,6 +40,10 @@ type Monitor struct {
 	Started  time.Time
 	// Reconfigured wakes the heartbeat.
 	Reconfigured backoff.Signal
+	// Hubs lists the members, and may be nil if there can be none.
+	Hubs func() api.Hubs
+
+	members memberWatch
 }
 
 // RaiseAlerts compares the fleet with the alerts that are firing, each second
@@ -111,6 +116,9 @@ func (m *Monitor) hubConditions(cfg *config.Hub) (conditions []alerts.Condition)
 		})
 	}
 	conditions = append(conditions, configConditions(cfg)...)
+	if m.Hubs != nil {
+		conditions = append(conditions, m.members.conditions(m.Hubs(), time.Duration(cfg.AlertMemberAfter))...)
+	}
 	for name, refused := range m.Alerts.Refused() {
 		conditions = append(conditions, alerts.Condition{
 			Kind: "webhook", Class: config.Monitoring, Subject: name,
