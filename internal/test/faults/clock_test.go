@@ -19,16 +19,16 @@ import (
 	"postern/internal/wire"
 )
 
-// steppedNow maps the file that POSTERN_CLOCK names, whose one byte is hours to
-// add to the wall clock. Timers call Now where no system call is allowed.
+// steppedNow maps the file that POSTERN_CLOCK names, whose two bytes are hours and
+// seconds to add to the wall clock. Timers call Now where no system call is allowed.
 const steppedNow = `
-var clockStep = []byte{0}
+var clockStep = []byte{0, 0}
 
 func init() {
 	path, _ := syscall.Getenv("POSTERN_CLOCK")
 	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
 	if err == nil {
-		clockStep, err = syscall.Mmap(fd, 0, 1, syscall.PROT_READ, syscall.MAP_SHARED)
+		clockStep, err = syscall.Mmap(fd, 0, 2, syscall.PROT_READ, syscall.MAP_SHARED)
 	}
 	if err != nil {
 		panic(err)
@@ -47,7 +47,7 @@ func buildWithSteppedClock(t *testing.T) (dir string) {
 	if !strings.Contains(string(source), reading) {
 		t.Fatal("time.Now has changed, and this patch must follow it")
 	}
-	patched := strings.NewReplacer(reading, reading+"\tsec += 3600 * int64(int8(clockStep[0]))\n", "import (\n", "import (\n\t\"syscall\"\n").Replace(string(source))
+	patched := strings.NewReplacer(reading, reading+"\tsec += 3600*int64(int8(clockStep[0])) + int64(int8(clockStep[1]))\n", "import (\n", "import (\n\t\"syscall\"\n").Replace(string(source))
 	testfleet.WriteFile(t, dir+"/time.go", patched+steppedNow)
 	testfleet.WriteFile(t, dir+"/overlay.json", fmt.Sprintf(`{"Replace": {%q: %q}}`, original, dir+"/time.go"))
 	execute(t, "env", "CGO_ENABLED=0", "go", "build", "-overlay", dir+"/overlay.json", "-o", dir+"/", "postern/cmd/...")
@@ -59,11 +59,11 @@ func buildWithSteppedClock(t *testing.T) (dir string) {
 func ownClock(t *testing.T, p *testfleet.Process, binaries string) (step func(time.Duration)) {
 	path := filepath.Join(t.TempDir(), "clock")
 	file, err := os.Create(path)
-	testfleet.Must(t, err, file.Truncate(1))
+	testfleet.Must(t, err, file.Truncate(2))
 	t.Cleanup(func() { _ = file.Close() })
 	p.BinDir, p.Env = binaries, []string{"POSTERN_CLOCK=" + path}
 	return func(offset time.Duration) {
-		_, err := file.WriteAt([]byte{byte(offset / time.Hour)}, 0)
+		_, err := file.WriteAt([]byte{byte(offset / time.Hour), byte(offset % time.Hour / time.Second)}, 0)
 		testfleet.Must(t, err)
 	}
 }

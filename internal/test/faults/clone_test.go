@@ -74,7 +74,7 @@ func TestClonedListenerIsNamed(t *testing.T) {
 			}
 			hub.Stop()
 			hub.Start()
-			unlock(t, hub)
+			hub.UnlockQuickly()
 			awaitStatus(hub, "it is cloned")
 
 			clone.Stop()

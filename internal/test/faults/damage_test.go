@@ -100,7 +100,7 @@ func TestHubWithADamagedFileRecoversOrSaysHow(t *testing.T) {
 	harmEach(t, hub.StateDir, []string{"tls.crt", "tls.key", "nodes.json"}, func(harm string) {
 		defer hub.Kill()
 		if startOrRefuse(t, hub.Process, hubAnswers(hub)) {
-			unlock(t, hub)
+			hub.UnlockQuickly()
 			node.Start()
 			push(t, harm, node)
 			node.Stop()

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,21 +20,36 @@ import (
 type disk struct {
 	t    *testing.T
 	path string
+	size int64
 }
 
-func mountDisk(t *testing.T, path string) disk {
-	testfleet.Must(t, os.MkdirAll(path, 0o700), unix.Mount("tmpfs", path, "tmpfs", 0, "size=16m,mode=700"))
+func mountDisk(t *testing.T, path string) disk { return mountDiskOf(t, path, 16<<20) }
+
+func mountDiskOf(t *testing.T, path string, size int64) disk {
+	testfleet.Must(t, os.MkdirAll(path, 0o700), unix.Mount("tmpfs", path, "tmpfs", 0, fmt.Sprint("mode=700,size=", size)))
 	t.Cleanup(func() { testfleet.Must(t, unix.Unmount(path, unix.MNT_DETACH)) })
-	return disk{t, path}
+	return disk{t, path, size}
 }
 
+// fill first shrinks the disk to little more than it holds, so that a large one fills quickly.
 func (d disk) fill() {
+	testfleet.Eventually(d.t, func() error {
+		var usage unix.Statfs_t
+		testfleet.Must(d.t, unix.Statfs(d.path, &usage))
+		return d.resize(int64(usage.Blocks-usage.Bfree)*usage.Bsize + 1<<20)
+	})
 	if err := os.WriteFile(filepath.Join(d.path, "filler"), make([]byte, 16<<20), 0o600); !errors.Is(err, unix.ENOSPC) {
 		d.t.Fatalf("the disk is not full: %v", err)
 	}
 }
 
-func (d disk) free() { testfleet.Must(d.t, os.Remove(filepath.Join(d.path, "filler"))) }
+func (d disk) free() {
+	testfleet.Must(d.t, os.Remove(filepath.Join(d.path, "filler")), d.resize(d.size))
+}
+
+func (d disk) resize(size int64) error {
+	return unix.Mount("", d.path, "", unix.MS_REMOUNT, fmt.Sprint("size=", size))
+}
 
 func (d disk) makeReadOnly() { d.remount(unix.MS_RDONLY) }
 func (d disk) makeWritable() { d.remount(0) }
@@ -90,7 +106,7 @@ func TestHubOnAFullOrReadOnlyDisk(t *testing.T) {
 	hub.Run("serve", "--config", hub.ConfigPath).Exits(1, readOnly)
 	state.makeWritable()
 	hub.Start()
-	unlock(t, hub)
+	hub.UnlockQuickly()
 	push(t, "after", nodes...)
 	auditRows(t, hub)
 }

@@ -98,7 +98,7 @@ func (f fixture) restore(t *testing.T) {
 	hub := f.newHub(t)
 	hub.Pipe(hub.RecoveryKey, "restore", f.path("backup.age"), "--config", hub.ConfigPath).OK()
 	hub.Start()
-	unlock(t, hub)
+	hub.UnlockQuickly()
 	f.expectStoredRecords(t, hub)
 }
 

@@ -52,13 +52,6 @@ func set(hub *testfleet.Hub, name, value string) error {
 	return err
 }
 
-// unlock uses the recovery key, which skips Argon2id.
-func unlock(t *testing.T, hub *testfleet.Hub) {
-	t.Helper()
-	_, err := api.Unlock.Do(t.Context(), hub.API, plain(hub.RecoveryKey))
-	testfleet.Must(t, err)
-}
-
 // addBothModes adds a node of each mode, named for it.
 func addBothModes(hub *testfleet.Hub, more string) (nodes []*testfleet.Node) {
 	for _, mode := range modes {
@@ -139,6 +132,6 @@ func startLeanHub(t *testing.T) *testfleet.Hub {
 	hub.Init()
 	hub.Stop()
 	hub.Start()
-	unlock(t, hub)
+	hub.UnlockQuickly()
 	return hub
 }

@@ -112,7 +112,7 @@ func TestKillsAtRandomMoments(t *testing.T) {
 		if random.IntN(3) == 0 {
 			kill("hub", hub.Process)
 			hub.Start()
-			unlock(t, hub)
+			hub.UnlockQuickly()
 			continue
 		}
 		kill("nodes", node.Process)

@@ -1,11 +1,13 @@
 package faults
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -22,7 +24,11 @@ func isolated(t *testing.T, programs ...string) bool {
 		}
 	}
 	return testserver.Isolated(t, func(command *exec.Cmd) {
-		command.Args = append(command.Args, fmt.Sprint("-seed=", *seed))
+		flag.Visit(func(f *flag.Flag) {
+			if !strings.HasPrefix(f.Name, "test.") {
+				command.Args = append(command.Args, fmt.Sprintf("-%s=%s", f.Name, f.Value))
+			}
+		})
 		command.Env = append(command.Env, "POSTERN_BIN="+filepath.Dir(testfleet.Binary("postern")))
 	})
 }

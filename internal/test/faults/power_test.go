@@ -101,7 +101,7 @@ func TestPowerCutsAtRandomMoments(t *testing.T) {
 		}
 		hubVolume.cutPower(hub.Process)
 		hub.Start()
-		unlock(t, hub)
+		hub.UnlockQuickly()
 	}
 	stop()
 	background.Wait()

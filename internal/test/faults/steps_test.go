@@ -145,7 +145,7 @@ func newTrial(t *testing.T, original *testfleet.Hub, on volume) *trial {
 	tr.hub.StateDir, tr.hub.RecoveryKey = on.path, original.RecoveryKey
 	tr.hub.Configure("")
 	tr.gate.start(tr.hub)
-	unlock(t, tr.hub)
+	tr.hub.UnlockQuickly()
 	return tr
 }
 
@@ -216,7 +216,7 @@ func (tr *trial) cutPower() {
 	tr.volume.cutPower(tr.hub.Process)
 	tr.hub.Start()
 	tr.expectKeptAndAudited("after a power cut")
-	unlock(tr.T, tr.hub)
+	tr.hub.UnlockQuickly()
 }
 
 // stumble fails one call. The hub must recover with no restart, unless that was a commit's last sync.
@@ -229,7 +229,7 @@ func (tr *trial) stumble(step int) {
 			tr.Fatalf("the hub neither works nor has stopped in doubt: %v", err)
 		}
 		tr.hub.Start()
-		unlock(tr.T, tr.hub)
+		tr.hub.UnlockQuickly()
 	}
 	tr.expectKeptAndAudited("after the failure")
 	tr.finish()

@@ -39,6 +39,8 @@ func WriteFile(t testing.TB, path, content string) {
 // Hub is a hub in a temporary folder.
 type Hub struct {
 	*Process
+	// Name is that of a member of Hubs.
+	Name                              string
 	Dir, StateDir, ConfigPath, Socket string
 	// Listen is where the hub listens, and URL what invites say. Configure writes both.
 	Listen, URL string
