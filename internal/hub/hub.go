@@ -29,12 +29,12 @@ import (
 	"postern/internal/hub/members"
 	"postern/internal/hub/monitor"
 	"postern/internal/hub/nodeserver"
+	"postern/internal/hub/portkeys"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/rollout"
 	"postern/internal/hub/store"
 	"postern/internal/hub/uploads"
 	"postern/internal/hub/vault"
-	"postern/internal/pinnedtls"
 	"postern/internal/wire"
 )
 
@@ -51,13 +51,13 @@ type Hub struct {
 func Itself() admin.Caller { return admin.Itself() }
 
 // Open loads the hub's state from s. It is locked or not as the vault is.
-func Open(s *Storage, cfg *config.Hub, keyring *pinnedtls.Keyring, log *slog.Logger) (*Hub, error) {
+func Open(s *Storage, cfg *config.Hub, log *slog.Logger) (*Hub, error) {
 	h := new(Hub)
 	h.config.Store(cfg)
 	h.DB, h.Vault, h.Config, h.Log, h.LockChanged = s.DB, s.Vault, h.config.Load, log, s.LockChanged
 	err := h.openStorage(s.Dir)
 	if err == nil {
-		err = h.join(keyring)
+		err = h.join(s.Keys)
 	}
 	if err == nil {
 		err = h.Configure(cfg)
@@ -103,7 +103,7 @@ func (h *Hub) openStorage(dir *durable.Dir) (err error) {
 }
 
 // join makes the other parts, from the lowest up, and gives each its hooks into those above it.
-func (h *Hub) join(keyring *pinnedtls.Keyring) (err error) {
+func (h *Hub) join(keyring *portkeys.Ring) (err error) {
 	h.Fleet = fleet.New(h.Vault, time.Now)
 	h.Members = &members.Members{
 		DB: h.DB, Vault: h.Vault, Registry: h.Registry, Fleet: h.Fleet, Keyring: keyring, Config: h.Config, Log: h.Log,

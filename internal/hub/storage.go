@@ -6,6 +6,7 @@ import (
 
 	"postern/internal/backoff"
 	"postern/internal/durable"
+	"postern/internal/hub/portkeys"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
@@ -16,6 +17,7 @@ type Storage struct {
 	Dir   *durable.Dir
 	DB    *store.DB
 	Vault *vault.Vault
+	Keys  *portkeys.Ring
 	// LockChanged is raised when the vault is locked or unlocked.
 	LockChanged backoff.Signal
 }
@@ -36,7 +38,11 @@ func OpenStorage(dir *durable.Dir) (*Storage, error) {
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return &Storage{Dir: dir, DB: db, Vault: v, LockChanged: backoff.NewSignal()}, nil
+	keys, err := portkeys.Open(dir, db)
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return &Storage{Dir: dir, DB: db, Vault: v, Keys: keys, LockChanged: backoff.NewSignal()}, nil
 }
 
 // Close forgets the keys, and closes the database.

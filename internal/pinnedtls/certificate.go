@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"time"
 
 	"postern/internal/durable"
@@ -30,19 +31,26 @@ func Pin(certificate tls.Certificate) wire.Digest {
 	return sha256.Sum256(certificate.Certificate[0])
 }
 
+// pinProtocol is how a client says which certificate it pins. It rides beside
+// the real protocol in ALPN, which leaves the server name to proxies.
+func pinProtocol(pin wire.Digest) string { return "postern-" + pin.String()[:16] }
+
+// AsksFor reports whether a client has said that it pins this certificate.
+func AsksFor(hello *tls.ClientHelloInfo, certificate tls.Certificate) bool {
+	return slices.Contains(hello.SupportedProtos, pinProtocol(Pin(certificate)))
+}
+
 // LoadCertificate reads tls.key, which holds the certificate too, so that one
 // rename replaces both. tls.crt is a copy for people and other programs.
-func LoadCertificate(dir *durable.Dir) (tls.Certificate, error) { return loadPair(dir, keyFile) }
-
-func loadPair(dir *durable.Dir, name string) (tls.Certificate, error) {
-	both, err := dir.ReadFile(name)
+func LoadCertificate(dir *durable.Dir) (tls.Certificate, error) {
+	both, err := dir.ReadFile(keyFile)
 	if err != nil {
 		return tls.Certificate{}, err
 	}
 	defer clear(both)
 	pair, err := tls.X509KeyPair(both, both)
 	if err != nil {
-		return pair, fmt.Errorf("%s is %w: %w", dir.Path(name), durable.ErrDamaged, err)
+		return pair, fmt.Errorf("%s is %w: %w", dir.Path(keyFile), durable.ErrDamaged, err)
 	}
 	return pair, nil
 }
@@ -59,9 +67,22 @@ func EnsureCertificate(dir *durable.Dir) (tls.Certificate, error) {
 }
 
 func createCertificate(dir *durable.Dir) error {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	both, err := NewCertificate()
 	if err != nil {
 		return err
+	}
+	if err := dir.WriteFile(keyFile, both); err != nil {
+		return err
+	}
+	_, public := pem.Decode(both)
+	return dir.WriteFile(certificateFile, public)
+}
+
+// NewCertificate returns a new key and its certificate, in PEM and in that order.
+func NewCertificate() ([]byte, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
 	}
 	// The pin is the whole of the trust, so the dates are only a formality.
 	template := &x509.Certificate{
@@ -72,15 +93,12 @@ func createCertificate(dir *durable.Dir) error {
 	}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	encodedKey, err := x509.MarshalPKCS8PrivateKey(key)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	public := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
-	if err := dir.WriteFile(keyFile, append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encodedKey}), public...)); err != nil {
-		return err
-	}
-	return dir.WriteFile(certificateFile, public)
+	return append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encodedKey}), public...), nil
 }

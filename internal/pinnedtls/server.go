@@ -27,9 +27,10 @@ const (
 
 // Server serves one port.
 type Server struct {
-	// Certificate is shown unless there is a Keyring.
+	// Certificate is shown unless Choose is set.
 	Certificate tls.Certificate
-	Keyring     *Keyring
+	Choose      func(*tls.ClientHelloInfo) (*tls.Certificate, error)
+	Hubs        Hubs
 	// Protocol is the newest that is offered.
 	Protocol Protocol
 	Handler  http.Handler
@@ -71,9 +72,10 @@ func (s Server) Serve(ctx context.Context, guard *Guard) error {
 			return context.WithValue(ctx, peerKey{}, conn.(*tls.Conn).NetConn())
 		},
 	}
-	if s.Keyring != nil {
-		server.TLSConfig.Certificates, server.TLSConfig.GetCertificate = nil, s.Keyring.Choose
+	if s.Choose != nil {
+		server.TLSConfig.Certificates, server.TLSConfig.GetCertificate = nil, s.Choose
 	}
+	s.Hubs.attach(server)
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(s.Protocol == HTTP2)
 	failed := make(chan error, 1)

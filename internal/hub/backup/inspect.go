@@ -11,6 +11,7 @@ import (
 
 	"postern/internal/durable"
 	"postern/internal/hub/audit"
+	"postern/internal/hub/portkeys"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/selection"
 	"postern/internal/hub/store"
@@ -38,7 +39,7 @@ func inspect(backup io.Reader, phrase secret.Value, look func(opened) error) err
 		return err
 	}
 	defer dir.Close()
-	// No key touches the disk, and the database's values are encrypted.
+	// The database's values are encrypted, and its TLS and transport keys open none.
 	files := Config{}
 	err = Read(backup, phrase, func(name string, content io.Reader) error {
 		if name != store.File {
@@ -93,7 +94,7 @@ type Contents struct {
 func Verify(backup io.Reader, phrase secret.Value) (c Contents, err error) {
 	err = inspect(backup, phrase, func(b opened) error {
 		c.Revision = vault.Revision(b.tx)
-		return errors.Join(c.readSecrets(b), c.readNodes(b), c.readAudit(b), c.readConfig(b))
+		return errors.Join(c.readSecrets(b), c.readNodes(b), c.readAudit(b), c.readConfig(b), portkeys.Check(b.tx))
 	})
 	return c, err
 }

@@ -9,6 +9,7 @@ import (
 
 	"postern/internal/durable"
 	"postern/internal/hub/audit"
+	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/secret"
@@ -85,7 +86,7 @@ func checkUnused(dir *durable.Dir) error {
 }
 
 func unpack(dir *durable.Dir, backup io.Reader, phrase secret.Value) error {
-	if err := dir.Remove(audit.JournalFile); err != nil { // of the database that was here
+	if err := errors.Join(dir.Remove(audit.JournalFile), dir.Remove(registry.File)); err != nil { // of the database that was here
 		return err
 	}
 	err := Read(backup, phrase, func(name string, content io.Reader) error {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"maps"
 	"sync/atomic"
 	"time"
 
@@ -19,7 +18,6 @@ import (
 	"postern/internal/hub/audit"
 	"postern/internal/hub/config"
 	"postern/internal/hub/members"
-	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/wire"
@@ -108,17 +106,11 @@ func (r *Runner) beginBackup(a audit.Act, w io.Writer) (*begunBackup, error) {
 		if b.encrypted, err = age.Encrypt(b.buffered, Wrapper(wrap)); err != nil {
 			return err
 		}
-		if b.files, err = r.Members.Keyring.Files(); err != nil {
-			return err
+		b.files = ConfigOf(r.Config())
+		if b.state, _, err = r.backupStates(lastBackupRow); err == nil {
+			b.database, err = r.DB.Snapshot()
 		}
-		return r.Members.Registry.Freeze(func(file []byte) error {
-			b.files[registry.File] = file
-			maps.Copy(b.files, ConfigOf(r.Config()))
-			if b.state, _, err = r.backupStates(lastBackupRow); err == nil {
-				b.database, err = r.DB.Snapshot()
-			}
-			return err
-		})
+		return err
 	}
 	return b, r.Members.WithKeysFixed(func() error { return r.Vault.With(begin) })
 }

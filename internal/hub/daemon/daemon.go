@@ -5,8 +5,6 @@ package daemon
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"strings"
@@ -20,13 +18,11 @@ import (
 	"postern/internal/hub/metrics"
 	"postern/internal/hub/port"
 	"postern/internal/localapi"
-	"postern/internal/pinnedtls"
 	"postern/internal/service"
 )
 
 type daemon struct {
 	storage *hub.Storage
-	keyring *pinnedtls.Keyring
 	seat    hub.Seat
 	hub     *hub.Hub
 
@@ -57,13 +53,6 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 		return err
 	}
 	if err := backup.Unfinished(dir); err != nil {
-		return err
-	}
-	d.keyring, err = pinnedtls.OpenKeyring(dir)
-	if errors.Is(err, durable.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w: nodes pin this certificate, so put back a copy of the file, or restore a backup", err)
-	}
-	if err != nil {
 		return err
 	}
 	if d.storage, err = hub.OpenStorage(dir); err != nil {
@@ -115,7 +104,7 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 	return service.Daemon{
 		Log: d.log, Reload: d.reload, Status: d.hub.Summary, Changed: d.hub.LockChanged,
 		Tasks: append(tasks,
-			func(ctx context.Context) error { return port.Serve(ctx, nodes, d.keyring, &d.seat, d.log) },
+			func(ctx context.Context) error { return port.Serve(ctx, nodes, d.storage.Keys, &d.seat, d.log) },
 			func(ctx context.Context) error { return d.serveTerm(ctx, d.hub, vacate) },
 			func(ctx context.Context) error { return localapi.ServeAdmitted(ctx, admin, d.hub.Admit, d.routes()) },
 		),

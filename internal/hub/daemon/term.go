@@ -11,7 +11,7 @@ import (
 
 // openHub loads the state for a term as the active member.
 func (d *daemon) openHub() (*hub.Hub, error) {
-	return hub.Open(d.storage, d.started, d.keyring, d.log)
+	return hub.Open(d.storage, d.started, d.log)
 }
 
 // serveTerm has h do the work of the active member until ctx ends, and closes it.

@@ -34,7 +34,7 @@ func (m *Members) Invite(a audit.Act, request api.InviteRequest) (invited api.In
 	defer m.rotating.Unlock()
 	err = m.Vault.With(func(keys *vault.Keys) error {
 		token := wire.Token{
-			Hub: wire.HubPins{URL: url, Certificate: m.Keyring.Pin(), Transport: m.Registry.Transport().Public(), Approval: keys.Approval.Public()},
+			Hub: wire.HubPins{URL: url, Certificate: m.Keyring.Pin(), Transport: m.Keyring.Transport().Public(), Approval: keys.Approval.Public()},
 			Key: wire.NewSigningKey(),
 		}
 		_, err := m.Registry.Apply(func() (registry.Change, error) {

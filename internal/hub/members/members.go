@@ -15,11 +15,11 @@ import (
 	"postern/internal/hub/config"
 	"postern/internal/hub/fleet"
 	"postern/internal/hub/grants"
+	"postern/internal/hub/portkeys"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/names"
-	"postern/internal/pinnedtls"
 	"postern/internal/wire"
 )
 
@@ -29,8 +29,8 @@ type Members struct {
 	Vault    *vault.Vault
 	Registry *registry.Registry
 	Fleet    *fleet.Fleet
-	// Keyring is for the port that nodes dial.
-	Keyring *pinnedtls.Keyring
+	// Keyring has the certificate and the transport key.
+	Keyring *portkeys.Ring
 	Config  func() *config.Hub
 	Log     *slog.Logger
 	// OnRenew stores what others have encrypted under the vault's old keys, under its new ones.

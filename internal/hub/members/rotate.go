@@ -5,13 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"postern/internal/api"
 	"postern/internal/backoff"
 	"postern/internal/hub/audit"
+	"postern/internal/hub/portkeys"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
@@ -20,7 +19,7 @@ import (
 
 // PublicKeys are the keys that every node should pin. The vault must be unlocked.
 func (m *Members) PublicKeys() wire.HubKeys {
-	keys := wire.HubKeys{Certificate: m.Keyring.Pin(), Transport: m.Registry.Transport().Public()}
+	keys := wire.HubKeys{Certificate: m.Keyring.Pin(), Transport: m.Keyring.Transport().Public()}
 	keys.Approval, keys.Sealing = m.Vault.Public()
 	return keys
 }
@@ -46,10 +45,10 @@ func (m *Members) Rotate(a audit.Act, request api.RotateRequest, result *api.Rot
 	defer m.PinsMoved.Raise()
 	a.Detail, a.Also = string(request.Key), countRotation
 	change := registry.Change{VoidInvites: true, Record: a.Record}
-	rotateFile := m.Keyring.Rotate
+	rotate := portkeys.RotateCertificate
 	switch request.Key {
 	case api.TransportKey:
-		rotateFile = m.Registry.RotateTransport
+		rotate = portkeys.RotateTransport
 	case api.Certificate:
 	case api.ApprovalKey:
 		return m.renewVault(nil, change, result)
@@ -63,10 +62,9 @@ func (m *Members) Rotate(a audit.Act, request api.RotateRequest, result *api.Rot
 	default:
 		return api.CodeInvalid.Errorf("the hub has no key %q", request.Key)
 	}
-	if _, err := m.Registry.Apply(func() (registry.Change, error) { return change, nil }); err != nil {
-		return err
-	}
-	return rotateFile()
+	change.Record = func(tx store.Tx) error { return errors.Join(rotate(tx), a.Record(tx)) }
+	_, err := m.Registry.Apply(func() (registry.Change, error) { return change, nil })
+	return err
 }
 
 const rotationsRow = "rotations"
@@ -112,7 +110,7 @@ const noticeTime = 7 * 24 * time.Hour
 // RetireKeys deletes each old certificate and transport key once no node pins it.
 func (m *Members) RetireKeys(ctx context.Context) error {
 	for backoff.Sleep(ctx, time.Hour, m.PinsMoved) && backoff.Sleep(ctx, 200*time.Millisecond, nil) {
-		if m.Keyring.Retiring()+m.Registry.RetiringTransports() == 0 {
+		if m.Keyring.Retiring() == 0 {
 			continue
 		}
 		certificates, transports := map[wire.Digest]bool{}, map[wire.VerifyKey]bool{}
@@ -123,7 +121,7 @@ func (m *Members) RetireKeys(ctx context.Context) error {
 				certificates[pins.Certificate], transports[pins.Transport] = true, true
 			}
 		}
-		err := errors.Join(m.Keyring.Retire(slices.Collect(maps.Keys(certificates))), m.Registry.RetireTransports(slices.Collect(maps.Keys(transports))))
+		err := m.Keyring.Retire(certificates, transports)
 		m.rotating.Unlock()
 		if err != nil {
 			m.Log.Error("cannot retire an old key", "error", err)

@@ -96,7 +96,7 @@ func (l *Listener) Sign(route wire.Route, body []byte) wire.Claim {
 	s.mu.Lock()
 	at := s.requests.Next(time.Now())
 	s.mu.Unlock()
-	return wire.Sign(srv.Registry.TransportFor(pinned, l.Refusals), route, s.id, at, body)
+	return wire.Sign(srv.Members.Keyring.TransportFor(pinned, l.Refusals), route, s.id, at, body)
 }
 
 // Polled records how a round went. A node that does not answer is not failed, only unheard.

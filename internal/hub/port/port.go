@@ -13,6 +13,7 @@ import (
 	"postern/internal/hub"
 	"postern/internal/hub/members"
 	"postern/internal/hub/nodeserver"
+	"postern/internal/hub/portkeys"
 	"postern/internal/hub/vault"
 	"postern/internal/pinnedtls"
 	"postern/internal/service"
@@ -23,7 +24,7 @@ import (
 const maxStrangers = 1024
 
 // Serve runs until ctx ends.
-func Serve(ctx context.Context, listener net.Listener, keyring *pinnedtls.Keyring, seat *hub.Seat, log *slog.Logger) error {
+func Serve(ctx context.Context, listener net.Listener, keyring *portkeys.Ring, seat *hub.Seat, log *slog.Logger) error {
 	guard, err := pinnedtls.NewGuard(listener, maxStrangers, func(netip.Addr) bool { return true })
 	if err != nil {
 		return err
@@ -39,7 +40,7 @@ func Serve(ctx context.Context, listener net.Listener, keyring *pinnedtls.Keyrin
 		(&port{h, sparse}).ServeHTTP(w, r.WithContext(ctx))
 	}
 	return pinnedtls.Server{
-		Keyring: keyring, Protocol: pinnedtls.HTTP2, Handler: http.HandlerFunc(serve),
+		Choose: keyring.Choose, Protocol: pinnedtls.HTTP2, Handler: http.HandlerFunc(serve),
 		Refused: func(err error) { sparse.Warn("dropped a connection", "reason", err) },
 	}.Serve(ctx, guard)
 }

@@ -1,4 +1,4 @@
-// Package registry knows the fleet: nodes, open invites and the transport key.
+// Package registry knows the fleet: nodes and open invites.
 //
 // A change is committed to hub.db with its audit row, and nodes.json is then
 // rewritten. Where the two differ hub.db decides, so neither a crash between
@@ -33,9 +33,7 @@ type Registry struct {
 	written  uint64 // the generation in nodes.json
 	later    *time.Timer
 
-	mu sync.RWMutex
-	// transport is the current key, then those that some node may still pin.
-	transport  []wire.SigningKey
+	mu         sync.RWMutex
 	generation uint64
 	nodes      map[wire.NodeID]*Node
 	named      map[string]*Node         // the active one, or else the last revoked

@@ -215,7 +215,7 @@ func TestKillWhileRestoring(t *testing.T) {
 	hub.Set("app/LARGE", strings.Repeat("v", 1<<20)).OK()
 	backup := filepath.Join(t.TempDir(), "hub.age")
 	hub.Run("backup", backup).OK()
-	for _, file := range []string{".restoring.new", "restoring", "nodes.json", "tls.key", "hub.db"} {
+	for _, file := range []string{".restoring.new", "restoring", "hub.db"} {
 		loseMachine(t, hub)
 		restore := exec.Command(testfleet.Binary("postern"), "restore", backup, "--config", hub.ConfigPath)
 		restore.Stdin = strings.NewReader(hub.RecoveryKey)

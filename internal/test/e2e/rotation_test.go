@@ -33,10 +33,10 @@ func awaitRotated(t *testing.T, hub *testfleet.Hub, nodes ...*testfleet.Node) {
 	})
 }
 
-func keptKeys(hub *testfleet.Hub) (kept int) {
-	certificates, _ := filepath.Glob(filepath.Join(hub.StateDir, "tls-retiring-*"))
-	registry, _ := os.ReadFile(filepath.Join(hub.StateDir, "nodes.json"))
-	return len(certificates) + strings.Count(string(registry), "retiring_transport_keys")
+func keptKeys(t *testing.T, hub *testfleet.Hub) int {
+	ring, err := testfleet.PortKeys(hub.StateDir)
+	testfleet.Must(t, err)
+	return ring.Retiring()
 }
 
 func TestOfflineNodeCatchesUpWithEveryRotation(t *testing.T) {
@@ -64,13 +64,13 @@ func TestOfflineNodeCatchesUpWithEveryRotation(t *testing.T) {
 		hub.Start()
 		hub.Unlock()
 		hub.Set("app/PASSWORD", "two").OK()
-		testfleet.Eventually(t, func() error { return expectCount("old keys", keptKeys(hub), 2) })
+		testfleet.Eventually(t, func() error { return expectCount("old keys", keptKeys(t, hub), 2) })
 		present.AwaitFile("password", "two")
 
 		away.Start()
 		away.AwaitFile("password", "two")
 		awaitRotated(t, hub, away, present)
-		testfleet.Eventually(t, func() error { return expectCount("old keys", keptKeys(hub), 0) })
+		testfleet.Eventually(t, func() error { return expectCount("old keys", keptKeys(t, hub), 0) })
 		for _, file := range files {
 			if strings.Contains(before, away.File(file)) {
 				t.Errorf("%s is the old one", file)

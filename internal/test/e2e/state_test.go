@@ -43,7 +43,7 @@ func TestHubRefusesLooseOrDamagedState(t *testing.T) {
 	start := func() testfleet.Result { return hub.Run("serve", "--config", hub.ConfigPath) }
 	start().Exits(1, "another process is using it")
 	hub.Stop()
-	expectStateGuarded(t, start, hub.StateDir, "tls.key", "nodes.json", "hub.db")
+	expectStateGuarded(t, start, hub.StateDir, "hub.db")
 
 	db := filepath.Join(hub.StateDir, "hub.db")
 	testfleet.Must(t, os.Rename(db, db+".away"))

@@ -21,7 +21,6 @@ import (
 	"postern/internal/hub/nodeserver"
 	"postern/internal/localapi"
 	"postern/internal/names"
-	"postern/internal/pinnedtls"
 	"postern/internal/seal"
 	"postern/internal/secret"
 	"postern/internal/test/testfleet"
@@ -54,11 +53,9 @@ func newThrong(t *testing.T, settings string, members []member) throng {
 	cfg, configErr := hubconfig.Load(files.ConfigPath)
 	dir, dirErr := durable.OpenState(durable.OS{}, files.StateDir)
 	testfleet.Must(t, configErr, dirErr)
-	keyring, err := pinnedtls.OpenKeyring(dir)
-	testfleet.Must(t, err)
 	storage, err := hub.OpenStorage(dir)
 	testfleet.Must(t, err)
-	h, err := hub.Open(storage, cfg, keyring, slog.New(slog.DiscardHandler))
+	h, err := hub.Open(storage, cfg, slog.New(slog.DiscardHandler))
 	testfleet.Must(t, err)
 	t.Cleanup(func() { testfleet.Must(t, h.Close(), storage.Close(), dir.Close()) })
 	plain := func(text string) api.Plain { return api.Plain{Value: secret.New([]byte(text))} }

@@ -97,7 +97,7 @@ func TestHubWithADamagedFileRecoversOrSaysHow(t *testing.T) {
 	node := hub.AddNode("web1", config.Dial, passwordTarget)
 	node.Stop()
 	hub.Stop()
-	harmEach(t, hub.StateDir, []string{"tls.crt", "tls.key", "nodes.json"}, func(harm string) {
+	harmEach(t, hub.StateDir, []string{"nodes.json"}, func(harm string) {
 		defer hub.Kill()
 		if startOrRefuse(t, hub.Process, hubAnswers(hub)) {
 			hub.UnlockQuickly()

@@ -16,7 +16,6 @@ import (
 	"postern/internal/durable"
 	"postern/internal/hub"
 	"postern/internal/hub/config"
-	"postern/internal/pinnedtls"
 	"postern/internal/secret"
 )
 
@@ -68,11 +67,9 @@ func Open(t *testing.T, settings string) *Hub {
 }
 
 func (h *Hub) start() {
-	keyring, err := pinnedtls.OpenKeyring(h.dir)
-	Must(h.t, err)
 	storage, err := hub.OpenStorage(h.dir)
 	Must(h.t, err)
-	h.Hub, err = hub.Open(storage, h.cfg, keyring, slog.New(slog.DiscardHandler))
+	h.Hub, err = hub.Open(storage, h.cfg, slog.New(slog.DiscardHandler))
 	Must(h.t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	var tasks sync.WaitGroup

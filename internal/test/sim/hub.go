@@ -16,7 +16,6 @@ import (
 	"postern/internal/hub/backup"
 	"postern/internal/hub/config"
 	"postern/internal/localapi"
-	"postern/internal/pinnedtls"
 	"postern/internal/secret"
 	"postern/internal/service"
 	"postern/internal/wire"
@@ -103,11 +102,9 @@ func (w *World) Unlock() { w.Must(Err(w.Hub.Unlock(Root, api.Plain{Value: recove
 func (w *World) StartHubLocked() {
 	dir, err := durable.OpenState(durable.OS{}, w.hubState())
 	w.Must(err)
-	keyring, err := pinnedtls.OpenKeyring(dir)
-	w.Must(err)
 	storage, err := hub.OpenStorage(dir)
 	w.Must(err)
-	w.Hub, err = hub.Open(storage, w.loadHubConfig(), keyring, w.logger("hub"))
+	w.Hub, err = hub.Open(storage, w.loadHubConfig(), w.logger("hub"))
 	w.Must(err)
 	life := &hubLife{Hub: w.Hub, storage: storage}
 	life.ctx, life.end = context.WithCancel(context.Background())

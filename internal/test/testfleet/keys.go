@@ -2,13 +2,12 @@ package testfleet
 
 import (
 	"errors"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"testing"
 
 	"postern/internal/durable"
-	"postern/internal/hub/registry"
+	"postern/internal/hub/portkeys"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/node/identity"
@@ -60,15 +59,15 @@ func (h *Hub) Keys() (transport, approval wire.SigningKey) {
 	db, err := store.Open(dir)
 	Must(h.t, err)
 	defer db.Close()
-	nodes, registryErr := registry.Open(dir, db, slog.New(slog.DiscardHandler))
+	ring, ringErr := portkeys.Open(dir, db)
 	secrets, vaultErr := vault.Open(db)
-	Must(h.t, registryErr, vaultErr)
+	Must(h.t, ringErr, vaultErr)
 	Must(h.t, secrets.Unlock(secret.New([]byte(h.RecoveryKey)), func(store.Tx) error { return nil }))
 	Must(h.t, secrets.With(func(keys *vault.Keys) (err error) {
 		approval, err = wire.SigningKeyFromSeed(keys.Approval.Seed())
 		return err
 	}))
-	return nodes.Transport(), approval
+	return ring.Transport(), approval
 }
 
 // IdentityDir is where the node keeps its keys.

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -87,11 +86,6 @@ func (tap *Tap) Lose(matches func(Exchange) bool) {
 	tap.mu.Lock()
 	defer tap.mu.Unlock()
 	tap.lose = matches
-}
-
-// KeyPair reads the tls.key and tls.crt in dir.
-func KeyPair(dir string) (tls.Certificate, error) {
-	return tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"))
 }
 
 // Pose serves handler with the TLS key in dir, which is read at each
