@@ -53,6 +53,7 @@ let
       settings.webhook = [ { name = "ops"; url_file = "/run/keys/webhook"; } ];
       settings.check = [ { name = "web"; kind = "tcp"; address = "127.0.0.1:80"; from = [ "web" ]; } ];
       settings.audit_to = "journal";
+      settings.alert_member_after = "10m";
       settings.grant = [ { to = [ "role=web" ]; prefixes = [ "app" "hosts/{node}" ]; } ];
     })
     { services.postern.hub.settings.grant = [ { to = [ "db1" ]; prefixes = [ "db" ]; } ]; }
@@ -114,6 +115,15 @@ assert refused [ (hub { settings.webhook = [ { url_file = ./default.nix; } ]; })
 assert lib.all (name: lib.all (backend: openings [ backend (polledBy [ "192.0.2.7" name ]) ] == openToAll) [ { } nftables ])
   [ "hub.example.net" "cafe.de" "db" "1.2.3.4.de" "any" ];
 assert refused [ (listener { hub_addresses = [ "hub.example.net" ]; firewall = "none"; }) ];
+
+# Several hubs
+assert openings [ nftables (hub { memberAddresses = [ "192.0.2.8" "2001:db8::/64" ]; }) ]
+  == [ [ ] "ip saddr 192.0.2.8 tcp dport 7640 accept\nip6 saddr 2001:db8::/64 tcp dport 7640 accept" ];
+assert openings [ (hub { memberAddresses = [ "192.0.2.8" ]; settings.listen = ":443"; }) ]
+  == [ [ ] "iptables -w -A nixos-fw -s 192.0.2.8 -p tcp --dport 443 -j nixos-fw-accept" ];
+assert openings [ (hub { memberAddresses = [ "192.0.2.8" ]; openFirewall = true; }) ] == [ [ 7640 ] "" ];
+assert lib.all (text: refused [ (hub { memberAddresses = [ text ]; }) ]) [ "cafe.de" "192.0.2.8; reboot" ];
+assert refused [ firewalld (hub { memberAddresses = [ "192.0.2.8" ]; }) ];
 
 # firewalld
 assert openings [ firewalld (polledBy [ "192.0.2.7" ]) ] == openToAll && !refused [ firewalld (polledBy [ "192.0.2.7" ]) ];

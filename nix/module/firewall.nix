@@ -28,28 +28,44 @@ let
   # the hub. A rule would look a host name up only once, before there is a network.
   namesSources = backend != "firewalld" && lib.all (source: isV4 source || isV6 source) sources;
 
+  opensToMembers = hub.enable && !hub.openFirewall && hub.memberAddresses != [ ];
+
+  # The ports that are opened to some sources only.
+  from = port: map (source: { inherit source port; });
+  admitted = lib.filter ({ source, ... }: config.networking.enableIPv6 || isV4 source) (
+    lib.optionals (opensNode && namesSources) (from port sources)
+    ++ lib.optionals opensToMembers (from (portOf hub.settings.listen) hub.memberAddresses)
+  );
+
   # Each back end refuses, or ignores, the other's option.
-  rulesFor =
-    name: rule:
-    lib.mkIf (opensNode && namesSources && backend == name) (
-      lib.concatMapStringsSep "\n" rule (lib.filter (source: config.networking.enableIPv6 || isV4 source) sources)
-    );
+  rulesFor = name: rule: lib.mkIf (admitted != [ ] && backend == name) (lib.concatMapStringsSep "\n" rule admitted);
 in
 {
   networking.firewall = {
     allowedTCPPorts =
       lib.optional opensHub (portOf hub.settings.listen) ++ lib.optional (opensNode && !namesSources) port;
     extraInputRules = rulesFor "nftables" (
-      source: "${if isV4 source then "ip" else "ip6"} saddr ${source} tcp dport ${toString port} accept"
+      { source, port }: "${if isV4 source then "ip" else "ip6"} saddr ${source} tcp dport ${toString port} accept"
     );
     extraCommands = rulesFor "iptables" (
-      source:
+      { source, port }:
       "${if isV4 source then "iptables" else "ip6tables"} -w -A nixos-fw "
       + "-s ${source} -p tcp --dport ${toString port} -j nixos-fw-accept"
     );
   };
 
   assertions = [
+    {
+      assertion = lib.all (source: isV4 source || isV6 source) hub.memberAddresses;
+      message = "services.postern.hub.memberAddresses takes addresses and CIDRs, and no host name.";
+    }
+    {
+      assertion = opensToMembers -> backend != "firewalld";
+      message = ''
+        With firewalld, Postern cannot open the hub's port to memberAddresses alone. Remove that option, and
+        set openFirewall = true, or open the port in services.firewalld.zones.
+      '';
+    }
     {
       assertion =
         opensNode && firewall.enable && !namesSources && !lib.elem "any" sources -> node.settings.firewall != "none";

@@ -30,10 +30,13 @@ in
   options.services.postern.hub = {
     enable = lib.mkEnableOption "the Postern hub";
     openFirewall = option types.bool false "Whether to open the port on which nodes enrol and dial.";
+    memberAddresses =
+      option (types.listOf (types.strMatching "[0-9A-Fa-f.:]+(/[0-9]+)?")) [ ]
+        "Addresses or CIDRs of the other hubs, which may reach that port even without openFirewall.";
     createAdminGroup = option types.bool true "Whether to make admin_group here, which would hide one from LDAP.";
     passphraseFile = optional runtimePath "A file with the passphrase, which unlocks the vault at each start.";
     settings = option (table {
-      url = optional types.str "Where nodes reach the hub, as https://HOST:PORT.";
+      url = optional types.str "Where nodes and other hubs reach this hub, as https://HOST:PORT.";
       listen = option listenAddress ":7640" "The address of the port for nodes.";
       state_dir = option runtimePath "/var/lib/postern" "Where the vault is kept.";
       admin_group = option types.str "postern-admin" "The group whose members may do all that root may.";
