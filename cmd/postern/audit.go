@@ -79,19 +79,15 @@ func parseAgo(text string) (time.Time, error) {
 func (h *hubClient) printAudit(
 	command *cobra.Command, request api.AuditRequest, print func([]api.AuditEntry) error,
 ) (rows int, err error) {
+	r := auditReader{h: h, request: request, print: print}
 	if request.Follow && request.After == nil {
-		h.mentionArchives(command)
+		r.present = h.mentionArchives(command).Last
 	}
-	var last uint64
-	err = api.Audit.Each(command.Context(), h.api(), request, func(page []api.AuditEntry) error {
-		if len(page) > 0 {
-			rows, last = rows+len(page), page[len(page)-1].Seq
-		}
-		return print(page)
-	})
+	err = r.read(command.Context())
+	rows = r.rows
 	switch {
-	case err != nil && request.Follow && last > 0 && api.CodeOf(err) == "":
-		return rows, fmt.Errorf("%w; to go on, use --after %d", err, last)
+	case err != nil && request.Follow && r.last > 0 && (api.CodeOf(err) == "" || hubIsAway(err)):
+		return rows, fmt.Errorf("%w; to go on, use --after %d", err, r.last)
 	case err == nil && request.After == nil && (rows < request.Limit || request.Limit <= 0):
 		h.mentionArchives(command)
 	}
@@ -99,10 +95,12 @@ func (h *hubClient) printAudit(
 }
 
 // mentionArchives leaves it to the call for the rows to report a hub that cannot be asked.
-func (h *hubClient) mentionArchives(command *cobra.Command) {
-	if extent, _ := api.GetAuditExtent.Do(command.Context(), h.api(), none{}); extent.Archived > 0 {
+func (h *hubClient) mentionArchives(command *cobra.Command) api.AuditExtent {
+	extent, _ := api.GetAuditExtent.Do(command.Context(), h.api(), none{})
+	if extent.Archived > 0 {
 		cli.Say("Rows 1 to %d have been archived, and are not searched.", extent.Archived)
 	}
+	return extent
 }
 
 func (h *hubClient) printAuditTable(command *cobra.Command, request api.AuditRequest) error {

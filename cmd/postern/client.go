@@ -36,6 +36,7 @@ func (h *hubClient) addFlags(root *cobra.Command) {
 func (h *hubClient) api() *localapi.Client {
 	if h.client == nil {
 		h.client = localapi.NewClient(h.dial)
+		h.client.Around = persevere
 	}
 	return h.client
 }

@@ -87,9 +87,14 @@ func (e *editor) follow(command *cobra.Command, edited api.Edited) (all []api.Us
 	}
 	started, table := time.Now(), cli.NewTable()
 	var missed []string
-	err = api.Wait.Each(command.Context(), e.api(), request, func(outcomes []api.Use) error {
-		all = append(all, outcomes...)
+	printed := map[[2]string]bool{} // a hub that takes over tells each outcome again
+	print := func(outcomes []api.Use) error {
 		for _, use := range outcomes {
+			key := [2]string{use.Node, use.Name}
+			if printed[key] {
+				continue
+			}
+			printed[key], all = true, append(all, use)
 			state, why := string(use.State), use.Reason
 			switch {
 			case use.OverriddenBy != "": // the change is not for this target, whatever its state
@@ -108,7 +113,15 @@ func (e *editor) follow(command *cobra.Command, edited api.Edited) (all []api.Us
 			return nil
 		}
 		return table.Print()
+	}
+	limit := request.Timeout
+	err = carryOn(command.Context(), limit, func() error {
+		request.Timeout = max(0, limit-time.Since(started))
+		return api.Wait.Each(command.Context(), e.api(), request, print)
 	})
+	if hubIsAway(err) || api.IsLockedStandby(err) {
+		err = fmt.Errorf("the change is stored, but the hub was lost before every node had answered: %w", err)
+	}
 	if err == nil && missed != nil {
 		err = fmt.Errorf("the change is stored, but %d of %s did not take it: %s", len(missed), cli.Count(len(all), "target"), strings.Join(missed, ", "))
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -96,12 +97,28 @@ func (h *hubClient) unlock() *cobra.Command {
 
 func (h *hubClient) lock() *cobra.Command {
 	return &cobra.Command{
-		Use:     "lock",
-		Short:   "Forget the master key; the hub keeps watching, and sends nothing",
+		Use:   "lock",
+		Short: "Forget the master key; the hub keeps watching, and sends nothing",
+		Long: "Forget the master key; the hub keeps watching, and sends nothing. With several hubs it locks\n" +
+			"each that it can reach, and fails if one is left.",
 		Example: "  postern lock",
 		Args:    cli.Args(0, 0),
 		RunE: func(command *cobra.Command, _ []string) error {
-			return show(h, command, api.Lock, none{}, say[none]("Locked."))
+			locking, err := api.Lock.Do(command.Context(), h.api(), none{})
+			switch {
+			case err != nil:
+			case h.asJSON:
+				err = cli.JSON(locking)
+			case locking.Locked == nil:
+				cli.Say("Locked.")
+			default:
+				cli.Say("Locked %s.", strings.Join(locking.Locked, ", "))
+			}
+			if err == nil && locking.Unreached != nil {
+				err = fmt.Errorf("cannot reach %s, which may still be unlocked and deliver: run `postern lock` there, or stop it",
+					strings.Join(locking.Unreached, " and "))
+			}
+			return err
 		},
 	}
 }

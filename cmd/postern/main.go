@@ -30,7 +30,7 @@ func newRoot() *cobra.Command {
 		{"Fleet", []*cobra.Command{h.status(), h.ui(), cli.KnownAs(h.invite(), "enroll", "enrol", "join"), h.node(), h.retry(), h.checks()}},
 		{"Safe change", []*cobra.Command{h.approve(), h.deny(), h.rollout(), h.rotate(), h.backup(), restore(), h.confirm()}},
 		{"Machine", h.applianceCommands()},
-		{"Hub", []*cobra.Command{serve(), h.reload(), h.initVault(), cli.KnownAs(h.unlock(), "unseal"), h.lock(), h.audit(), h.access(), h.proxy()}},
+		{"Hub", []*cobra.Command{serve(), h.reload(), h.initVault(), cli.KnownAs(h.unlock(), "unseal"), h.lock(), h.hubs(), h.audit(), h.access(), h.proxy()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, command := range group.commands {

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"postern/internal/cli"
+	"postern/internal/localapi"
 )
 
 // dialSSH runs `postern proxy` on the hub's host, so the operator's own SSH
@@ -47,8 +48,18 @@ func dialSSH(host, socket string) (net.Conn, error) {
 		_ = ssh.Wait() // it ends with the connection, and says why itself
 		close(ended)
 	}()
-	conn, err := net.FileConn(ours)
-	return sshConn{conn, u.Hostname(), ssh.Process, ended}, err
+	file, err := net.FileConn(ours)
+	if err != nil {
+		return nil, err
+	}
+	_ = theirs.Close() // or the end of ssh would not be seen
+	conn := sshConn{file, u.Hostname(), ssh.Process, ended}
+	// A login that fails is then known to have changed nothing.
+	if err := localapi.Greet(conn); err != nil {
+		_ = conn.Close()
+		return nil, conn.errEnded()
+	}
+	return conn, nil
 }
 
 // socketPair holds off every fork until both ends are closed on exec, since macOS has no SOCK_CLOEXEC.
@@ -91,9 +102,13 @@ func (c sshConn) Close() error {
 func (c sshConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if err != nil {
-		err = fmt.Errorf("ssh to %s ended before the hub answered", c.host)
+		err = c.errEnded()
 	}
 	return n, err
+}
+
+func (c sshConn) errEnded() error {
+	return fmt.Errorf("ssh to %s ended before the hub answered", c.host)
 }
 
 func (h *hubClient) proxy() *cobra.Command {

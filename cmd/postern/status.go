@@ -56,7 +56,7 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 		if node.State == api.Online {
 			online++
 		}
-		if node.State != api.Online || node.Cloned || node.Reason != "" {
+		if node.State != api.Online && node.State != api.Unheard || node.Cloned || node.Reason != "" {
 			problems = append(problems, []any{node.Name, "-", cli.State(node.State), cli.Ago(node.LastSeen), node.Reason})
 		}
 		if node.ConfigFault != "" {
@@ -65,7 +65,7 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 		for _, l := range node.Leftovers {
 			leftovers = append(leftovers, []any{node.Name, l.Target, leftOver, cli.Ago(node.LastSeen), describeLeftover(l)})
 		}
-		if node.State == api.Online && len(node.Targets) == 0 {
+		if (node.State == api.Online || node.State == api.Unheard) && len(node.Targets) == 0 {
 			fine = append(fine, []any{node.Name, "-", cli.State(node.State), cli.Ago(node.LastSeen), "it has no targets"})
 		}
 		for _, t := range node.Targets {
@@ -81,10 +81,15 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 	case api.Uninitialised:
 		fmt.Fprintln(screen, "The hub has no vault yet: run `postern init`.")
 	case api.Locked:
-		fmt.Fprintln(screen, "The hub is locked, and sends nothing: run `postern unlock`.")
+		if status.Stale != nil {
+			fmt.Fprintf(screen, "This hub is locked, at revision %d: run `postern unlock`.\n", status.Revision)
+		} else {
+			fmt.Fprintln(screen, "The hub is locked, and sends nothing: run `postern unlock`.")
+		}
 	case api.Unlocked:
 		fmt.Fprintf(screen, "The hub is unlocked, at revision %d.\n", status.Revision)
 	}
+	printMembership(screen, status.Hubs, status.Stale)
 	for _, line := range status.Lines() {
 		fmt.Fprintln(screen, cli.Text(line))
 	}
@@ -111,7 +116,11 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 		fmt.Fprintln(screen, "It has no nodes yet: run `postern invite NAME --grant PREFIX`.")
 		return
 	}
-	fmt.Fprintf(screen, "%d of %s online, %d of %s current.\n", online, cli.Count(len(status.Nodes), "node"), good, cli.Count(targets, "target"))
+	if status.Stale != nil {
+		fmt.Fprintf(screen, "On %s, %d of %s were current.\n", cli.Count(len(status.Nodes), "node"), good, cli.Count(targets, "target"))
+	} else {
+		fmt.Fprintf(screen, "%d of %s online, %d of %s current.\n", online, cli.Count(len(status.Nodes), "node"), good, cli.Count(targets, "target"))
+	}
 	printScreenful(screen, cli.NewTable("NODE", "TARGET", "STATE", "SEEN", "WHY"), append(problems, leftovers...), fine, all)
 }
 

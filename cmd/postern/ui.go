@@ -36,6 +36,7 @@ func (h *hubClient) ui() *cobra.Command {
 		if h.socket != "" {
 			again += " --socket " + shellWord(h.socket)
 		}
+		h.api().Around = nil // each page tries again by itself, and says meanwhile what is wrong
 		return dashboard.Dashboard{Hub: h.api(), Host: strings.TrimPrefix(host, "ssh://"), Command: again, Offer: offerLink}.Serve(ctx, *port)
 	}
 	return command

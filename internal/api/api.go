@@ -19,7 +19,7 @@ const (
 	Init     localapi.Call[Plain, Plain]            = "init"
 	Unlock   localapi.Call[Plain, none]             = "unlock"
 	BootKey  localapi.Call[Plain, Plain]            = "boot-key"
-	Lock     localapi.Call[none, none]              = "lock"
+	Lock     localapi.Call[none, Locking]           = "lock"
 	State    localapi.Call[none, VaultState]        = "state"
 	Reload   localapi.Call[none, ConfigGaps]        = "reload"
 	Set      localapi.Call[SetRequest, Edited]      = "set"

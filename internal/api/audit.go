@@ -20,8 +20,10 @@ const (
 
 // AuditRow is one act. It has no field for a value.
 type AuditRow struct {
-	Time    time.Time     `json:"time"`
-	Actor   string        `json:"actor"`
+	Time  time.Time `json:"time"`
+	Actor string    `json:"actor"`
+	// Hub is the member on which the actor gave the command, if there are several.
+	Hub     string        `json:"hub,omitempty"`
 	Action  string        `json:"action"`
 	Node    string        `json:"node,omitempty"`
 	Target  string        `json:"target,omitempty"`
@@ -100,6 +102,9 @@ func (e AuditEntry) Describe() string {
 	}
 	if e.Detail != "" {
 		words = append(words, "("+e.Detail+")")
+	}
+	if e.Hub != "" {
+		words = append(words, "[on "+e.Hub+"]")
 	}
 	if e.Refused != "" {
 		words = append(words, "REFUSED: "+e.Refused)

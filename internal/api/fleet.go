@@ -58,6 +58,8 @@ const (
 	Online  Link = "online"
 	Offline Link = "offline"
 	Revoked Link = "revoked"
+	// Unheard is each node in an answer that is Stale.
+	Unheard Link = "unknown"
 )
 
 // Node is a node's record and its last report.

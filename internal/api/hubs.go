@@ -1,6 +1,9 @@
 package api
 
 import (
+	"errors"
+	"fmt"
+	"strconv"
 	"time"
 
 	"postern/internal/localapi"
@@ -9,9 +12,8 @@ import (
 // The calls on the hubs that share a vault.
 const (
 	InviteHub localapi.Call[HubInviteRequest, HubInvited] = "hub/invite"
-	// JoinHub takes the token.
-	JoinHub  localapi.Call[Plain, Hubs] = "hub/join"
-	ListHubs localapi.Call[none, Hubs]  = "hub/ls"
+	JoinHub   localapi.Call[HubJoinRequest, Hubs]         = "hub/join"
+	ListHubs  localapi.Call[none, Hubs]                   = "hub/ls"
 	// TransferHub takes a member's name, or "" for the best standby.
 	TransferHub localapi.Call[string, Hubs]            = "hub/transfer"
 	RemoveHub   localapi.Call[string, Hubs]            = "hub/remove"
@@ -24,7 +26,18 @@ type HubInviteRequest struct {
 	Life time.Duration `json:"life_ns"`
 	// Own names the hub that invites, if it is still alone. The default is its host name.
 	Own string `json:"own_name,omitempty"`
+	// OwnAddress is the host and port at which other hubs reach it. The default is from its url.
+	OwnAddress string `json:"own_address,omitempty"`
 }
+
+// HubJoinRequest spends a token. Address is as HubInviteRequest's OwnAddress.
+type HubJoinRequest struct {
+	Token   Plain  `json:"token"`
+	Address string `json:"address,omitempty"`
+}
+
+// Clear clears the token.
+func (r HubJoinRequest) Clear() { r.Token.Clear() }
 
 // HubInvited is a token for one hub, shown once.
 type HubInvited struct {
@@ -96,4 +109,55 @@ type Locking struct {
 	// Locked is the members that are now locked, and Unreached those that could not be told.
 	Locked    []string `json:"locked,omitempty"`
 	Unreached []string `json:"unreached,omitempty"`
+}
+
+// Describe is one line on the members.
+func (h Hubs) Describe() string {
+	answering, troubled := 0, false
+	for _, m := range h.Members {
+		if m.Role != HubUnreachable {
+			answering++
+		}
+		troubled = troubled || m.Role == HubUnreachable || m.Vault != Unlocked || m.Fault != "" || m.ConfigDiffers != nil || m.ShutOutBy != nil
+	}
+	line := fmt.Sprintf("%d of %d hubs answer", answering, len(h.Members))
+	switch {
+	case h.Active == "":
+		return line + ", and none is active. Start the others; if they are lost for good, see `postern hub recover`."
+	case h.MayFail == 0:
+		line += ", " + h.Active + " is active, and none may fail"
+	default:
+		line += fmt.Sprintf(", %s is active, and %d may fail", h.Active, h.MayFail)
+	}
+	if troubled {
+		line += "; some need attention in `postern hub ls`"
+	}
+	return line + "."
+}
+
+// Describe says how old an answer is. ago words a time.
+func (s Stale) Describe(ago func(time.Time) string) string {
+	if s.AsOf.IsZero() {
+		return "This answer is from this hub's own copy, which has not been current since the hub started: " + s.Why + "."
+	}
+	return "This answer is from this hub's own copy, which was last current " + ago(s.AsOf) + ": " + s.Why + "."
+}
+
+// OutcomeUnknown is the error of a change whose answer was lost because of cause.
+func OutcomeUnknown(cause error) error {
+	return CodeOutcomeUnknown.Errorf("the change may or may not have been made, so see `postern audit` before you try again: %w", cause)
+}
+
+const lockedStandby = "standby"
+
+// ErrLockedStandby is the refusal of a member that cannot prove the master key to the active hub.
+var ErrLockedStandby error = &localapi.Error{
+	Code: string(CodeLocked), Detail: lockedStandby,
+	Err: errors.New("this hub is a locked standby, so it cannot pass commands on: run `postern unlock` here, or use another hub"),
+}
+
+// IsLockedStandby knows ErrLockedStandby on both sides of the socket.
+func IsLockedStandby(err error) bool {
+	code, detail := localapi.Explain(err)
+	return Code(code) == CodeLocked && string(detail) == strconv.Quote(lockedStandby)
 }

@@ -30,8 +30,8 @@ const (
 	Down        Code = 4
 	Rejected    Code = 5
 	Unmeasured  Code = 6
-	NoMajority  Code = 7 // nothing was done, since no hub is active
-	Unknown     Code = 8 // the change may or may not have been made
+	NoMajority  Code = 7  // nothing was done, since no hub is active
+	Unknown     Code = 8  // the change may or may not have been made
 	NotEnrolled Code = 78 // EX_CONFIG: restarting cannot help
 	Interrupted Code = 130
 )

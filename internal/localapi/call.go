@@ -33,12 +33,23 @@ type line[Result any] struct {
 }
 
 // Client calls one server.
-type Client struct{ transport http.Transport }
+type Client struct {
+	// Around, if set, is given each call to make. It may try more than once. answered is whether any result came.
+	Around func(ctx context.Context, call string, try func() (answered bool, err error)) error
+
+	transport http.Transport
+}
 
 // NewClient makes a client that connects by dial.
 func NewClient(dial func(context.Context) (net.Conn, error)) *Client {
-	return &Client{http.Transport{
-		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+	return &Client{transport: http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			conn, err := dial(ctx)
+			if err != nil {
+				return nil, unreachedError{err}
+			}
+			return conn, nil
+		},
 		DisableCompression:  true,
 		MaxIdleConnsPerHost: 64,
 	}}
@@ -66,13 +77,29 @@ func (stream Stream[Request, Result]) Each(ctx context.Context, c *Client, reque
 	if len(body) > maxRequest {
 		return fmt.Errorf("the request has %d bytes, and the limit is %d", len(body), maxRequest)
 	}
+	if c.Around == nil {
+		return stream.post(ctx, c, body, each)
+	}
+	return c.Around(ctx, string(stream), func() (answered bool, err error) {
+		err = stream.post(ctx, c, body, func(result Result) error {
+			answered = true
+			return each(result)
+		})
+		return answered, err
+	})
+}
+
+func (stream Stream[Request, Result]) post(ctx context.Context, c *Client, body []byte, each func(Result) error) error {
 	post, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://postern/v1/"+string(stream), bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
 	response, err := c.transport.RoundTrip(post)
-	if err != nil {
+	if IsUnreached(err) {
 		return err
+	}
+	if err != nil {
+		return lostError{err}
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusNotFound {
@@ -84,7 +111,7 @@ func (stream Stream[Request, Result]) Each(ctx context.Context, c *Client, reque
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
-			return fmt.Errorf("the service's answer broke off: %w", err)
+			return lostError{fmt.Errorf("the service's answer broke off: %w", err)}
 		case next.Error != "":
 			return ServiceError{Message: next.Error, Code: next.Code, Detail: next.Detail}
 		case next.Result == nil: // null, as a nil slice or map is sent

@@ -29,6 +29,20 @@ type ServiceError struct {
 
 func (e ServiceError) Error() string { return e.Message }
 
+type (
+	unreachedError struct{ error }
+	lostError      struct{ error }
+)
+
+func (e unreachedError) Unwrap() error { return e.error }
+func (e lostError) Unwrap() error      { return e.error }
+
+// IsUnreached reports whether err is of a call that was never sent, for want of a connection.
+func IsUnreached(err error) bool { return errors.As(err, new(unreachedError)) }
+
+// IsLost reports whether err is of a call that may have been carried out, and whose answer did not come.
+func IsLost(err error) bool { return errors.As(err, new(lostError)) }
+
 // Explain returns the code and the detail of err, alike on both sides of the socket.
 func Explain(err error) (code string, detail json.RawMessage) {
 	if coded, ok := errors.AsType[*Error](err); ok {

@@ -2,7 +2,6 @@ package localapi
 
 import (
 	"context"
-	"encoding/json"
 	"net"
 	"net/http"
 	"os"
@@ -100,7 +99,7 @@ func (g *gate) changed(conn net.Conn, state http.ConnState) {
 // guard asks again for each call, since a reload can change the answer.
 func (g *gate) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		caller, err := r.Context().Value(callerKey{}).(func() (Caller, error))()
+		caller, err := CallerOf(r.Context())
 		if err == nil {
 			err = g.admit(caller)
 		}
@@ -110,7 +109,6 @@ func (g *gate) guard(next http.Handler) http.Handler {
 		}
 		g.refuse(r.Context().Value(connKey{}).(net.Conn))
 		w.Header().Set("Connection", "close")
-		w.WriteHeader(http.StatusBadRequest)
-		_ = json.NewEncoder(w).Encode(errorLine(err))
+		Fail(w, err, false)
 	})
 }

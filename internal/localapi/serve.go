@@ -11,14 +11,13 @@ import (
 	"reflect"
 	"strings"
 	"time"
-
-	"postern/internal/wire"
 )
 
 // maxRequest leaves room for the largest import in base64.
 const maxRequest = 128 << 20
 
-type callerKey struct{}
+// ContentType is that of every answer.
+const ContentType = "application/x-ndjson"
 
 // Handle serves a call.
 func Handle[Request, Result any](mux *http.ServeMux, call Call[Request, Result], serve func(Caller, Request) (Result, error)) {
@@ -54,10 +53,10 @@ func handle[Request, Result any](mux *http.ServeMux, name string, flush bool,
 	serve func(context.Context, Caller, Request, func(Result) error) error,
 ) {
 	mux.HandleFunc("POST /v1/"+name, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/x-ndjson")
+		w.Header().Set("Content-Type", ContentType)
 		encoder, started := json.NewEncoder(w), false
 		var request Request
-		caller, err := r.Context().Value(callerKey{}).(func() (Caller, error))()
+		caller, err := CallerOf(r.Context())
 		if err == nil {
 			err = decode(r, &request)
 		}
@@ -73,20 +72,32 @@ func handle[Request, Result any](mux *http.ServeMux, name string, flush bool,
 			})
 		}
 		if err != nil {
-			if !started {
-				w.WriteHeader(http.StatusBadRequest)
-			}
-			_ = encoder.Encode(errorLine(err))
+			Fail(w, err, started)
 		}
 	})
 }
 
-func decode(r *http.Request, into any) error {
-	body, err := wire.ReadBounded(r.Body, r.ContentLength, maxRequest)
-	if err != nil {
-		return &Error{Code: Invalid, Err: err}
+// Fail ends an answer with err. started is whether it has results already.
+func Fail(w http.ResponseWriter, err error, started bool) {
+	if t, ok := w.(*trial); ok {
+		t.started, t.err = started, err
+		return
 	}
-	defer clear(body)
+	if !started {
+		w.Header().Set("Content-Type", ContentType)
+		w.WriteHeader(http.StatusBadRequest)
+	}
+	_ = json.NewEncoder(w).Encode(errorLine(err)) // the caller has gone
+}
+
+func decode(r *http.Request, into any) error {
+	body, err := ReadRequest(r)
+	if err != nil {
+		return err
+	}
+	if _, held := r.Body.(heldBody); !held {
+		defer clear(body)
+	}
 	if json.Unmarshal(body, into) != nil {
 		// The decoder's own words may quote a value.
 		return &Error{Code: Invalid, Err: errors.New("malformed request")}

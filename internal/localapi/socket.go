@@ -13,15 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Caller is the process at the other end of the socket.
-type Caller struct {
-	UID int
-	// Groups are the primary and the supplementary ones.
-	Groups []int
-	// Name is the user's, or the UID if that has none.
-	Name string
-}
-
 // Dial connects to the socket at path.
 func Dial(ctx context.Context, path string) (net.Conn, error) {
 	return through(path, func(address string) (net.Conn, error) {

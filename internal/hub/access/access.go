@@ -90,7 +90,19 @@ func Groups(cfg *config.Hub) []string {
 	return slices.DeleteFunc(slices.Compact(groups), func(group string) bool { return group == "" })
 }
 
-func isOwner(caller localapi.Caller) bool { return caller.UID == 0 || caller.UID == os.Geteuid() }
+// Describe returns what another hub needs to apply its rules to a caller of this one.
+// Only the groups in cfg are named, so a group's rule counts where both hubs have it.
+func Describe(cfg *config.Hub, caller localapi.Caller) *localapi.Remote {
+	groups := slices.DeleteFunc(Groups(cfg), func(group string) bool { return !inGroup(caller, group) })
+	return &localapi.Remote{Owner: isOwner(caller), Groups: groups}
+}
+
+func isOwner(caller localapi.Caller) bool {
+	if caller.Remote != nil {
+		return caller.Remote.Owner
+	}
+	return caller.UID == 0 || caller.UID == os.Geteuid()
+}
 
 func applies(rule config.Access, caller localapi.Caller) bool {
 	return rule.User == caller.Name || rule.User == strconv.Itoa(caller.UID) || inGroup(caller, rule.Group)
@@ -99,6 +111,9 @@ func applies(rule config.Access, caller localapi.Caller) bool {
 func inGroup(caller localapi.Caller, group string) bool {
 	if group == "" {
 		return false
+	}
+	if caller.Remote != nil {
+		return slices.Contains(caller.Remote.Groups, group)
 	}
 	gid, err := account.KnownGroup(group)
 	return err == nil && slices.Contains(caller.Groups, gid)

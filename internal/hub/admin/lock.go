@@ -54,8 +54,8 @@ func (ad *Admin) UnlockAtBoot(master secret.Value) error {
 }
 
 // Lock forgets the master key, even if that cannot be audited.
-func (ad *Admin) Lock(caller Caller, _ none) (none, error) {
-	return none{}, ad.Perform(caller, "lock", nil, func(a audit.Act) error {
+func (ad *Admin) Lock(caller Caller, _ none) (api.Locking, error) {
+	return api.Locking{}, ad.Perform(caller, "lock", nil, func(a audit.Act) error {
 		ad.Vault.Lock()
 		ad.lockChanged(nil)
 		if err := ad.DB.Update(a.Record); err != nil {

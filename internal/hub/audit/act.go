@@ -28,6 +28,11 @@ type Act struct {
 // NewAct returns an act that concerns no secret yet.
 func NewAct(actor, action string) Act { return Act{Row: Row{Actor: actor, Action: action}} }
 
+// Entailing returns another act of the same actor, on the same hub.
+func (a Act) Entailing(action string) Act {
+	return Act{Row: Row{Actor: a.Actor, Hub: a.Hub, Action: action}}
+}
+
 // Name adds a secret that the act concerns.
 func (a *Act) Name(secret string) { a.Secrets = append(a.Secrets, Secret{Name: secret}) }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"postern/internal/api"
 	"postern/internal/backoff"
 	"postern/internal/localapi"
 )
@@ -29,10 +30,13 @@ func newLine(client *localapi.Client) *line {
 	return &line{client: client, turn: make(chan struct{}, 1)}
 }
 
-// refused reports whether the hub itself gave err.
+// answered reports whether the hub itself gave err.
+func answered(err error) bool { return errors.As(err, new(localapi.ServiceError)) }
+
+// refused leaves out the answers that pass by themselves, as during a failover.
 func refused(err error) bool {
-	_, answered := errors.AsType[localapi.ServiceError](err)
-	return answered
+	code := api.CodeOf(err)
+	return answered(err) && code != api.CodeNoMajority && code != api.CodeInterrupted && !api.IsLockedStandby(err)
 }
 
 func ask[Request, Result any](ctx context.Context, l *line, call localapi.Call[Request, Result], request Request) (result Result, err error) {
@@ -47,7 +51,7 @@ func ask[Request, Result any](ctx context.Context, l *line, call localapi.Call[R
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTime)
 	defer cancel()
-	if result, err = call.Do(ctx, l.client, request); err == nil || refused(err) {
+	if result, err = call.Do(ctx, l.client, request); err == nil || answered(err) {
 		l.failures = 0
 	} else {
 		l.failures++

@@ -53,7 +53,7 @@ func partsOf[State ~string](counts map[State]int, order []State) (parts []part) 
 // NodeTotal counts the nodes.
 func (v *view) NodeTotal() total {
 	return total{Title: "Nodes", Word: "online", Page: "./"}.
-		of(partsOf(v.NodeCounts, []api.Link{api.Offline, api.Online}), func(state string) bool { return api.Link(state) == api.Online })
+		of(partsOf(v.NodeCounts, []api.Link{api.Offline, api.Unheard, api.Online}), func(state string) bool { return api.Link(state) == api.Online })
 }
 
 // TargetTotal counts the targets.

@@ -18,7 +18,7 @@ func functions() template.FuncMap {
 		"list": func(items ...any) []any { return items },
 
 		"latencyPlot": latencyPlot, "hourPlot": hourPlot, "dayPlot": dayPlot, "progress": progress,
-		"inWave": inWave,
+		"inWave": inWave, "stale": func(s api.Stale) string { return s.Describe(cli.Ago) },
 	}
 }
 

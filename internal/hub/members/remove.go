@@ -54,7 +54,7 @@ func revoking(a audit.Act, nodes []*registry.Node, why string) (change registry.
 			change.Nodes = append(change.Nodes, &revoked)
 		}
 	}
-	change.Record = rowForEach(audit.NewAct(a.Actor, "revoke"), change.Nodes, why)
+	change.Record = rowForEach(a.Entailing("revoke"), change.Nodes, why)
 	return change
 }
 
@@ -159,7 +159,7 @@ func (m *Members) forget(a audit.Act, nodes []*registry.Node, why string) error 
 				change.Removed = append(change.Removed, present)
 			}
 		}
-		if record := rowForEach(audit.NewAct(a.Actor, "rm-node"), change.Removed, why); record != nil {
+		if record := rowForEach(a.Entailing("rm-node"), change.Removed, why); record != nil {
 			change.Record = func(tx store.Tx) error { return errors.Join(record(tx), m.OnRemove(tx, change.Removed)) }
 		}
 		return change, nil

@@ -40,7 +40,7 @@ func (m *Members) cuttingOff(a audit.Act, nodes []*registry.Node) registry.Chang
 		}
 	}
 	revocations := change.Record
-	cancellations := cancelling(audit.NewAct(a.Actor, "cancel-invite"), change.Spent, "the node that it replaces is cut off").Record
+	cancellations := cancelling(a.Entailing("cancel-invite"), change.Spent, "the node that it replaces is cut off").Record
 	switch {
 	case revocations == nil:
 		change.Record = cancellations

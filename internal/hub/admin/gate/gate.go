@@ -62,9 +62,16 @@ func (g *Gate) Authorise(caller Caller, listing string, verbs ...config.Verb) (a
 	return s, g.Refuse(caller, listing, ErrForbidden)
 }
 
+// ActOf returns the act of a caller's command.
+func ActOf(caller Caller, action string) audit.Act {
+	a := audit.NewAct(caller.Name, action)
+	a.Hub = caller.Hub
+	return a
+}
+
 // Refuse audits a command that names no secret of the caller's, and returns why.
 func (g *Gate) Refuse(caller Caller, action string, why error) error {
-	audit.NewAct(caller.Name, action).RecordRefusal(g.DB, g.Log, why)
+	ActOf(caller, action).RecordRefusal(g.DB, g.Log, why)
 	return why
 }
 
@@ -76,7 +83,7 @@ func (g *Gate) Perform(caller Caller, action string, secrets []string, command f
 
 // PerformOn is Perform for secrets that the hub has looked up. A refusal calls them what, since the caller may not know them.
 func (g *Gate) PerformOn(caller Caller, action string, secrets []string, what string, command func(audit.Act) error) error {
-	a := audit.NewAct(caller.Name, action)
+	a := ActOf(caller, action)
 	for _, name := range secrets {
 		// A malformed name may be a mistyped value, so it leaves no row.
 		if err := names.CheckSecret(name); err != nil {

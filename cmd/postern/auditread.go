@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"postern/internal/api"
+	"postern/internal/backoff"
+)
+
+// followPatience is how long --follow waits for a hub that it has lost.
+const followPatience = time.Minute
+
+// auditReader prints each row once, though the hub may change or restart meanwhile.
+type auditReader struct {
+	h       *hubClient
+	request api.AuditRequest
+	print   func([]api.AuditEntry) error
+	// present is the log's last row just before the first call, if that is known.
+	present uint64
+
+	rows int
+	last uint64
+}
+
+func (r *auditReader) read(ctx context.Context) error {
+	patience := restartTime
+	if r.request.Follow {
+		patience = followPatience
+	}
+	err := api.Audit.Each(ctx, r.h.api(), r.request, r.take)
+	for cutOff(err) && backoff.Sleep(ctx, redial.First, nil) {
+		// Each new call begins with a page. From then on it has all its patience again.
+		resumed := false
+		if lost := carryOn(ctx, patience, func() error {
+			err = api.Audit.Each(ctx, r.h.api(), r.request, func(page []api.AuditEntry) error {
+				resumed = true
+				return r.take(page)
+			})
+			if resumed {
+				return nil
+			}
+			return err
+		}); lost != nil {
+			return lost
+		}
+	}
+	return err
+}
+
+// take prints a page, and leaves the request asking for what comes after it.
+func (r *auditReader) take(page []api.AuditEntry) error {
+	next := &r.request
+	if len(page) > 0 {
+		r.rows, r.last = r.rows+len(page), page[len(page)-1].Seq
+		next.After = new(r.last)
+	} else if next.After == nil {
+		next.After = new(r.present)
+	}
+	switch {
+	case next.Follow:
+		next.Limit = 0
+	case next.Limit > len(page):
+		next.Limit -= len(page)
+	case next.Limit > 0:
+		next.Before = r.last + 1 // nothing is left
+	}
+	return r.print(page)
+}
