@@ -34,6 +34,19 @@ func Sleep(ctx context.Context, delay time.Duration, wake Signal) bool {
 	return ctx.Err() == nil
 }
 
+// Linger returns a context that ends so long after ctx does, or when stop is called.
+func Linger(ctx context.Context, delay time.Duration) (_ context.Context, stop func()) {
+	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	forget := context.AfterFunc(ctx, func() {
+		Sleep(lingering, delay, nil)
+		cancel()
+	})
+	return lingering, func() {
+		forget()
+		cancel()
+	}
+}
+
 // Signal wakes one sleeper. Raising it many times is the same as once.
 type Signal chan struct{}
 

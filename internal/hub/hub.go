@@ -50,11 +50,11 @@ type Hub struct {
 // Itself is the caller for what the hub does unasked.
 func Itself() admin.Caller { return admin.Itself() }
 
-// Open loads the hub's state from s. It is locked or not as the vault is.
+// Open loads the hub's state from s. It is locked.
 func Open(s *Storage, cfg *config.Hub, log *slog.Logger) (*Hub, error) {
 	h := new(Hub)
 	h.config.Store(cfg)
-	h.DB, h.Vault, h.Config, h.Log, h.LockChanged = s.DB, s.Vault, h.config.Load, log, s.LockChanged
+	h.DB, h.Membership, h.Config, h.Log, h.LockChanged = s.DB, s.Membership, h.config.Load, log, s.LockChanged
 	err := h.openStorage(s.Dir)
 	if err == nil {
 		err = h.join(s.Keys)
@@ -62,30 +62,17 @@ func Open(s *Storage, cfg *config.Hub, log *slog.Logger) (*Hub, error) {
 	if err == nil {
 		err = h.Configure(cfg)
 	}
-	if err == nil {
-		err = h.resume()
-	}
 	if err != nil {
 		return nil, err
 	}
 	return h, nil
 }
 
-// resume does for a vault that is already unlocked what unlocking would.
-func (h *Hub) resume() error {
-	if h.Vault.State() != vault.Unlocked {
-		return nil
-	}
-	return h.Vault.With(func(keys *vault.Keys) error {
-		return h.DB.Update(func(tx store.Tx) error {
-			h.Approvals.Load(tx, keys)
-			return nil
-		})
-	})
-}
-
 func (h *Hub) openStorage(dir *durable.Dir) (err error) {
 	if err := audit.ImportJournal(dir, h.DB); err != nil {
+		return err
+	}
+	if h.Vault, err = vault.Open(h.DB); err != nil {
 		return err
 	}
 	if err := h.Vault.RecordEarlierPurges(h.DB); err != nil {
@@ -140,8 +127,17 @@ func (h *Hub) join(keyring *portkeys.Ring) (err error) {
 		DB: h.DB, Vault: h.Vault, Registry: h.Registry, Fleet: h.Fleet, Checks: h.Checks, Rollouts: h.Rollouts, Uploads: h.Uploads,
 		Backups: h.Backups, Alerts: h.Alerts, Config: h.Config, Log: h.Log, Started: time.Now(), Reconfigured: backoff.NewSignal(),
 	}
+	h.joinMembership()
 	h.Changes.Stager, h.Vault.OnUnlock, h.Fleet.OnWork, h.Registry.OnChange = h.Rollouts, h.Approvals.Load, h.Server.Wake, h.followRecord
 	return errors.Join(h.DB.View(h.Uploads.Load), h.DB.View(h.Server.LoadMarks))
+}
+
+// joinMembership keeps a failover from showing in backups, alerts and the history of checks.
+func (h *Hub) joinMembership() {
+	h.Backups.Shared, h.Alerts.MaySend, h.monitor.Hubs = h.Membership.Several, h.Membership.Verify, h.Membership.Hubs
+	if h.Membership.Several() {
+		h.Checks.Expected = h.Fleet.Expected
+	}
 }
 
 func (h *Hub) loadFleet() error {
@@ -193,7 +189,9 @@ func (f checkFleet) Idle() (reason string) {
 
 // Configure puts a config in force, also one with files that cannot be used. The vault stays as it is.
 func (h *Hub) Configure(cfg *config.Hub) error {
-	cfg.LoadFiles()
+	if !cfg.Loaded() {
+		cfg.LoadFiles()
+	}
 	for _, fault := range cfg.Unusable {
 		h.Log.Error("cannot use a file that the config names", "error", fault)
 	}
@@ -252,8 +250,9 @@ func (h *Hub) tidyLazily(ctx context.Context) error {
 	return nil
 }
 
-// Close saves what was kept lazily. The Storage stays as it is.
+// Close saves what was kept lazily, and forgets the keys. The Storage stays open.
 func (h *Hub) Close() error {
+	h.Vault.Lock()
 	h.Registry.Flush()
 	return errors.Join(h.Server.SaveMarks(), h.Checks.Save())
 }

@@ -57,3 +57,15 @@ func (s Scope) TrimVersions(versions []api.Version) []api.Version {
 	}
 	return versions
 }
+
+// TrimHubs leaves the members' faults and the nodes' names to administrators.
+func (s Scope) TrimHubs(hubs api.Hubs) api.Hubs {
+	if s.All {
+		return hubs
+	}
+	hubs.Members = slices.Clone(hubs.Members)
+	for i := range hubs.Members {
+		hubs.Members[i].Fault, hubs.Members[i].ShutOutBy = "", nil
+	}
+	return hubs
+}

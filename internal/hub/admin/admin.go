@@ -42,6 +42,8 @@ type Admin struct {
 	Alerts    *alerts.Alerts
 	Backups   *backup.Runner
 	Journal   *journald.Copier
+	// Membership is set before the other parts are made.
+	Membership Membership
 	// LockChanged is raised when the vault is locked or unlocked.
 	LockChanged backoff.Signal
 	// UnlockFailure is set before the first call, if unattended unlock had a fault.

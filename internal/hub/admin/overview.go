@@ -24,7 +24,7 @@ func (ad *Admin) Overview(caller Caller, request api.OverviewRequest) (api.Overv
 	status := ad.statusOfFleet(sees)
 	o := api.Overview{
 		Vault: status.Vault, Revision: status.Revision, Unconfirmed: status.Unconfirmed, Backup: status.Backup, FailingWebhooks: status.FailingWebhooks,
-		Upkeep:     status.Upkeep,
+		Upkeep: status.Upkeep, Hubs: status.Hubs, Stale: status.Stale,
 		NodeCounts: map[api.Link]int{}, TargetCounts: map[wire.TargetState]int{}, CheckCounts: map[wire.Verdict]int{},
 	}
 	for _, r := range ad.Rollouts.List(sees, rolloutNames) {

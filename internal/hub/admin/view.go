@@ -43,6 +43,9 @@ func (ad *Admin) viewNode(node *registry.Node, sees access.Scope) api.Node {
 	if !known.Online(now) {
 		view.State, view.Reason = api.Offline, known.WhyOffline()
 	}
+	if ad.Membership.Stale != nil {
+		view.State, view.Reason = api.Unheard, ""
+	}
 	if known.IsCloned(now) {
 		view.Cloned, view.Reason = true, known.Cloned
 	}

@@ -4,6 +4,7 @@
 package alerts
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -60,6 +61,9 @@ var nodePace = backoff.Pace{Burst: 2 * wire.MaxTargets, Gap: 10 * time.Second}
 
 // Alerts is safe for concurrent use, with one caller of Update at a time.
 type Alerts struct {
+	// MaySend, if set, is asked before each message. A hub that was deposed would repeat those of the next.
+	MaySend func(context.Context) error
+
 	db     *store.DB
 	log    *slog.Logger
 	firing map[string]Condition

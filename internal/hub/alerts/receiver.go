@@ -19,6 +19,8 @@ const (
 	patience = 3
 	// refusalGap keeps a receiver that refuses everything from being flooded.
 	refusalGap = 250 * time.Millisecond
+	// lingerTime lets a message finish when the hub reloads or hands over, or it would be sent again.
+	lingerTime = 2 * time.Second
 )
 
 // receiver is one webhook.
@@ -153,6 +155,13 @@ func (a *Alerts) letAnotherPass(ctx context.Context, r *receiver, turn int, fail
 
 // send posts one message, and takes its notices off the queue if the receiver has them.
 func (a *Alerts) send(ctx context.Context, r *receiver, batch ...queued) error {
+	if a.MaySend != nil {
+		if err := a.MaySend(ctx); err != nil {
+			return err
+		}
+	}
+	ctx, done := backoff.Linger(ctx, lingerTime)
+	defer done()
 	body, header := encode(r.Format, noticesOf(batch))
 	if err := call(ctx, r.client, http.MethodPost, r.URL, header, body); err != nil {
 		return err

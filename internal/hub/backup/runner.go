@@ -5,7 +5,9 @@ package backup
 import (
 	"bufio"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"sync/atomic"
@@ -34,6 +36,8 @@ type Runner struct {
 	Soon backoff.Signal
 	// Patience is how long backup_command may go without progress. Zero stands for two minutes.
 	Patience time.Duration
+	// Shared, if set, reports whether there are several hubs.
+	Shared func() bool
 
 	// failure is why backup_command last failed.
 	failure atomic.Value
@@ -62,14 +66,23 @@ const (
 
 // backupStates returns the present state, and that of the backup in row.
 func (r *Runner) backupStates(row string) (present backupState, last lastBackup, err error) {
+	cfg := r.configDigest()
 	err = r.DB.View(func(tx store.Tx) error {
-		present = backupState{Revision: vault.Revision(tx), Generation: tx.In(store.Nodes).Sequence(), Config: ConfigOf(r.Config()).digest()}
+		present = backupState{Revision: vault.Revision(tx), Generation: tx.In(store.Nodes).Sequence(), Config: cfg}
 		present.RolloutSteps = tx.In(store.Rollouts).Sequence()
 		present.Rotations, err = members.Rotations(tx)
 		_, lastErr := tx.GetJSON(store.Meta, row, &last)
 		return errors.Join(err, lastErr)
 	})
 	return present, last, err
+}
+
+// configDigest leaves out what differs between hubs, or each failover would be worth a backup.
+func (r *Runner) configDigest() wire.Digest {
+	if r.Shared == nil || !r.Shared() {
+		return ConfigOf(r.Config()).digest()
+	}
+	return sha256.Sum256(fmt.Append(nil, r.Config().Digests())) // in the order of the keys
 }
 
 // Status says when the last backup was made, and why backup_command fails.

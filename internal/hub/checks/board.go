@@ -42,6 +42,8 @@ const (
 type Board struct {
 	// Changed is raised when a check's state changes.
 	Changed backoff.Signal
+	// Expected, if set, reports whether a node is about to come back, so that its checks should wait. Set it before Plan.
+	Expected func(wire.NodeID) bool
 
 	db    *store.DB
 	fleet Fleet

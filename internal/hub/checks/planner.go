@@ -30,8 +30,12 @@ func (b *Board) Plan(ctx context.Context) error {
 		}
 		for len(b.due) > 0 && !b.due[0].due.After(now) {
 			c := b.due[0]
-			b.start(c, nil)
-			c.due = c.NextDue(now.Add(c.Every / 10)) // never the same window twice
+			if b.isEarly(c) {
+				c.due = now.Add(sweepEvery)
+			} else {
+				b.start(c, nil)
+				c.due = c.NextDue(now.Add(c.Every / 10)) // never the same window twice
+			}
 			heap.Fix(&b.due, 0)
 		}
 		if len(b.due) > 0 {
@@ -51,6 +55,15 @@ func (b *Board) Plan(ctx context.Context) error {
 			return nil
 		}
 	}
+}
+
+// isEarly reports whether c would be unmeasured only because the hub has just taken over. It needs b.mu.
+func (b *Board) isEarly(c *check) bool {
+	if b.Expected == nil {
+		return false
+	}
+	nodes := b.eligible(c)
+	return (c.Each || !slices.ContainsFunc(nodes, b.fleet.Online)) && slices.ContainsFunc(nodes, b.Expected)
 }
 
 // hasten makes checks due now, or as soon as a node can take them. It needs b.mu.

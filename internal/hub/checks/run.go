@@ -94,7 +94,8 @@ func (b *Board) reach(ctx context.Context, name string) {
 	}
 }
 
-// awaited lists the offline listening nodes that a check needs, and that no poll has tried since. It needs b.mu.
+// awaited lists the offline listening nodes that a check needs, and that no poll has tried since,
+// and the nodes that are expected. It needs b.mu.
 func (b *Board) awaited(name string, since time.Time) (nodes []wire.NodeID) {
 	c := b.checks[name]
 	if c == nil || b.fleet.Idle() != "" {
@@ -106,7 +107,8 @@ func (b *Board) awaited(name string, since time.Time) (nodes []wire.NodeID) {
 		if online && !c.Each && c.series[""].Last.Verdict != wire.Unmeasured {
 			return nil
 		}
-		if !online && b.nodes[id].Endpoint != "" && b.fleet.LastPolled(id).Before(since) {
+		unpolled := b.nodes[id].Endpoint != "" && b.fleet.LastPolled(id).Before(since)
+		if !online && (unpolled || b.Expected != nil && b.Expected(id)) {
 			nodes = append(nodes, id)
 		}
 	}

@@ -51,6 +51,9 @@ type Hub struct {
 	Unusable []FileFault `toml:"-"`
 	// NeedsRestart is the keys whose edits are not in force.
 	NeedsRestart []string `toml:"-"`
+
+	// digests is set by LoadFiles.
+	digests *func() map[string]string
 }
 
 func defaults(path string) *Hub {
@@ -112,7 +115,8 @@ func Parse(main tomlfile.Source, dropIns ...tomlfile.Source) (*Hub, error) {
 // AsInstalled reports whether c says no more than the file that the packages install.
 func (c *Hub) AsInstalled() bool {
 	installed := defaults(c.Path)
-	if installed.Text = c.Text; c.AdminGroup != "" {
+	installed.Text, installed.digests = c.Text, c.digests
+	if c.AdminGroup != "" {
 		installed.AdminGroup = "postern-admin"
 	}
 	return reflect.DeepEqual(c, installed)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -53,7 +54,11 @@ func (f FileFault) Unwrap() error { return f.Err }
 func (c *Hub) LoadFiles() {
 	c.LoadFilesWith(ReadText)
 	c.Unusable = append(c.Unusable, c.BackupProgramFaults()...)
+	c.digests = new(sync.OnceValue(c.digest))
 }
+
+// Loaded reports whether LoadFiles has been called.
+func (c *Hub) Loaded() bool { return c.digests != nil }
 
 // BackupProgramFaults looks for the program of backup_command, as this process would to run it.
 func (c *Hub) BackupProgramFaults() []FileFault {

@@ -32,6 +32,18 @@ func (f *Fleet) isAway(n *node) bool {
 	return n.Ephemeral && !n.link.Online(now) && (n.link.Heard || now.Sub(f.started) > AnswerTime)
 }
 
+// returnTime is how long a large fleet takes to come back to a hub that has started or taken over.
+const returnTime = 20 * time.Second
+
+// Expected reports whether a node looks offline only because it has not had the time to come back.
+func (f *Fleet) Expected(id wire.NodeID) bool {
+	if f.now().Sub(f.started) >= returnTime {
+		return false
+	}
+	link, _ := f.Last(id)
+	return !link.Heard && !link.LastSeen.IsZero() && link.LastPolled.IsZero()
+}
+
 // Reached returns an open stage that has given a node its change, or an earlier form of it, or else nil.
 func (f *Fleet) Reached(id wire.NodeID) *staging.Stage {
 	f.mu.Lock()

@@ -30,7 +30,7 @@ func (m *Members) choose(request api.NodesRequest, find func(string) (*registry.
 		return nil, err
 	}
 	return slices.DeleteFunc(nodes, func(node *registry.Node) bool {
-		return request.Offline && node.Active() && m.Fleet.Online(node.ID)
+		return request.Offline && node.Active() && (m.Fleet.Online(node.ID) || m.Fleet.Expected(node.ID))
 	}), nil
 }
 
