@@ -36,6 +36,7 @@ type Checks interface {
 	Report() (results []wire.Result, through uint64, busy bool)
 	Acknowledge(through uint64)
 	Pending() bool
+	MayRotate() bool
 }
 
 // Sources is the part of the node that reads files for the hub.
@@ -116,6 +117,7 @@ func (a *Agent) Beat(hold bool) (wire.Claim, []byte, error) {
 	results, through, checking := a.parts.Checks.Report()
 	beat.Results, beat.Spent = results, a.Identity.Marks.Spent()
 	beat.CheckLevel = wire.ChecksWithExtras
+	beat.RotationLevel, beat.MayRotate = wire.RotatesPasswords, a.parts.Checks.MayRotate()
 	beat.Sources, beat.Upload = a.parts.Sources.Report()
 	beat.Name = a.Identity.Name
 	beat.Hub, beat.NextKeys = a.Identity.HubKeys(), a.Identity.NextKeys()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"postern/internal/names"
@@ -46,8 +47,8 @@ const (
 // its Probe the check's. The logins are in its envelope: see seal.Step.
 //
 // The result is Up if the step is done. Otherwise it may be done in part, unless it says Untouched.
-// A node starts a step by the attempt's expiry and ends it within its timeout. Until it has the result,
-// or both times have passed, the hub must send no other step of that rotation to any node.
+// A node ends a step within its timeout, counted from the attempt's expiry at the latest. Until it has the
+// result, or that time has passed, the hub must send no other step of that rotation to any node.
 type Step struct {
 	Action Action `json:"action"`
 	// Turn is the same in all steps about one candidate, and is never used for another.
@@ -82,6 +83,8 @@ func (s Step) Check(p Probe) error {
 		return s.checkCommands(p)
 	case p.Kind != Postgres && p.Kind != MySQL && p.Kind != Redis:
 		return errors.New("only a check of kind postgres, mysql or redis can be rotated without commands")
+	case p.Kind == Postgres && len(s.Addresses) > 1:
+		return errors.New("addresses: list only PostgreSQL's primary, which passes a password on to its replicas")
 	case len(s.Addresses) > MaxStepAddresses:
 		return fmt.Errorf("a rotation can list at most %d addresses", MaxStepAddresses)
 	}
@@ -106,7 +109,7 @@ func (s Step) checkCommands(p Probe) error {
 	return p.Check()
 }
 
-// Servers is p at each address that the step changes.
+// Servers is p at each address that the step changes. A socket among them has no TLS.
 func (s Step) Servers(p Probe) []Probe {
 	if len(s.Addresses) == 0 {
 		return []Probe{p}
@@ -115,6 +118,9 @@ func (s Step) Servers(p Probe) []Probe {
 	for i, address := range s.Addresses {
 		servers[i] = p
 		servers[i].Address = address
+		if strings.HasPrefix(address, "/") {
+			servers[i].TLS, servers[i].CA, servers[i].ServerName = TLSAuto, "", ""
+		}
 	}
 	return servers
 }

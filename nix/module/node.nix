@@ -58,6 +58,13 @@ in
       proxy_password_file = optional runtimePath "A file with the password of the user in proxy.";
       state_dir = option runtimePath "/var/lib/postern-node" "Where the node's keys are kept.";
       allow_checks = option strings [ ] "Where checks may connect.";
+      allow_rotations = option strings [ ] "The servers on which this node may change passwords.";
+      rotation = optional (types.listOf (table {
+        name = lib.mkOption { type = types.str; description = "What the hub calls this pair of commands."; };
+        add = lib.mkOption { type = strings; description = "The command that makes the value on its stdin work."; };
+        retire = lib.mkOption { type = strings; description = "The command that ends the value on its stdin."; };
+        makes_value = option types.bool false "Whether add reads the value in use, and prints the new one.";
+      })) "The node's own commands for rotations.";
       firewall = option (types.enum [ "nftables" "none" ]) "nftables" "Whether the node loads a table for its port.";
       profile = option (types.enum [ "default" "unprivileged" ]) "default" "How much the service may do.";
       vps = option (table {

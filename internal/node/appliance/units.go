@@ -3,6 +3,7 @@ package appliance
 
 import (
 	"path/filepath"
+	"slices"
 
 	"postern/internal/durable"
 	"postern/internal/node/config"
@@ -110,7 +111,7 @@ func reach(cfg *config.Node) systemdunit.Reach {
 	if cfg.ProxyPasswordFile != "" {
 		r.Read = append(r.Read, filepath.Dir(cfg.ProxyPasswordFile))
 	}
-	for _, entry := range cfg.AllowChecks {
+	for _, entry := range slices.Concat(cfg.AllowChecks, cfg.AllowRotations) {
 		if filepath.IsAbs(entry) {
 			r.Read = append(r.Read, filepath.Clean(entry))
 		}

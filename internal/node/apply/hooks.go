@@ -4,15 +4,14 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"postern/internal/backoff"
 	"postern/internal/node/config"
+	"postern/internal/node/units"
 )
 
 // hookKind is the config key that a hook comes from.
@@ -121,9 +120,6 @@ func (h hook) run(p *pass, evenIfStopped bool) (acted bool, f *failure) {
 	return acted, f
 }
 
-// serviceVariables are what systemd tells this service, and no hook may act on.
-var serviceVariables = []string{"NOTIFY_SOCKET=", "WATCHDOG_", "LISTEN_", "CREDENTIALS_DIRECTORY=", "JOURNAL_STREAM="}
-
 func runCommand(ctx context.Context, launch Launcher, argv []string) (output string, err error) {
 	reader, writer, err := os.Pipe()
 	if err != nil {
@@ -139,7 +135,7 @@ func runCommand(ctx context.Context, launch Launcher, argv []string) (output str
 	}()
 
 	if launch == nil {
-		launch = launchChild
+		launch = units.LaunchChild
 	}
 	err = launch(ctx, argv, writer)
 	_ = writer.Close()
@@ -155,17 +151,6 @@ func runCommand(ctx context.Context, launch Launcher, argv []string) (output str
 
 // Launcher runs a command until it exits or ctx ends.
 type Launcher func(ctx context.Context, argv []string, output *os.File) error
-
-func launchChild(ctx context.Context, argv []string, output *os.File) error {
-	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	command.Stdout, command.Stderr = output, output
-	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return slices.ContainsFunc(serviceVariables, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
-	})
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
-	return command.Run()
-}
 
 // tail keeps the end of a hook's output.
 type tail struct {

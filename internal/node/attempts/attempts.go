@@ -1,4 +1,4 @@
-// Package attempts runs the check attempts that the hub sends: each once,
+// Package attempts runs the hub's check attempts and rotation steps: each once,
 // before its expiry, and only so many at a time. It stores no credential.
 package attempts
 
@@ -12,6 +12,8 @@ import (
 	"postern/internal/backoff"
 	"postern/internal/node/identity"
 	"postern/internal/node/probe"
+	"postern/internal/node/rotate"
+	"postern/internal/seal"
 	"postern/internal/wire"
 )
 
@@ -30,12 +32,15 @@ const (
 type Runner struct {
 	// Probe makes one attempt. It may be replaced before the first Start.
 	Probe func(context.Context, wire.Probe, probe.Credential, probe.Allowlist) wire.Outcome
+	// Step takes one step of a rotation, and may be replaced likewise.
+	Step func(context.Context, *wire.Attempt, seal.Logins, rotate.Permission) wire.Result
 
-	ctx      context.Context
-	identity *identity.Identity
-	news     backoff.Signal
-	allowed  atomic.Pointer[probe.Allowlist]
-	places   chan struct{}
+	ctx       context.Context
+	identity  *identity.Identity
+	news      backoff.Signal
+	allowed   atomic.Pointer[probe.Allowlist]
+	mayRotate atomic.Pointer[rotate.Permission]
+	places    chan struct{}
 
 	mu       sync.Mutex
 	services map[string]*service
@@ -54,16 +59,21 @@ type service struct {
 
 // New makes a runner whose attempts end with ctx. It raises news when it has results.
 func New(ctx context.Context, id *identity.Identity, allowed probe.Allowlist, news backoff.Signal) *Runner {
-	r := &Runner{Probe: new(probe.Guard).Run, ctx: ctx, identity: id, news: news, places: make(chan struct{}, overall), services: map[string]*service{}}
+	guard := new(probe.Guard)
+	r := &Runner{
+		Probe: guard.Run, Step: (&rotate.Rotator{Guard: guard}).Take,
+		ctx: ctx, identity: id, news: news, places: make(chan struct{}, overall), services: map[string]*service{},
+	}
 	r.Allow(allowed)
+	r.AllowRotations(rotate.Permission{})
 	return r
 }
 
 // Allow replaces the allowlist.
 func (r *Runner) Allow(allowed probe.Allowlist) { r.allowed.Store(&allowed) }
 
-func unmeasured(reason string) wire.Outcome {
-	return wire.Outcome{Verdict: wire.Unmeasured, Reason: wire.Printable(reason)}
+func unmeasured(reason string) wire.Result {
+	return wire.Result{Outcome: wire.Outcome{Verdict: wire.Unmeasured, Reason: wire.Printable(reason)}}
 }
 
 // Start takes one reply's attempts, and returns once they count as spent on disk.
@@ -99,13 +109,13 @@ func (r *Runner) Start(attempts []wire.Attempt) {
 
 // enqueue needs r.mu.
 func (r *Runner) enqueue(a *wire.Attempt) {
-	address := a.Probe.Service()
+	address, workers := queueFor(a)
 	s := r.services[address]
 	if s == nil {
 		s = new(service)
 		r.services[address] = s
 	}
-	if s.waiting = append(s.waiting, a); s.workers < perService {
+	if s.waiting = append(s.waiting, a); s.workers < workers {
 		s.workers++
 		go r.work(address, s)
 	}
@@ -119,24 +129,27 @@ func (r *Runner) work(address string, s *service) {
 		s.waiting = s.waiting[1:]
 		r.mu.Unlock()
 		r.places <- struct{}{}
-		outcome := r.run(a)
+		result := r.run(a)
 		<-r.places
 		r.mu.Lock()
-		r.finish(a, outcome)
+		r.finish(a, result)
 	}
 	if s.workers--; s.workers == 0 {
 		delete(r.services, address)
 	}
 }
 
-func (r *Runner) run(a *wire.Attempt) wire.Outcome {
+func (r *Runner) run(a *wire.Attempt) wire.Result {
+	if a.Step != nil {
+		return r.takeStep(a)
+	}
 	if time.Now().After(a.Expiry.Time()) {
 		return unmeasured("attempt expired")
 	}
 	var credential probe.Credential
 	if a.Envelope != nil {
 		if r.identity.Sealing == nil {
-			return unmeasured("secret broker unavailable: the node has no usable sealing key")
+			return unmeasured(noSealingKey)
 		}
 		var err error
 		if credential, err = r.identity.Sealing.OpenAttempt(a); err != nil {
@@ -144,15 +157,16 @@ func (r *Runner) run(a *wire.Attempt) wire.Outcome {
 		}
 		defer credential.Clear()
 	}
-	return r.Probe(r.ctx, a.Probe, credential, *r.allowed.Load())
+	return wire.Result{Outcome: r.Probe(r.ctx, a.Probe, credential, *r.allowed.Load())}
 }
 
 // finish needs r.mu.
-func (r *Runner) finish(a *wire.Attempt, outcome wire.Outcome) {
+func (r *Runner) finish(a *wire.Attempt, result wire.Result) {
 	if len(r.results) == wire.MaxResults {
 		r.results = r.results[1:] // the hub replaces an attempt that goes unreported
 	}
-	r.results = append(r.results, wire.Result{Attempt: a.ID, Outcome: outcome})
+	result.Attempt = a.ID
+	r.results = append(r.results, result)
 	r.finished++
 	if r.open--; r.open == 0 || r.finished-r.announced >= wire.MaxResults/4 {
 		r.announce()

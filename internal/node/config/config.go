@@ -15,6 +15,7 @@ import (
 	"postern/internal/node/hubnames"
 	"postern/internal/node/probe"
 	"postern/internal/node/proxy"
+	"postern/internal/node/rotate"
 	"postern/internal/pinnedtls"
 	"postern/internal/tomlfile"
 	"postern/internal/wire"
@@ -51,6 +52,8 @@ type Node struct {
 	RequireApproval *bool             `toml:"require_approval"`
 	Approvers       []string          `toml:"approvers"`
 	AllowChecks     []string          `toml:"allow_checks"`
+	AllowRotations  []string          `toml:"allow_rotations"`
+	Rotations       []rotate.Commands `toml:"rotation"`
 	Targets         []Target          `toml:"target"`
 	Appliance
 	proxy.Setting
@@ -64,6 +67,8 @@ type Node struct {
 	ApproverKeys []ssh.PublicKey `toml:"-"`
 	// Allowed is AllowChecks, parsed.
 	Allowed probe.Allowlist `toml:"-"`
+	// MayRotate is AllowRotations and Rotations, parsed.
+	MayRotate rotate.Permission `toml:"-"`
 	// Fallback is set if this is the last good copy, and says why the file at Path is not used.
 	Fallback Reason `toml:"-"`
 	// NeedsRestart is the keys whose edits are not in force.
@@ -137,6 +142,7 @@ func (d *draft) build() (*Node, error) {
 	if err := errors.Join(
 		file.At(c.parseApprovers(), "approvers"),
 		file.At(allowErr, "allow_checks"),
+		c.compileRotations(file),
 		file.At(c.checkMode(), "mode"),
 		file.At(listenErr, "listen"),
 		file.At(normaliseURL(&c.Advertise), "advertise"),

@@ -179,7 +179,7 @@ var (
 // approvers or [vps]. To run the other targets without that key might be less safe than not to run them.
 func mayHoldSettings(dropIn tomlfile.Source) bool {
 	text := comment.ReplaceAllString(strings.ReplaceAll(string(dropIn.Data), "\x00", ""), "") // it may be UTF-16
-	keys := slices.DeleteFunc(tomlfile.Keys(Node{}), func(key string) bool { return key == "target" })
+	keys := slices.DeleteFunc(tomlfile.Keys(Node{}), func(key string) bool { return key == "target" || key == "rotation" })
 	for line := range strings.Lines(firstTarget.Split(text, 2)[0]) {
 		key, _, assigns := strings.Cut(line, "=")
 		first := word.FindString(key)

@@ -77,6 +77,7 @@ func (l *life) configure(cfg *config.Node) {
 		l.files.Configure(cfg)
 		l.sources.Configure(cfg.Targets)
 		l.checks.Allow(cfg.Allowed)
+		l.checks.AllowRotations(cfg.MayRotate)
 	})
 }
 

@@ -70,6 +70,7 @@ func Examine(ctx context.Context, path string, ask func(*config.Node) (daemon.St
 	e.firewall(ctx, status)
 	e.targets(status.Targets)
 	e.leftovers(status.Leftovers)
+	e.rotations()
 	return e.Report
 }
 

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -18,6 +19,8 @@ type Allowlist struct {
 	ranges  []allowedRange
 	names   []allowedName
 	sockets []string
+	// key is the one in node.toml, if not allow_checks.
+	key string
 }
 
 type allowedRange struct {
@@ -43,14 +46,27 @@ func (p allowedPort) covers(port uint16) bool { return p == 0 || uint16(p) == po
 // that use that name, but not to reach loopback or link-local addresses
 // through it: whoever answers for the name could otherwise aim a check at the
 // node's own services.
-func ParseAllowlist(entries []string) (Allowlist, error) {
-	var list Allowlist
+func ParseAllowlist(entries []string) (Allowlist, error) { return ParseAllowlistOf("", entries) }
+
+// ParseAllowlistOf is ParseAllowlist for another key of node.toml, which errors and reasons then name.
+func ParseAllowlistOf(key string, entries []string) (Allowlist, error) {
+	list := Allowlist{key: key}
 	for _, entry := range entries {
 		if err := list.add(entry); err != nil {
-			return Allowlist{}, fmt.Errorf("allow_checks: %q: %w", entry, err)
+			return Allowlist{}, fmt.Errorf("%s: %q: %w", list.keyName(), entry, err)
 		}
 	}
 	return list, nil
+}
+
+func (l Allowlist) keyName() string { return cmp.Or(l.key, "allow_checks") }
+
+// Empty is whether l allows nothing.
+func (l Allowlist) Empty() bool { return len(l.ranges)+len(l.names)+len(l.sockets) == 0 }
+
+// Plus allows what either list does. Its reasons name l's key.
+func (l Allowlist) Plus(other Allowlist) Allowlist {
+	return Allowlist{slices.Concat(l.ranges, other.ranges), slices.Concat(l.names, other.names), slices.Concat(l.sockets, other.sockets), l.key}
 }
 
 func (l *Allowlist) add(entry string) error {

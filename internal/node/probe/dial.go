@@ -79,8 +79,8 @@ func postgresSocket(path string) string {
 	return filepath.Join(path, postgresSocketPrefix+"5432")
 }
 
-func notAllowed(address string) finding {
-	return unmeasured("address not allowed: add " + address + " to allow_checks in node.toml")
+func (l Allowlist) lacks(address string) finding {
+	return unmeasured("address not allowed: add " + address + " to " + l.keyName() + " in node.toml")
 }
 
 // connect sets a.conn, and a.tls by the address that answered.
@@ -127,7 +127,7 @@ func (a *attempt) candidates(ctx context.Context, allow Allowlist, via network) 
 	ips := []netip.Addr{ip}
 	if err != nil {
 		if !allow.mayAllow(host, port) {
-			return nil, notAllowed(net.JoinHostPort(host, strconv.Itoa(int(port))))
+			return nil, allow.lacks(net.JoinHostPort(host, strconv.Itoa(int(port))))
 		}
 		if ips, err = a.resolve(ctx, via); err != nil {
 			return nil, err
@@ -144,7 +144,7 @@ func (a *attempt) candidates(ctx context.Context, allow Allowlist, via network) 
 		if ips[0].Unmap().IsUnspecified() {
 			return nil, unmeasured("address not allowed: a server can listen on " + ips[0].Unmap().String() + ", but a check must use localhost or another address")
 		}
-		return nil, notAllowed(netip.AddrPortFrom(ips[0].Unmap(), port).String())
+		return nil, allow.lacks(netip.AddrPortFrom(ips[0].Unmap(), port).String())
 	}
 	if a.Kind == wire.HTTP && a.chooseTLS(false) == tlsImplied {
 		// An http URL's port cannot be expected to speak TLS.

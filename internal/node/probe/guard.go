@@ -48,12 +48,7 @@ func (t tally) mustWait(free int) bool {
 
 // Run is the package's Run.
 func (g *Guard) Run(ctx context.Context, p wire.Probe, c Credential, allow Allowlist) wire.Outcome {
-	if cause, wait := g.mustWait(p); wait {
-		return wire.Outcome{Verdict: wire.Unmeasured, Reason: "not tried, or MySQL would block this host; last time, " + cause}
-	}
-	outcome := Run(ctx, p, c, allow)
-	g.note(p, outcome)
-	return outcome
+	return g.Do(ctx, p, c, allow, nil)
 }
 
 func ruleKey(p wire.Probe) [sha256.Size]byte {

@@ -17,6 +17,10 @@ func (a *attempt) mysql() error {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
+	if a.work != nil {
+		a.conn.budget.Store(readBudget)
+		return a.work(mysqlSession{conn})
+	}
 	if err := askMySQL(conn, "SELECT 1"); err != nil {
 		return explainMySQL(err)
 	}

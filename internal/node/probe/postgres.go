@@ -44,6 +44,10 @@ func (a *attempt) postgres() error {
 	ctx := context.Background() // a.conn enforces the deadline and cancellation
 
 	conn, err := pgconn.ConnectConfig(ctx, config)
+	if err == nil && a.work != nil {
+		defer func() { _ = conn.Close(ctx) }()
+		return a.work(postgresSession{conn})
+	}
 	if err == nil {
 		err = conn.Exec(ctx, questionFor(conn)).Close()
 		_ = conn.Close(ctx)
@@ -67,10 +71,7 @@ func (a *attempt) postgres() error {
 		if strings.Contains(refusal.Message, "certificate") && a.clientAsked.Load() && asked == pgproto3.AuthTypeOk {
 			found = a.clientRefused()
 		}
-		if isSQLState(refusal.Code) {
-			found = found.withCode("SQLSTATE " + refusal.Code)
-		}
-		return found
+		return found.withSQLState(refusal.Code)
 	}
 	a.unanswered = gate.awaitsVerdict && a.conn.failure.Load() != nil
 	// pgconn has no types for the rest.
@@ -157,6 +158,13 @@ func explainPgBouncer(message string) finding {
 	default:
 		return errServer
 	}
+}
+
+func (f finding) withSQLState(code string) finding {
+	if !isSQLState(code) {
+		return f
+	}
+	return f.withCode("SQLSTATE " + code)
 }
 
 // isSQLState keeps a server from passing words off as a code.

@@ -35,6 +35,7 @@ type attempt struct {
 	credential Credential
 	endpoint   endpoint
 	deadline   time.Time
+	work       Work // nil for a check
 
 	conn       *boundedConn
 	tls        tlsUse
@@ -54,14 +55,18 @@ type attempt struct {
 }
 
 func run(ctx context.Context, p wire.Probe, c Credential, allow Allowlist, via network) wire.Outcome {
-	if err := p.Check(); err != nil {
+	return (&attempt{Probe: p, credential: c}).run(ctx, allow, via)
+}
+
+func (a *attempt) run(ctx context.Context, allow Allowlist, via network) wire.Outcome {
+	if err := a.Check(); err != nil {
 		return wire.Outcome{Verdict: wire.Unmeasured, Reason: "invalid rule: " + err.Error()}
 	}
-	if p.Kind == wire.TCP {
-		c = Credential{} // it would not be sent, so it must not call for TLS
+	if a.Kind == wire.TCP {
+		a.credential = Credential{} // it would not be sent, so it must not call for TLS
 	}
 	start := time.Now()
-	a := &attempt{Probe: p, credential: c, deadline: start.Add(time.Duration(p.TimeoutMS) * time.Millisecond)}
+	a.deadline = start.Add(time.Duration(a.TimeoutMS) * time.Millisecond)
 	err := a.try(ctx, allow, via)
 
 	result := finding{verdict: wire.Up, reason: a.remark}

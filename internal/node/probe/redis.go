@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"bufio"
 	"errors"
 	"net"
 	"strings"
@@ -32,7 +33,9 @@ func (a *attempt) redis() error {
 	if a.Database != "" {
 		send("OK", "SELECT", a.Database)
 	}
-	send("PONG", "PING")
+	if a.work == nil {
+		send("PONG", "PING")
+	}
 	if err := conn.Flush(); err != nil {
 		return err
 	}
@@ -48,6 +51,9 @@ func (a *attempt) redis() error {
 		if reply != want {
 			return errProtocol
 		}
+	}
+	if a.work != nil {
+		return a.work(redisSession{conn, bufio.NewReader(stream)})
 	}
 	return nil
 }

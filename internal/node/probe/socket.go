@@ -18,17 +18,16 @@ import (
 )
 
 var (
-	errPlantedLink = unmeasured("address not allowed: the socket's path has a link that another user could have planted: " +
-		"add the real path to allow_checks in node.toml")
-	errHardLink = unmeasured("address not allowed: the socket has a hard link that another user could have made")
-	errNoProc   = unmeasured("the node needs /proc to connect to a socket")
+	errPlantedLink = errors.New("address not allowed: the socket's path has a link that another user could have planted")
+	errHardLink    = unmeasured("address not allowed: the socket has a hard link that another user could have made")
+	errNoProc      = unmeasured("the node needs /proc to connect to a socket")
 )
 
 // dialSocket connects to the socket at a clean path. It connects through a
 // descriptor, so that the path cannot come to mean another socket once it is checked.
 func dialSocket(ctx context.Context, path string, allow Allowlist, deadline time.Time) (net.Conn, error) {
 	if !allow.allowsSocket(path) {
-		return nil, notAllowed(path)
+		return nil, allow.lacks(path)
 	}
 	socket, err := openSocket(path)
 	if errors.Is(err, errPlantedLink) {
@@ -36,6 +35,9 @@ func dialSocket(ctx context.Context, path string, allow Allowlist, deadline time
 		if actual, failed := filepath.EvalSymlinks(path); failed == nil && allow.allowsSocket(actual) {
 			socket, err = openSocket(actual)
 		}
+	}
+	if errors.Is(err, errPlantedLink) {
+		return nil, unmeasured(err.Error() + ": add the real path to " + allow.keyName() + " in node.toml")
 	}
 	if err != nil {
 		return nil, err

@@ -18,11 +18,13 @@ import (
 // this process. The shipped unit asks for transient units: a child would
 // inherit a sandbox in which `nginx -t` cannot open its log.
 func Launcher() func(context.Context, []string, *os.File) error {
-	if os.Getenv("POSTERN_HOOKS") != "units" {
+	if !hooksAreUnits() {
 		return nil
 	}
 	return launch
 }
+
+func hooksAreUnits() bool { return os.Getenv("POSTERN_HOOKS") == "units" }
 
 // Codes of a process's end, from waitid(2), and systemd's status for a failed execve.
 const (
@@ -31,16 +33,23 @@ const (
 )
 
 func launch(ctx context.Context, argv []string, output *os.File) error {
-	dial := connect
 	if underSELinux() {
 		socket, err := socketTo(output)
 		if err != nil {
 			return err
 		}
 		defer socket.Close()
-		dial, output = connectDirectly, socket
+		output = socket
 	}
-	properties, err := hookUnit(ctx, argv, output)
+	return job{argv: argv, stdout: output, stderr: output}.runAsUnit(ctx)
+}
+
+func (j job) runAsUnit(ctx context.Context) error {
+	dial := connect
+	if underSELinux() {
+		dial = connectDirectly
+	}
+	properties, err := j.unit(ctx)
 	if err != nil {
 		return err
 	}
@@ -87,7 +96,8 @@ func launch(ctx context.Context, argv []string, output *os.File) error {
 	return fmt.Errorf("exit status %d", status)
 }
 
-func hookUnit(ctx context.Context, argv []string, output *os.File) ([]dbus.Property, error) {
+func (j job) unit(ctx context.Context) ([]dbus.Property, error) {
+	argv := j.argv
 	program, err := filepath.Abs(argv[0]) // not looked for, since the sandbox may hide it
 	if filepath.Base(argv[0]) == argv[0] {
 		program, err = exec.LookPath(argv[0])
@@ -100,16 +110,21 @@ func hookUnit(ctx context.Context, argv []string, output *os.File) ([]dbus.Prope
 		Argv, Flags []string
 	}
 	values := map[string]any{
-		"Description":                  "Postern hook " + filepath.Base(program),
-		"Type":                         "oneshot",
-		"DefaultDependencies":          false,
-		"ExecStartEx":                  []command{{program, argv, []string{"no-env-expand"}}},
-		"User":                         "root", // which sets HOME
-		"Environment":                  []string{"PATH=" + os.Getenv("PATH")},
-		"StandardOutputFileDescriptor": godbus.UnixFD(output.Fd()),
-		"StandardErrorFileDescriptor":  godbus.UnixFD(output.Fd()),
-		"LimitCORE":                    uint64(0),
-		"KillMode":                     "process", // a hook may leave a daemon behind
+		"Description":         "Postern hook " + filepath.Base(program),
+		"Type":                "oneshot",
+		"DefaultDependencies": false,
+		"ExecStartEx":         []command{{program, argv, []string{"no-env-expand"}}},
+		"User":                "root", // which sets HOME
+		"Environment":         append([]string{"PATH=" + os.Getenv("PATH")}, j.env...),
+		"LimitCORE":           uint64(0),
+		"KillMode":            "process", // a hook may leave a daemon behind
+	}
+	for stream, file := range map[string]*os.File{"StandardInput": j.stdin, "StandardOutput": j.stdout, "StandardError": j.stderr} {
+		if file != nil {
+			values[stream+"FileDescriptor"] = godbus.UnixFD(file.Fd())
+		} else {
+			values[stream] = "null"
+		}
 	}
 	// Should the node die meanwhile, the hook still ends.
 	if deadline, ok := ctx.Deadline(); ok {

@@ -83,6 +83,11 @@ func (p *Postgres) SetUser(t testing.TB, user, password string) {
 // StartPgBouncer starts PgBouncer in front of p, pooling by transaction, for one of p's users.
 func StartPgBouncer(t testing.TB, p *Postgres, user, password string) *Server {
 	t.Helper()
+	return startPgBouncer(t, p, user, password, "stats_users = "+user)
+}
+
+func startPgBouncer(t testing.TB, p *Postgres, user, password, settings string) *Server {
+	t.Helper()
 	program := Need(t, "pgbouncer", "pgbouncer")
 	s := newServer(t)
 	s.write(t, "users", quote(user, `"`)+" "+quote(password, `"`)+"\n")
@@ -97,11 +102,11 @@ unix_socket_dir = %s
 pool_mode = transaction
 auth_type = scram-sha-256
 auth_file = users
-stats_users = %s
+%s
 client_tls_sslmode = allow
 client_tls_cert_file = tls.crt
 client_tls_key_file = tls.key
-`, p.port, s.port, s.Dir, user))}
+`, p.port, s.port, s.Dir, settings))}
 	})
 	return s
 }

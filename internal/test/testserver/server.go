@@ -38,12 +38,25 @@ type Server struct {
 	port, tlsPort string
 	process       *os.Process
 	stop          func()
+	// argv, ready and quit are as the last start had them, and earlierLogs what the starts before it printed.
+	argv        []string
+	ready       string
+	quit        syscall.Signal
+	earlierLogs []byte
 	// keepsRoot is a server that runs as the test's own user, even if that is root.
 	keepsRoot bool
 }
 
 // Stop ends the server and waits for it. It may be called more than once.
 func (s *Server) Stop() { s.stop() }
+
+// Restart stops the server if it runs, and starts it again on the same ports and data.
+func (s *Server) Restart(t testing.TB) {
+	t.Helper()
+	s.stop()
+	s.earlierLogs = append(s.earlierLogs, s.Log(t)...)
+	must(t, s.start(t, s.argv, s.ready, s.quit))
+}
 
 // Freeze stops the server's process, as if it were hung, until thaw is called.
 func (s *Server) Freeze(t testing.TB) (thaw func()) {
@@ -131,7 +144,7 @@ func (s *Server) start(t testing.TB, argv []string, ready string, quit syscall.S
 	cmd := s.command(argv)
 	cmd.Stdout, cmd.Stderr = log, log
 	must(t, cmd.Start())
-	s.process = cmd.Process
+	s.process, s.argv, s.ready, s.quit = cmd.Process, argv, ready, quit
 
 	exited := make(chan struct{})
 	go func() {
