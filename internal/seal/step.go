@@ -28,7 +28,8 @@ func (l Logins) Clear() {
 func task(a *wire.Attempt) []byte {
 	s := a.Step
 	fields := [][]byte{
-		destination(a.Probe), []byte(s.Action), []byte(s.Turn), wire.Integer(uint64(s.TimeoutMS)), []byte(s.Commands), s.AnswerKey[:],
+		destination(a.Probe), []byte(s.Action), []byte(s.Turn), wire.Integer(uint64(s.TimeoutMS)), wire.Integer(s.StartBy),
+		[]byte(s.Commands), s.AnswerKey[:],
 	}
 	for _, address := range s.Addresses {
 		fields = append(fields, []byte(address))

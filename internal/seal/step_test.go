@@ -38,6 +38,7 @@ func TestAStepOpensOnlyAsItWasSealed(t *testing.T) {
 		"action":     func(a *wire.Attempt) { a.Step.Action = wire.Retire },
 		"turn":       func(a *wire.Attempt) { a.Step.Turn = "u" },
 		"timeout":    func(a *wire.Attempt) { a.Step.TimeoutMS++ },
+		"start":      func(a *wire.Attempt) { a.Step.StartBy++ },
 		"addresses":  func(a *wire.Attempt) { a.Step.Addresses = []string{"other:6379"} },
 		"commands":   func(a *wire.Attempt) { a.Step.Commands = "other" },
 		"answer key": func(a *wire.Attempt) { a.Step.AnswerKey[0] = 9 },

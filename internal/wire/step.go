@@ -47,13 +47,15 @@ const (
 // its Probe the check's. The logins are in its envelope: see seal.Step.
 //
 // The result is Up if the step is done. Otherwise it may be done in part, unless it says Untouched.
-// A node ends a step within its timeout, counted from the attempt's expiry at the latest. Until it has the
-// result, or that time has passed, the hub must send no other step of that rotation to any node.
+// A node ends a step within its timeout, counted from StartBy or the attempt's expiry at the latest. Until it
+// has the result, or that time has passed, the hub must send no other step of that rotation to any node.
 type Step struct {
 	Action Action `json:"action"`
 	// Turn is the same in all steps about one candidate, and is never used for another.
 	Turn      string `json:"turn"`
 	TimeoutMS int64  `json:"timeout_ms"`
+	// StartBy, if set, is the last moment at which it may start, by the node's clock. An attempt's expiry can be minutes later.
+	StartBy Millis `json:"start_by,omitempty"`
 	// Addresses are the servers to change. With none, that is the probe's.
 	Addresses []string `json:"addresses,omitempty"`
 	// Commands names a pair in the node's config, which then does the work. The probe may be zero.

@@ -1,6 +1,7 @@
 package rotate
 
 import (
+	"context"
 	"crypto/rand"
 	"strings"
 	"testing"
@@ -23,6 +24,7 @@ func (p pair) credential() seal.Credential {
 // turn is one candidate's rotation, as a hub would hold it.
 type turn struct {
 	*testing.T
+	ctx             context.Context
 	db              *testserver.Rotatable
 	rotator         *Rotator
 	may             Permission
@@ -43,7 +45,7 @@ func allowing(t *testing.T, key string, entries ...string) probe.Allowlist {
 }
 
 func newTurn(t *testing.T) turn {
-	return turn{T: t, rotator: &Rotator{Guard: new(probe.Guard)}, step: wire.Step{Turn: rand.Text(), TimeoutMS: 60_000}}
+	return turn{T: t, ctx: t.Context(), rotator: &Rotator{Guard: new(probe.Guard)}, step: wire.Step{Turn: rand.Text(), TimeoutMS: 60_000}}
 }
 
 func firstTurn(t *testing.T, db *testserver.Rotatable) turn {
@@ -74,7 +76,7 @@ func (u *turn) take(action wire.Action) wire.Result {
 	}
 	u.last = &wire.Attempt{ID: rand.Text(), Rule: "app", Expiry: wire.MillisOf(expiry), Probe: u.probe, Step: &step}
 	logins := seal.Logins{Admin: u.admin.credential(), Old: u.old.credential(), New: u.new.credential()}
-	result := u.rotator.Take(u.Context(), u.last, logins, u.may)
+	result := u.rotator.Take(u.ctx, u.last, logins, u.may)
 	for _, p := range []pair{u.admin, u.old, u.new} {
 		if p.password != "" && strings.Contains(result.Reason, p.password) {
 			u.Errorf("a reason holds a password: %s", result.Reason)

@@ -9,6 +9,7 @@ package rotate
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -54,7 +55,8 @@ type step struct {
 // Take takes the step in a. It gives up by the time at which the hub may send the next. The caller clears logins.
 func (r *Rotator) Take(ctx context.Context, a *wire.Attempt, logins seal.Logins, may Permission) wire.Result {
 	started := time.Now()
-	late := max(0, started.Sub(a.Expiry.Time()))
+	// A step that has waited in the queue has that much less time.
+	late := max(0, started.Sub(min(a.Expiry, cmp.Or(a.Step.StartBy, a.Expiry)).Time()))
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(a.Step.TimeoutMS)*time.Millisecond-late)
 	defer cancel()
 	s := &step{Rotator: r, Step: a.Step, Logins: logins, ctx: ctx, attempt: a, may: may}

@@ -21,7 +21,7 @@ func TestOnEachServer(t *testing.T) {
 			t.Parallel()
 			u := firstTurn(t, start(t))
 			refusalsChangeNothing(u)
-			stepsRepeatAndArriveLate(u)
+			aStatementCannotOvertakeTheNextStep(stepsSurviveEachLostAnswer(stepsRepeatAndArriveLate(u)))
 			if more := particulars[name]; more != nil {
 				more(u)
 			}
@@ -41,6 +41,7 @@ func refusalsChangeNothing(first turn) {
 		"must be printable":                 func(u *turn) { u.new.user = "a\nb" },
 		"would lock itself out":             func(u *turn) { u.new.user = u.admin.user },
 		"too late":                          func(u *turn) { u.expiry = time.Now().Add(-2 * time.Minute) },
+		"came too late":                     func(u *turn) { u.step.StartBy = wire.MillisOf(time.Now().Add(-2 * time.Minute)) },
 		"password":                          func(u *turn) { u.old.password = "from-a-backup" },
 	} {
 		u := first
@@ -54,7 +55,8 @@ func refusalsChangeNothing(first turn) {
 	first.isRefused(first.new)
 }
 
-func stepsRepeatAndArriveLate(u turn) {
+// stepsRepeatAndArriveLate returns the turn that comes after its own.
+func stepsRepeatAndArriveLate(u turn) turn {
 	u.do(wire.Discard, wire.Add, wire.Add, wire.Add)
 	u.works(u.old, u.new)
 	u.do(wire.Discard, wire.Discard)
@@ -94,6 +96,7 @@ func stepsRepeatAndArriveLate(u turn) {
 			u.Errorf("the server's log holds %q", password)
 		}
 	}
+	return second.next()
 }
 
 func TestTheDocsGiveThePrivilegesThatTheTestsDo(t *testing.T) {
