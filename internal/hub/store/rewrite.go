@@ -15,11 +15,22 @@ const (
 // Rewrite is Update into a fresh file. bbolt leaves what was deleted or
 // replaced in its free pages, and this leaves none of it.
 func (db *DB) Rewrite(change func(Tx) error) error {
-	return db.submit(&update{change: change, fresh: true})
+	err := db.submit(&update{alone: func() error {
+		return db.propose(true, func(tx Tx, proposal Proposal) error { return db.rewrite(tx, proposal, change) })
+	}})
+	if err == nil && db.through != nil {
+		db.through.AwaitScrubbed()
+	}
+	return err
 }
 
 // Compact gives the file's free pages back. It needs room for one copy of what is in use.
-func (db *DB) Compact() error { return db.Rewrite(nil) }
+// It changes no row, so other hubs do not hear of it.
+func (db *DB) Compact() error {
+	return db.submit(&update{alone: func() error {
+		return db.withWorkingFiles(func() error { return db.replaceBy(db.bolt.Load(), nil) })
+	}})
+}
 
 // Continue runs part after the present part of a Rewrite, and commits it with the
 // rest. bbolt holds all that one part changes in memory, so a large change needs many.
@@ -29,8 +40,7 @@ func (db *DB) removeWorkingFiles() error {
 	return errors.Join(db.dir.Remove(scratchFile), db.dir.Remove(freshFile))
 }
 
-// rewrite runs as the one writer. The rename is its commit.
-func (db *DB) rewrite(u *update) error {
+func (db *DB) withWorkingFiles(use func() error) error {
 	if db.doubted != nil {
 		return db.doubted
 	}
@@ -38,45 +48,65 @@ func (db *DB) rewrite(u *update) error {
 		return err
 	}
 	defer db.removeWorkingFiles() //nolint:errcheck // Open tries again
-	if u.change == nil {
-		return db.replaceBy(db.bolt.Load())
-	}
-	if err := db.View(func(tx Tx) error { return tx.bolt.CopyFile(db.dir.Path(scratchFile), 0o600) }); err != nil {
-		return err
-	}
-	scratch, err := db.openBolt(scratchFile)
-	if err != nil {
-		return err
-	}
-	defer scratch.Close()
-	tx, parts := db.newTx(), []func(Tx) error{u.change}
-	scratch.NoSync = true
-	for tx.parts = &parts; len(parts) > 0; parts = parts[1:] {
-		err := scratch.Update(func(open *bolt.Tx) error {
-			tx.bolt = open
-			return parts[0](tx)
-		})
+	return use()
+}
+
+// rewrite runs as the one writer. The rename is its commit.
+func (db *DB) rewrite(tx Tx, proposal Proposal, change func(Tx) error) error {
+	return db.withWorkingFiles(func() error {
+		if err := db.View(func(tx Tx) error { return tx.bolt.CopyFile(db.dir.Path(scratchFile), 0o600) }); err != nil {
+			return err
+		}
+		scratch, err := db.openBolt(scratchFile)
 		if err != nil {
 			return err
 		}
-	}
-	if err := db.replaceBy(scratch); err != nil {
-		return err
-	}
-	run(*tx.effects)
-	return nil
+		defer scratch.Close()
+		parts := []func(Tx) error{change}
+		scratch.NoSync = true
+		for tx.parts = &parts; len(parts) > 0; parts = parts[1:] {
+			err := scratch.Update(func(open *bolt.Tx) error {
+				tx.bolt = open
+				return parts[0](tx)
+			})
+			if err == nil {
+				err = tx.send(proposal)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		// The others commit last, so that a disk that is full here stores the change nowhere.
+		return db.replaceBy(scratch, func(open *bolt.Tx) error {
+			tx.bolt = open
+			return tx.agree(proposal)
+		})
+	})
 }
 
-// replaceBy makes a compact copy of source the database.
-func (db *DB) replaceBy(source *bolt.DB) error {
+// replaceBy makes a compact copy of source the database. last, if set, runs in the copy.
+func (db *DB) replaceBy(source *bolt.DB, last func(*bolt.Tx) error) error {
 	fresh, err := db.openBolt(freshFile)
 	if err != nil {
 		return err
 	}
 	fresh.NoSync = true
-	err = errors.Join(bolt.Compact(fresh, source, 16<<20), fresh.Sync(), db.dir.Remove(scratchFile))
-	if fresh.NoSync = false; err == nil {
-		err = db.dir.Rename(freshFile, File)
+	err = errors.Join(bolt.Compact(fresh, source, 16<<20), db.dir.Remove(scratchFile))
+	if err == nil && last != nil {
+		err = fresh.Update(last)
+	}
+	if err != nil {
+		return errors.Join(err, fresh.Close())
+	}
+	return db.switchTo(fresh, freshFile)
+}
+
+// switchTo makes the file of that name the database, or else closes it.
+func (db *DB) switchTo(fresh *bolt.DB, name string) error {
+	fresh.NoSync = false
+	err := fresh.Sync()
+	if err == nil {
+		err = db.dir.Rename(name, File)
 	}
 	if err != nil {
 		return errors.Join(err, fresh.Close())

@@ -22,18 +22,26 @@ import (
 // File is the database's name in the state directory.
 const File = "hub.db"
 
-// format is the version of everything in the file.
-const format = 2
+// Format is the version of everything in the file. A release that adds a table raises it,
+// since hubs decide by it what they may send each other.
+const Format = 2
 
-// DB is the open database.
+// DB is a handle on the open database.
 type DB struct {
+	*shared
+	// through is nil in the handle that Open returns.
+	through Replicator
+}
+
+// shared is what all handles have in common.
+type shared struct {
 	dir  *durable.Dir
 	bolt atomic.Pointer[bolt.DB]
 	// doubted is set before inDoubt is closed. Until then only the writer uses it.
 	doubted error
 	inDoubt chan struct{}
-	// keep is given each commit's writes, if it is set. Only the writer uses it.
-	keep func([]Write)
+	// replicated keeps the handle that Open returned from writing.
+	replicated atomic.Bool
 
 	mu      sync.Mutex
 	queue   []*update
@@ -41,9 +49,10 @@ type DB struct {
 }
 
 type update struct {
+	db     *DB
 	change func(Tx) error
-	// fresh is a Rewrite.
-	fresh bool
+	// alone, if set, runs in place of change, and shares no commit.
+	alone func() error
 	done  chan error
 }
 
@@ -60,7 +69,7 @@ func Open(dir *durable.Dir) (db *DB, err error) {
 			db, err = nil, damaged(fault)
 		}
 	}()
-	db = &DB{dir: dir, inDoubt: make(chan struct{})}
+	db = &DB{shared: &shared{dir: dir, inDoubt: make(chan struct{})}}
 	file, err := db.openBolt(File)
 	// bbolt has no error value for a file that is too small.
 	if errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrChecksum) || err != nil && strings.Contains(err.Error(), "file size too small") {
@@ -73,7 +82,7 @@ func Open(dir *durable.Dir) (db *DB, err error) {
 	if err := db.View(func(tx Tx) error { return checkLength(tx, dir) }); err != nil {
 		return nil, errors.Join(damaged(err), db.Close())
 	}
-	if err = errors.Join(db.removeWorkingFiles(), db.confirm()); err == nil { // confirm syncs the directory
+	if err = errors.Join(db.removeWorkingFiles(), dir.Remove(incomingFile), db.confirm()); err == nil { // confirm syncs the directory
 		err = db.Update(prepare)
 	}
 	if err != nil {
@@ -113,18 +122,23 @@ func prepare(tx Tx) error {
 			return err
 		}
 	}
-	stored := format
+	stored := Format
 	if _, err := tx.GetJSON(Meta, "format", &stored); err != nil {
 		return err
 	}
-	if stored > format {
-		return fmt.Errorf("%s has format %d, and this program reads format %d: upgrade it", File, stored, format)
+	if stored > Format {
+		return fmt.Errorf("%s has format %d, and this program reads format %d: upgrade it", File, stored, Format)
 	}
-	return tx.PutJSON(Meta, "format", format)
+	return tx.PutJSON(Meta, "format", Format)
 }
 
-// Close waits for open transactions.
-func (db *DB) Close() error { return db.bolt.Load().Close() }
+// Close waits for open transactions. Only the handle that Open returned closes the file.
+func (db *DB) Close() error {
+	if db.through != nil {
+		return nil
+	}
+	return db.bolt.Load().Close()
+}
 
 // View reads a snapshot. It must not wait for an Update, nor for a lock that
 // one takes.

@@ -54,7 +54,7 @@ type Tx struct {
 	bolt *bolt.Tx
 	// effects is nil in a View.
 	effects *[]func()
-	// writes is nil unless the database is recorded.
+	// writes is nil unless the commit goes to other hubs too.
 	writes *[]Write
 	// parts is nil outside a Rewrite.
 	parts *[]func(Tx) error

@@ -7,15 +7,15 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-// Update commits change, or nothing if it fails with other than ErrInDoubt. It may run change twice, so
-// effects outside the database belong in tx.OnCommit. Those run in the order
-// of the changes, before any later transaction begins.
+// Update commits change, or nothing if it fails with other than ErrInDoubt or ErrUnknownOutcome.
+// It may run change twice, so effects outside the database belong in tx.OnCommit.
+// Those run in the order of the changes, before any later transaction begins.
 func (db *DB) Update(change func(Tx) error) error {
 	return db.submit(&update{change: change})
 }
 
 func (db *DB) submit(u *update) error {
-	u.done = make(chan error, 1)
+	u.db, u.done = db, make(chan error, 1)
 	db.mu.Lock()
 	db.queue = append(db.queue, u)
 	idle := !db.writing
@@ -32,16 +32,17 @@ func (db *DB) submit(u *update) error {
 func (db *DB) write() {
 	db.mu.Lock()
 	batch := db.queue
-	if alone := slices.IndexFunc(batch, func(u *update) bool { return u.fresh }); alone >= 0 {
-		batch = batch[:max(alone, 1)]
+	first := batch[0]
+	if apart := slices.IndexFunc(batch, func(u *update) bool { return u.alone != nil || u.db != first.db }); apart >= 0 {
+		batch = batch[:max(apart, 1)]
 	}
 	db.queue = slices.Clone(db.queue[len(batch):])
 	db.mu.Unlock()
 
-	if batch[0].fresh {
-		batch[0].done <- catchDamage(func() error { return db.rewrite(batch[0]) })
+	if first.alone != nil {
+		first.done <- catchDamage(first.alone)
 	} else {
-		db.commit(batch)
+		first.db.commit(batch)
 	}
 
 	db.mu.Lock()
@@ -54,23 +55,23 @@ func (db *DB) write() {
 func (db *DB) commit(batch []*update) {
 	for len(batch) > 0 {
 		failed := -1
-		tx := db.newTx()
-		err := db.transact(func(open *bolt.Tx) error {
-			tx.bolt = open
-			for i, u := range batch {
-				if err := u.run(tx); err != nil {
-					failed = i
-					return err
+		err := db.propose(false, func(tx Tx, proposal Proposal) error {
+			err := db.transact(func(open *bolt.Tx) error {
+				tx.bolt = open
+				for i, u := range batch {
+					if err := u.run(tx); err != nil {
+						failed = i
+						return err
+					}
 				}
+				return tx.agree(proposal)
+			})
+			if err != nil && failed < 0 && !IsDeposed(err) {
+				err = fmt.Errorf("write %s: %w", File, err)
 			}
-			return nil
+			return err
 		})
 		if failed < 0 {
-			if err != nil {
-				err = fmt.Errorf("write %s: %w", File, err)
-			} else {
-				run(*tx.effects)
-			}
 			for _, u := range batch {
 				u.done <- err
 			}

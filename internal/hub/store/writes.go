@@ -27,26 +27,6 @@ type Write struct {
 	Count      uint64
 }
 
-// Record has the writes of each later commit given to keep, in order, before the commit's callbacks run.
-// A database that nobody records lists nothing.
-func (db *DB) Record(keep func([]Write)) error {
-	return db.Update(func(tx Tx) error {
-		tx.OnCommit(func() { db.keep = keep })
-		return nil
-	})
-}
-
-// newTx is for the one writer.
-func (db *DB) newTx() Tx {
-	tx := Tx{effects: new([]func())}
-	if keep := db.keep; keep != nil {
-		writes := new([]Write)
-		tx.writes = writes
-		tx.OnCommit(func() { keep(*writes) })
-	}
-	return tx
-}
-
 // Replay makes writes that were recorded.
 func (tx Tx) Replay(writes []Write) error {
 	for _, w := range writes {

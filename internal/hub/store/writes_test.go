@@ -26,11 +26,20 @@ func dump(t *testing.T, db *DB) string {
 	return text.String()
 }
 
+// recorder is a Replicator that keeps what was committed.
+type recorder struct{ added, committed []Write }
+
+func (r *recorder) Begin(bool) (Proposal, error) { r.added = nil; return r, nil }
+func (r *recorder) AwaitScrubbed()               {}
+func (r *recorder) Add(writes []Write) error     { r.added = append(r.added, writes...); return nil }
+func (r *recorder) Commit(Tx) error              { r.committed = append(r.committed, r.added...); return nil }
+func (r *recorder) End(err error) error          { return err }
+
 func TestReplayingTheRecordedCommitsGivesTheSameRows(t *testing.T) {
 	original, _ := openDB(t)
 	replica, _ := openDB(t)
-	var recorded []Write
-	must(t, original.Record(func(writes []Write) { recorded = append(recorded, writes...) }))
+	recorded := new(recorder)
+	original = original.Through(recorded)
 	random := rand.New(rand.NewPCG(1, 2))
 	refused := errors.New("refused")
 	newChange := func() func(Tx) error {
@@ -64,8 +73,8 @@ func TestReplayingTheRecordedCommitsGivesTheSameRows(t *testing.T) {
 				must(t, err)
 			}
 		}
-		must(t, replica.Update(func(tx Tx) error { return tx.Replay(recorded) }))
-		recorded = nil
+		must(t, replica.Update(func(tx Tx) error { return tx.Replay(recorded.committed) }))
+		recorded.committed = nil
 		if got, want := dump(t, replica), dump(t, original); got != want {
 			t.Fatalf("after round %d the replica has %s, and not %s", round, got, want)
 		}

@@ -28,6 +28,7 @@ type header struct {
 	ByRecovery   []byte            `json:"by_recovery_key"`
 	HubKeys      []byte            `json:"hub_keys"`
 	Handovers    []wire.Handover   `json:"handovers,omitempty"`
+	Successions  []Succession      `json:"successions,omitempty"`
 }
 
 const headerRow = "vault"

@@ -102,12 +102,18 @@ func (v *Vault) Renew(rekey *Rekey, commit func(*Renewal) error) error {
 		return err
 	}
 	r.header.Handovers = append(slices.Clone(before.Handovers), wire.HandOver(r.Old.Approval, r.New.Approval.Public()))
+	custody := v.custody.Load()
+	if rekey != nil {
+		r.header.Successions = before.succeeded(r.Old.master, master)
+		custody.announce(master)
+	}
 	if err := commit(r); err != nil {
 		r.New.clear()
 		return err
 	}
 	v.header.Store(&r.header)
 	v.keys.Store(r.New)
+	custody.follow(r.New)
 	r.Old.clear()
 	return nil
 }

@@ -46,6 +46,8 @@ type Vault struct {
 	inUse sync.RWMutex
 	keys  atomic.Pointer[Keys]
 	since atomic.Pointer[time.Time]
+	// custody, if set, is told of each change of keys.
+	custody atomic.Pointer[Custody]
 }
 
 // Open returns the vault in db, locked.
@@ -183,6 +185,7 @@ func (v *Vault) replaceKeys(keys *Keys) {
 	if old := v.keys.Swap(keys); old != nil {
 		old.clear()
 	}
+	v.custody.Load().follow(keys)
 }
 
 // With lends out the keys. It must not be nested, nor called in a transaction.

@@ -1,0 +1,117 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"postern/internal/api"
+	"postern/internal/hub/audit"
+	"postern/internal/hub/replica"
+	"postern/internal/hub/store"
+	"postern/internal/hub/vault"
+)
+
+// BeginAlone makes the database in tx, which may lack later changes, that of one hub in a new epoch.
+// It has no invites or approvals, and sends nothing until it is confirmed.
+func BeginAlone(tx store.Tx) error {
+	all := func(string) bool { return true }
+	_, err := tx.In(store.Nodes).NextSequence() // so that nodes.json is written without the invites
+	return errors.Join(err, vault.BeginEpoch(tx), tx.DeleteWhere(store.Invites, "", all), tx.DeleteWhere(store.Rulings, "", all),
+		replica.Detach(tx), tx.In(store.Meta).Delete([]byte(rosterRow)))
+}
+
+// CheckRecover says why Recover would refuse. It asks each member now.
+func (c *Cluster) CheckRecover(ctx context.Context) error {
+	if !c.Several() {
+		return api.CodeConflict.Errorf("this is the only hub, so there is nothing to recover")
+	}
+	if state := c.Keys.State(); state == vault.Uninitialised {
+		return api.CodeConflict.Errorf("this hub has not been sent the vault yet: recover another, or restore a backup")
+	}
+	var mu sync.Mutex
+	var asking sync.WaitGroup
+	var answering []string
+	voters := 1
+	for _, p := range c.peerStates() {
+		if p.Joining != nil {
+			continue
+		}
+		voters++
+		asking.Go(func() {
+			if c.answers(ctx, p.record) {
+				mu.Lock()
+				defer mu.Unlock()
+				answering = append(answering, p.Name)
+			}
+		})
+	}
+	asking.Wait()
+	if active, known := c.Active(); known && len(answering) == 0 {
+		answering, voters = []string{active}, 1
+	}
+	switch {
+	case len(answering) > 0 && (c.removed() || 1+len(answering) > voters/2):
+		return api.CodeConflict.Errorf("the fleet still has its hubs (this one reaches %s), so there is nothing to recover: "+
+			"take out one that is lost with `postern hub remove`", strings.Join(answering, ", "))
+	case !c.Keys.Unlocked():
+		return api.ErrLocked
+	}
+	return ctx.Err()
+}
+
+// answers reports whether a hub is there, and still takes itself for a member or for this one's successor.
+func (c *Cluster) answers(ctx context.Context, m record) bool {
+	conn, err := c.dial(ctx, m, watchKind)
+	if err == nil {
+		_ = conn.Close()
+	}
+	refused, ok := errors.AsType[refusedError](err)
+	return err == nil || ok && refused.Removal != nil
+}
+
+// Recover makes this hub the only one, when a majority is lost for good. The others are told so if they come back.
+func (c *Cluster) Recover(ctx context.Context, act audit.Act) error {
+	c.joining.Lock()
+	defer c.joining.Unlock()
+	if err := c.CheckRecover(ctx); err != nil {
+		return err
+	}
+	return c.between(ctx, func() error {
+		if r := c.replica.Swap(nil); r != nil {
+			if err := r.Salvage(); err != nil {
+				return errors.Join(err, c.resume())
+			}
+		}
+		if err := c.editIdentity(func(id *identity) { id.Joining = nil }); err != nil {
+			return errors.Join(err, c.resume())
+		}
+		if err := c.config.DB.Local().Update(func(tx store.Tx) error { return c.standAlone(tx, act) }); err != nil {
+			return errors.Join(err, c.resume())
+		}
+		err := c.editIdentity(func(id *identity) { id.Removed = false })
+		c.setSeveral(c.removed())
+		return errors.Join(err, c.loadRoster(), replica.Erase(c.config.Dir))
+	})
+}
+
+func (c *Cluster) standAlone(tx store.Tx, act audit.Act) error {
+	before, err := rosterIn(tx)
+	if err != nil {
+		return err
+	}
+	after := &roster{Removed: before.Removed}
+	var lost []string
+	for _, m := range before.Members {
+		if m.Key == c.key() {
+			after.Members = []record{{Member: m.Member, Key: m.Key}}
+		} else {
+			after.expel(c.removal(m.Key))
+			lost = append(lost, m.Name)
+		}
+	}
+	act.Detail = fmt.Sprintf("at revision %d, without %s", vault.Revision(tx), strings.Join(lost, ", "))
+	return errors.Join(BeginAlone(tx), tx.PutJSON(store.Meta, rosterRow, after), act.Record(tx))
+}

@@ -1,0 +1,207 @@
+package replica
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"postern/internal/hub/store"
+)
+
+// Lease is the right to commit, in one term. It ends at the first commit that goes wrong, since
+// only a replay can then bring the database up to date.
+type Lease struct {
+	r    *Replica
+	term uint64
+	ctx  context.Context
+	end  context.CancelFunc
+}
+
+// Lead returns a Lease once the database has all that any earlier leader committed.
+func (r *Replica) Lead(ctx context.Context) (*Lease, error) {
+	term := r.Term()
+	// Unlike a Barrier, an empty entry reaches the applier, which then drops a commit that was left unfinished.
+	if err := await(ctx, r.raft.Apply(nil, patience), patience); err != nil {
+		return nil, err
+	}
+	if err := r.applier.catchUp(); err != nil {
+		return nil, err
+	}
+	l := &Lease{r: r, term: term}
+	l.ctx, l.end = context.WithCancel(r.stopped)
+	r.lease.Store(l)
+	return l, l.Check()
+}
+
+// Term is the one in which the lease was taken.
+func (l *Lease) Term() uint64 { return l.term }
+
+// End gives the lease up. The replica may still lead.
+func (l *Lease) End() {
+	l.end()
+	if l.r.lease.CompareAndSwap(l, nil) {
+		l.r.applier.wake.Raise()
+		l.r.config.Changed()
+	}
+}
+
+// Check asks nobody. It fails if the lease is known to have ended.
+func (l *Lease) Check() error {
+	if l.ctx.Err() == nil && l.r.Leads() && l.r.Term() == l.term {
+		return nil
+	}
+	l.End()
+	return store.ErrNotActive
+}
+
+// Verify returns nil once a majority has confirmed the lease, in answers to questions asked after this call.
+// raft's own check also counts members without a vote, and answers that waited while this process was paused.
+func (l *Lease) Verify(ctx context.Context) error {
+	for began := time.Now(); ctx.Err() == nil; {
+		if err := l.Check(); err != nil {
+			return err
+		}
+		if l.confirmedSince(began) {
+			return nil
+		}
+		left := patience - time.Since(began)
+		if err := await(l.ctx, l.r.raft.VerifyLeader(), left); err != nil || left < 0 {
+			return store.ErrNotActive
+		}
+	}
+	return ctx.Err()
+}
+
+func (l *Lease) confirmedSince(began time.Time) bool {
+	lead := 0
+	for _, p := range l.r.Peers() {
+		heard := l.r.transport.heardFrom(raft.ServerID(p.ID))
+		switch {
+		case !p.Voter:
+		case p.ID == l.r.config.Self.ID || heard.term == l.term && heard.asked.After(began):
+			lead++
+		default:
+			lead--
+		}
+	}
+	return lead > 0
+}
+
+// Adopt makes the database in tx the one that the log of Found begins with.
+func (l *Lease) Adopt(tx store.Tx) error {
+	return errors.Join(l.Check(), Position{Index: 1, Commit: rand.Text(), Term: l.term}.store(tx))
+}
+
+// Begin is as store.Replicator's.
+func (l *Lease) Begin(fresh bool) (store.Proposal, error) {
+	at, err := ReadPosition(l.r.config.DB)
+	if err == nil {
+		err = l.Check()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &proposal{lease: l, at: at, header: header{id: rand.Text(), base: at.Commit, term: l.term, fresh: fresh}}, nil
+}
+
+// A large commit goes in entries of partBytes, of which window are under way. So raft is never
+// busy for long, and a slow link shows progress. slowestLink is in bytes a second.
+const (
+	partBytes   = 128 << 10
+	window      = 8
+	slowestLink = 32 << 10
+)
+
+type proposal struct {
+	lease  *Lease
+	at     Position
+	header header
+	unsent []byte
+	// underWay is the entries that are not yet committed, and index the last that is.
+	underWay []sentEntry
+	index    uint64
+	// agreed is set once a majority has the whole commit.
+	agreed bool
+}
+
+type sentEntry struct {
+	raft.ApplyFuture
+	size int
+}
+
+func (p *proposal) Add(writes []store.Write) error {
+	for _, w := range writes {
+		if len(p.unsent) >= partBytes {
+			if err := p.send(window); err != nil {
+				p.lease.End()
+				return store.ErrNotActive // without its last entry, a commit is void
+			}
+		}
+		p.unsent = appendWrite(p.unsent, w)
+	}
+	return nil
+}
+
+// send makes an entry of what is unsent, and waits until at most so many are under way.
+func (p *proposal) send(atMost int) error {
+	entry := p.header.encode(p.unsent)
+	p.underWay = append(p.underWay, sentEntry{p.lease.r.raft.Apply(entry, patience), len(entry)})
+	p.unsent = p.unsent[:0]
+	p.header.part++
+	for ; len(p.underWay) > atMost; p.underWay = p.underWay[1:] {
+		size := 0
+		for _, sent := range p.underWay {
+			size += sent.size
+		}
+		oldest := p.underWay[0]
+		if err := await(p.lease.ctx, oldest, patience+time.Duration(size/slowestLink)*time.Second); err != nil {
+			return err
+		}
+		if oldest.Response() != nil {
+			return raft.ErrNotLeader // it was committed in a later term, and is void
+		}
+		p.index = oldest.Index()
+	}
+	return nil
+}
+
+func (p *proposal) Commit(tx store.Tx) error {
+	if len(p.unsent) == 0 && !p.header.fresh {
+		return p.lease.Verify(p.lease.ctx) // what the transaction has read must still be current
+	}
+	if err := p.lease.Check(); err != nil {
+		return err
+	}
+	p.header.last = true
+	if err := p.send(0); err != nil {
+		p.lease.End()
+		if p.header.part == 1 && errors.Is(err, raft.ErrNotLeader) {
+			return store.ErrNotActive
+		}
+		return fmt.Errorf("%w (%v)", store.ErrUnknownOutcome, err) //nolint:errorlint // the cause must not pass for the outcome
+	}
+	p.agreed = true
+	return p.at.after(p.header, p.index).store(tx)
+}
+
+func (p *proposal) End(err error) error {
+	switch {
+	case err == nil:
+		p.lease.r.applier.forget(p.index)
+		if p.header.fresh {
+			p.lease.r.scrub.Raise()
+		}
+	case p.agreed:
+		p.lease.End()
+		return fmt.Errorf("%w: the other hubs have it, but this one failed: %w", store.ErrUnknownOutcome, err)
+	case errors.Is(err, context.Canceled) && p.lease.ctx.Err() != nil:
+		return store.ErrNotActive
+	case p.header.part > 0 && !p.header.last:
+		p.lease.r.raft.Apply(nil, patience) // so that nobody waits for the rest
+	}
+	return err
+}
