@@ -10,6 +10,7 @@ import (
 	"postern/internal/durable"
 	"postern/internal/hub/audit"
 	"postern/internal/hub/registry"
+	"postern/internal/hub/cluster"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/secret"
@@ -57,9 +58,7 @@ func Restore(dir *durable.Dir, backup io.Reader, phrase secret.Value, actor stri
 		return err
 	}
 	err = db.Update(func(tx store.Tx) error {
-		all := func(string) bool { return true }
-		_, err := tx.In(store.Nodes).NextSequence() // so that nodes.json is written without the invites
-		return errors.Join(err, vault.BeginEpoch(tx), tx.DeleteWhere(store.Invites, "", all), tx.DeleteWhere(store.Rulings, "", all),
+		return errors.Join(cluster.BeginAlone(tx),
 			audit.Append(tx, audit.Row{Actor: actor, Action: "restore", Detail: fmt.Sprint("at revision ", vault.Revision(tx))}))
 	})
 	if err := errors.Join(err, db.Close()); err != nil {
