@@ -102,6 +102,12 @@ func printStatus(status daemon.Status) error {
 	if status.Fallback != "" {
 		fmt.Println("No edit since that config is in force. `postern-node doctor` shows the error: mend it, and reload.")
 	}
+	if lines := status.HubLines(); lines != nil {
+		fmt.Printf("Its hubs, as of term %d:\n", status.Hubs.Term.Number)
+		for _, line := range lines {
+			fmt.Printf("  %s\n", cli.Text(line))
+		}
+	}
 	for _, entry := range status.HubNames {
 		fmt.Printf("In hub_addresses, %s.\n", cli.Text(entry.String()))
 	}

@@ -38,7 +38,7 @@ func (h *host) enroll() *cobra.Command {
 	ifNeeded := flags.Bool("if-needed", false, "if the node is enrolled, change nothing and need no token")
 	flags.StringVar(&starter.Listen, "listen", "", "listen for the hub on this address, such as :7641")
 	flags.StringVar(&starter.Advertise, "advertise", "", "the https://HOST:PORT at which the hub reaches this node")
-	flags.StringSliceVar(&starter.HubAddresses, "hub-address", nil, "an address, CIDR or host name that the hub polls from (default: the present addresses of the token's URL)")
+	flags.StringSliceVar(&starter.HubAddresses, "hub-address", nil, "an address, CIDR or host name that the hub polls from (default: the present addresses of the token's hubs)")
 	flags.StringVar(&starter.Proxy, "proxy", "", "reach the hub through http://[USER@]HOST:PORT, or none (default: HTTPS_PROXY)")
 	flags.StringVar(&starter.ProxyPasswordFile, "proxy-password-file", "", "the file with the password of the proxy's user")
 	flags.StringVar(&starter.StateDir, "state-dir", "", "where the node keeps its keys (default: "+config.DefaultStateDir+", or beside another --config)")
@@ -74,7 +74,7 @@ func (h *host) enroll() *cobra.Command {
 		_, err = os.Lstat(h.configPath)
 		isFirst := errors.Is(err, fs.ErrNotExist)
 		if isFirst {
-			if err := starter.Write(command.Context(), h.configPath, token.Hub.URL); err != nil {
+			if err := starter.Write(command.Context(), h.configPath, token.Hub.URL, token.Others...); err != nil {
 				return err
 			}
 			cli.Say("Wrote %s.", h.configPath)
@@ -102,13 +102,14 @@ func (h *host) enroll() *cobra.Command {
 	return command
 }
 
-func chooseProxy(cfg *config.Node, a *identity.Application) (err error) {
+func chooseProxy(cfg *config.Node, a *identity.Application) error {
 	if a.Print {
 		return nil
 	}
-	a.Proxy, err = cfg.ProxyTo(cmp.Or(a.HubURL, a.Token.Hub.URL))
-	if a.Proxy != nil && cfg.Proxy == "" {
-		cli.Say("Using the proxy %s, and not saving it. A service does not get this HTTPS_PROXY: set proxy in %s.", a.Proxy, cfg.Path)
+	a.Routes = cfg.Routes()
+	via, err := a.Routes.To(cmp.Or(a.HubURL, a.Token.Hub.URL))
+	if via != nil && cfg.Proxy == "" {
+		cli.Say("Using the proxy %s, and not saving it. A service does not get this HTTPS_PROXY: set proxy in %s.", via, cfg.Path)
 	}
 	return err
 }

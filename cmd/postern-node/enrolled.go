@@ -58,12 +58,8 @@ func (h *host) confirmEnrolled(ctx context.Context, starter config.Starter, hasT
 }
 
 // isDismissed gives the identity the benefit of any doubt.
-func isDismissed(ctx context.Context, cfg *config.Node, details identity.Details) (dismissed bool) {
-	url := cmp.Or(cfg.HubURL, details.Hub.URL)
-	via, err := cfg.ProxyTo(url)
-	if err == nil {
-		dismissed, err = details.IsDismissed(ctx, cfg.StateDir, via, url)
-	}
+func isDismissed(ctx context.Context, cfg *config.Node, details identity.Details) bool {
+	dismissed, err := details.IsDismissed(ctx, cfg.StateDir, cfg.Routes(), cfg.HubURL)
 	if err != nil {
 		cli.Say("Could not ask the hub whether it still has this node: %v", err)
 	}

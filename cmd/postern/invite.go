@@ -29,6 +29,7 @@ func (h *hubClient) invite() *cobra.Command {
 	flags.IntVar(&request.Count, "count", 0, "let so many nodes enrol, each named NAME-HOSTNAME")
 	flags.BoolVar(&request.Adopt, "adopt", false, "for a node that cannot reach the hub: it prints its request, for node adopt")
 	flags.BoolVar(&request.IfNeeded, "if-needed", false, "make no token if the node has enrolled already")
+	flags.StringVar(&request.HubURL, "hub-url", "", "put only this address of a hub in the token")
 	life := flags.String("ttl", "15m", "how long the token lasts")
 	silence := flags.String("ephemeral", "", "revoke and remove the node once it has been silent for this long, such as 15m")
 	command.AddCommand(cli.KnownAs(h.listInvites(), "list", "show", "status"), cli.KnownAs(h.cancelInvites(), "rm", "remove", "delete", "revoke"))
@@ -62,6 +63,9 @@ func printInvited(request api.InviteRequest, invited api.Invited) error {
 		cli.Say("  postern-node enroll --advertise https://HOST:PORT --hub-address ADDRESS\nThen give what it prints to `postern node adopt`.")
 	} else {
 		cli.Say("  postern-node enroll\nIt will dial %s. To have it listen, add --listen ADDR --advertise https://HOST:PORT.", invited.URL)
+		if invited.OtherURLs != nil {
+			cli.Say("The token names the other hubs too. A node of the first release calls it damaged: for one, add --hub-url %s.", invited.URL)
+		}
 	}
 	name := request.Name
 	if request.Count > 0 {

@@ -142,6 +142,8 @@ type InviteRequest struct {
 	RequireApproval bool          `json:"require_approval,omitempty"`
 	// Count makes the invite good for so many nodes, each named Name and its host name.
 	Count int `json:"count,omitempty"`
+	// HubURL is the one address to put in the token, in place of those of all the hubs.
+	HubURL string `json:"hub_url,omitempty"`
 	// Adopt leaves the hub's address out, so that the node prints its request.
 	Adopt   bool `json:"adopt,omitempty"`
 	Replace bool `json:"replace,omitempty"`
@@ -153,10 +155,12 @@ type InviteRequest struct {
 
 // Invited is an invite's token, shown once.
 type Invited struct {
-	Token   string    `json:"token"`
-	URL     string    `json:"url"`
-	Grants  []string  `json:"grants"`
-	Expires time.Time `json:"expires,omitzero"`
+	Token string `json:"token"`
+	URL   string `json:"url"`
+	// OtherURLs are those of the other hubs, if the token has them.
+	OtherURLs []string  `json:"other_urls,omitempty"`
+	Grants    []string  `json:"grants"`
+	Expires   time.Time `json:"expires,omitzero"`
 	// Places are the rules of the config that the node will come under by its name.
 	Places []string `json:"places,omitempty"`
 	// Changed is false if no token was needed. Grants are then the node's own.

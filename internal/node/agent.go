@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"os"
 	"runtime"
 	"slices"
@@ -68,6 +69,8 @@ type Agent struct {
 	Revoked chan struct{}
 	// Renewed is closed when the identity on disk has changed, and a new agent must take over.
 	Renewed chan struct{}
+	// Admitted, if set, gives the sources from which a listening node takes polls.
+	Admitted func() []netip.Prefix
 
 	parts    Parts
 	endpoint string
@@ -92,6 +95,9 @@ type Agent struct {
 type Contact struct {
 	LastHeard time.Time `json:"last_heard,omitzero"`
 	Problem   string    `json:"problem,omitempty"`
+	// URL is the one of several hubs that a dialling node last used, and RelaysTo the active one if that is a standby.
+	URL      string `json:"url,omitempty"`
+	RelaysTo string `json:"relays_to,omitempty"`
 }
 
 const maxUnanswered = 8
@@ -121,6 +127,7 @@ func (a *Agent) Beat(hold bool) (wire.Claim, []byte, error) {
 	beat.Sources, beat.Upload = a.parts.Sources.Report()
 	beat.Name = a.Identity.Name
 	beat.Hub, beat.NextKeys = a.Identity.HubKeys(), a.Identity.NextKeys()
+	beat.Hubs, beat.Admits = a.reportHubs()
 	beat.Busy = checking || applying(beat.Targets) && !a.partial
 	body, err := json.Marshal(beat)
 	at := a.sequence.Next(time.Now())
@@ -193,6 +200,9 @@ func (a *Agent) Accept(body []byte) error {
 	if answered < 0 || a.renewed || reply.Run != a.run {
 		return ErrStale
 	}
+	if err := a.followHubs(reply.Hubs); err != nil {
+		return err
+	}
 	a.parts.Checks.Acknowledge(a.unanswered[answered].results)
 	a.unanswered = a.unanswered[answered+1:]
 	a.Log.Debug("reply", "pushes", len(reply.Pushes), "notes", len(reply.Notes), "attempts", len(reply.Attempts))
@@ -248,7 +258,7 @@ func (a *Agent) NoteContact(failure error) (changed bool) {
 	defer a.mu.Unlock()
 	before := a.contact
 	if failure == nil {
-		a.contact = Contact{LastHeard: time.Now()}
+		a.contact.LastHeard, a.contact.Problem = time.Now(), ""
 	} else {
 		a.contact.Problem = wire.Printable(failure.Error())
 	}

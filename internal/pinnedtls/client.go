@@ -111,6 +111,9 @@ func (c *Conn) Post(ctx context.Context, path string, claim *wire.Claim, body []
 // Refusal explains a response that is not a success. A 401 says nothing
 // itself, but its Date shows whether the clocks are to blame.
 func Refusal(response *http.Response, now time.Time) error {
+	if response.StatusCode == http.StatusMisdirectedRequest {
+		return errors.New("it is not the active hub, and is in touch with none")
+	}
 	if response.StatusCode >= http.StatusInternalServerError {
 		return fmt.Errorf("it answered with HTTP status %d, and its log says why", response.StatusCode)
 	}

@@ -106,8 +106,10 @@ type Peer struct {
 	expiry   *time.Timer
 	answered atomic.Bool // it sent a whole ClientHello, which silent and dripping ones do not
 	requests atomic.Int32
-	closed   atomic.Bool
-	notice   atomic.Pointer[func()]
+
+	mu      sync.Mutex
+	closed  bool
+	notices []func()
 }
 
 func (p *Peer) Write(b []byte) (int, error) {
@@ -118,23 +120,28 @@ func (p *Peer) Write(b []byte) (int, error) {
 // Close closes the connection and frees its place.
 func (p *Peer) Close() error {
 	p.guard.release(p)
-	p.closed.Store(true)
-	p.notify()
+	p.mu.Lock()
+	for _, notice := range p.notices {
+		go notice()
+	}
+	p.closed, p.notices = true, nil
+	p.mu.Unlock()
 	return p.Conn.Close()
 }
 
 // AfterClose runs notice, in a goroutine of its own, once the connection has closed.
 func (p *Peer) AfterClose(notice func()) {
-	if p.notice.Store(&notice); p.closed.Load() {
-		p.notify()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		go notice()
+	} else {
+		p.notices = append(p.notices, notice)
 	}
 }
 
-func (p *Peer) notify() {
-	if notice := p.notice.Swap(nil); notice != nil {
-		go (*notice)()
-	}
-}
+// IsTrusted reports whether Trust has been called.
+func (p *Peer) IsTrusted() bool { return p.requests.Load() > 0 }
 
 // Trust records a verified request, and lifts the limits on strangers. It
 // reports whether this was the connection's first.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"postern/internal/names"
@@ -31,6 +32,10 @@ type Beat struct {
 	// Hub is the keys that the node pins, and NextKeys those that it has made for a rotation.
 	Hub      HubKeys  `json:"hub"`
 	NextKeys NodeKeys `json:"next_keys,omitzero"`
+	// Hubs is what the node knows of several hubs. It is absent only from a node that can know nothing of them.
+	Hubs *Hubs `json:"hubs,omitempty"`
+	// Admits is the sources from which a listening node takes polls, if there are several hubs.
+	Admits []netip.Prefix `json:"admits,omitempty"`
 	// Approvers are the fingerprints of the SSH keys whose approvals alone count.
 	Approvers []string `json:"approvers,omitempty"`
 	// Spent is the latest expiry of any attempt that the node has taken.
@@ -147,7 +152,8 @@ func ParseBeat(body []byte) (*Beat, error) {
 
 // maxBeatCommas is over what the fullest beat has. The other limits apply only
 // after decoding, which turns each two bytes of a list into a whole struct.
-const maxBeatCommas = 11*MaxResults + MaxSelectors + 32*MaxTargets + 2*MaxKeeps + 8*MaxLeftovers + MaxLeftoverSelectors
+const maxBeatCommas = 11*MaxResults + MaxSelectors + 32*MaxTargets + 2*MaxKeeps + 8*MaxLeftovers + MaxLeftoverSelectors +
+	MaxHubs + MaxAdmitted
 
 // countCommas counts those outside the strings of a JSON text.
 func countCommas(text []byte) (count int) {
@@ -169,6 +175,9 @@ func (b *Beat) check() error {
 		if _, err := ParseURL(b.Endpoint); err != nil {
 			return err
 		}
+	}
+	if err := checkHubs(b.Hubs, b.Admits); err != nil {
+		return err
 	}
 	if len(b.Approvers) > MaxApprovers {
 		return errors.New("too many approvers")

@@ -32,6 +32,8 @@ type HubPins struct {
 type Token struct {
 	Hub HubPins
 	Key SigningKey
+	// Others are the addresses of more hubs, at which it is as good.
+	Others []string
 }
 
 // InviteID is the hash under which the hub stores the invite with this key.
@@ -41,7 +43,11 @@ func InviteID(key VerifyKey) Digest {
 
 // Encode returns the token as one word.
 func (t Token) Encode() string {
-	return encodeWord(tokenPrefix, Frame([]byte(t.Hub.URL), t.Hub.Certificate[:], t.Hub.Transport[:], t.Hub.Approval[:], t.Key.Seed()))
+	fields := [][]byte{[]byte(t.Hub.URL), t.Hub.Certificate[:], t.Hub.Transport[:], t.Hub.Approval[:], t.Key.Seed()}
+	for _, other := range t.Others {
+		fields = append(fields, []byte(other))
+	}
+	return encodeWord(tokenPrefix, Frame(fields...))
 }
 
 // ParseToken undoes Encode.
@@ -51,8 +57,8 @@ func ParseToken(text string) (Token, error) {
 		return Token{}, err
 	}
 	damaged := errors.New("the token is damaged")
-	f, err := UnframeExactly(body, 5)
-	if err != nil || len(f[1]) != 32 || len(f[2]) != 32 || len(f[3]) != 32 {
+	f, err := Unframe(body)
+	if err != nil || len(f) < 5 || len(f[1]) != 32 || len(f[2]) != 32 || len(f[3]) != 32 {
 		return Token{}, damaged
 	}
 	url, urlErr := ParseURL(string(f[0]))
@@ -60,10 +66,14 @@ func ParseToken(text string) (Token, error) {
 		urlErr = nil
 	}
 	key, keyErr := SigningKeyFromSeed(f[4])
-	if urlErr != nil || keyErr != nil {
+	var others []string
+	for _, other := range f[5:] {
+		others = append(others, string(other))
+	}
+	if urlErr != nil || keyErr != nil || CheckAddresses(others) != nil {
 		return Token{}, damaged
 	}
-	return Token{HubPins{url, Digest(f[1]), VerifyKey(f[2]), VerifyKey(f[3])}, key}, nil
+	return Token{HubPins{url, Digest(f[1]), VerifyKey(f[2]), VerifyKey(f[3])}, key, others}, nil
 }
 
 // NodeKeys are the public halves of a node's identity.

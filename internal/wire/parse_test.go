@@ -64,19 +64,19 @@ func FuzzUnframe(f *testing.F) {
 
 func TestTokenRoundTripsHoweverItIsWrapped(t *testing.T) {
 	holds(t, func(certificate Digest, transport, approval VerifyKey, seed [32]byte, width uint8) bool {
-		token := Token{HubPins{"https://[::1]:7640", certificate, transport, approval}, keyFrom(seed)}
+		token := Token{HubPins{"https://[::1]:7640", certificate, transport, approval}, keyFrom(seed), []string{"https://hub2:7640"}}
 		lines := slices.Collect(slices.Chunk([]byte(token.Encode()), 1+int(width)))
 		got, err := ParseToken(" " + string(bytes.Join(lines, []byte("\r\n"))) + "\n")
 		return err == nil && got.Hub == token.Hub && got.Key.Public() == token.Key.Public()
 	})
-	expectFragile(t, []byte(Token{HubPins{URL: "https://hub"}, inviteKey}.Encode()), func(text []byte) error {
+	expectFragile(t, []byte(Token{HubPins{URL: "https://hub"}, inviteKey, nil}.Encode()), func(text []byte) error {
 		_, err := ParseToken(string(text))
 		return err
 	})
 }
 
 func FuzzParseToken(f *testing.F) {
-	f.Add(Token{HubPins{URL: "https://hub"}, inviteKey}.Encode())
+	f.Add(Token{HubPins{URL: "https://hub"}, inviteKey, nil}.Encode())
 	f.Add(tokenPrefix + "AAAAAA")
 	f.Fuzz(func(t *testing.T, text string) {
 		token, err := ParseToken(text)

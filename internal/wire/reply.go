@@ -18,6 +18,8 @@ type Reply struct {
 	Pull        Pull         `json:"pull,omitzero"`
 	Receipt     Receipt      `json:"receipt,omitzero"`
 	Renewal     Renewal      `json:"renewal,omitzero"`
+	// Hubs is in each reply to a node that has, or has had, several hubs.
+	Hubs *Hubs `json:"hubs,omitempty"`
 	// More says that pushes did not fit. The node applies none until it has all.
 	More bool `json:"more,omitempty"`
 }

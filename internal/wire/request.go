@@ -18,7 +18,7 @@ type Route struct {
 	MaxBody      int64
 }
 
-// The three signed routes. Every method is POST.
+// The signed routes of one hub. Every method is POST.
 var (
 	BeatRoute = Route{"envv-node-v1", "/hub/v1/beat", MaxBeat}
 	PollRoute = Route{"envv-hub-v1", "/node/v1/poll", 0}

@@ -9,7 +9,7 @@ type HubKeys struct {
 	Sealing     SealKey   `json:"sealing_key"`
 }
 
-// Renewal is a reply's change to a node's identity. A reply with one carries nothing else.
+// Renewal is a reply's change to a node's identity. A reply with one carries no other work.
 type Renewal struct {
 	// Hub replaces the node's pins.
 	Hub HubKeys `json:"hub,omitzero"`

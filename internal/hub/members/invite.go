@@ -3,6 +3,7 @@ package members
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"postern/internal/api"
 	"postern/internal/hub/audit"
@@ -15,8 +16,17 @@ import (
 // Invite makes a token for one new node. It voids an earlier one for that name.
 func (m *Members) Invite(a audit.Act, request api.InviteRequest) (invited api.Invited, err error) {
 	url := m.Config().URL
-	if request.Adopt {
+	var others []string
+	switch hubs := m.Hubs(); {
+	case request.Adopt:
 		url = ""
+	case request.HubURL != "":
+		if url, err = wire.ParseURL(request.HubURL); err != nil {
+			return invited, api.CodeInvalid.Errorf("--hub-url: %w", err)
+		}
+	case hubs.Several():
+		url = cmp.Or(url, hubs.Addresses[0])
+		others = slices.DeleteFunc(hubs.Addresses, func(address string) bool { return address == url })
 	}
 	if request.IfNeeded {
 		node, err := m.enrolledAs(request)
@@ -35,7 +45,7 @@ func (m *Members) Invite(a audit.Act, request api.InviteRequest) (invited api.In
 	err = m.Vault.With(func(keys *vault.Keys) error {
 		token := wire.Token{
 			Hub: wire.HubPins{URL: url, Certificate: m.Keyring.Pin(), Transport: m.Keyring.Transport().Public(), Approval: keys.Approval.Public()},
-			Key: wire.NewSigningKey(),
+			Key: wire.NewSigningKey(), Others: others,
 		}
 		_, err := m.Registry.Apply(func() (registry.Change, error) {
 			invite, err := m.newInvite(keys, request)
@@ -45,7 +55,7 @@ func (m *Members) Invite(a audit.Act, request api.InviteRequest) (invited api.In
 			invite.ID = wire.InviteID(token.Key.Public())
 			invite.Authenticate(keys)
 			invited = api.Invited{
-				Token: token.Encode(), URL: url, Grants: m.promised(invite), Expires: invite.Expires, Changed: true,
+				Token: token.Encode(), URL: url, OtherURLs: others, Grants: m.promised(invite), Expires: invite.Expires, Changed: true,
 			}
 			a.Node, a.Detail = invite.Name, describeRole(invite.Role)
 			change := registry.Change{Invite: invite, Record: a.Record}

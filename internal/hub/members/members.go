@@ -33,6 +33,8 @@ type Members struct {
 	Keyring *portkeys.Ring
 	Config  func() *config.Hub
 	Log     *slog.Logger
+	// Tenure is nil for a hub that no daemon runs.
+	Tenure Tenure
 	// OnRenew stores what others have encrypted under the vault's old keys, under its new ones.
 	OnRenew func(store.Tx, *vault.Renewal) error
 	// OnRemove deletes what others keep of nodes that are removed.

@@ -52,7 +52,7 @@ func (p *CloneProbe) Observe(in Arrival) (another bool, err error) {
 	case beat.Run != p.run:
 		p.run, p.since = beat.Run, time.Now()
 		srv.Wake(node.ID, false)
-	case !link.LastSeen.After(p.since):
+	case !link.Heard || !link.LastSeen.After(p.since): // until it is heard, that time is by the node's clock
 	case beat.Run == latest:
 		return false, nil
 	default:

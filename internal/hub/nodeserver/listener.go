@@ -22,6 +22,8 @@ type Listener struct {
 
 	server  *Server
 	session *session
+	// lead is the last step of Overtake.
+	lead time.Duration
 }
 
 // Pollers starts the goroutines that poll. Its methods must not block.
@@ -93,10 +95,7 @@ func (l *Listener) Sign(route wire.Route, body []byte) wire.Claim {
 	if node := srv.Registry.Node(s.id); node != nil {
 		pinned = srv.Members.PinsOf(node).Transport
 	}
-	s.mu.Lock()
-	at := s.requests.Next(time.Now())
-	s.mu.Unlock()
-	return wire.Sign(srv.Members.Keyring.TransportFor(pinned, l.Refusals), route, s.id, at, body)
+	return wire.Sign(srv.Members.Keyring.TransportFor(pinned, l.Refusals), route, s.id, s.nextRequest(), body)
 }
 
 // Polled records how a round went. A node that does not answer is not failed, only unheard.
@@ -116,8 +115,8 @@ func (l *Listener) Process(ctx context.Context, in Arrival) (Answer, error) {
 }
 
 // Notice returns a revoked node's signed notice, or nil while the hub is locked.
-func (l *Listener) Notice(node *registry.Node) ([]byte, error) {
-	answer, err := l.server.revocation(node)
+func (l *Listener) Notice(ctx context.Context, node *registry.Node) ([]byte, error) {
+	answer, err := l.server.revocation(ctx, node)
 	if errors.Is(err, vault.ErrLocked) {
 		return nil, nil
 	}

@@ -42,6 +42,11 @@ func (srv *Server) plan(node *registry.Node, r *round) *plan {
 	if srv.Vault.CheckCanSend() != nil || r.signer != node.Keys.Signing || madeLocked {
 		return nil
 	}
+	hubs, hubsAreNews := srv.hubsFor(r.beat)
+	if hubs != nil && hubs.IsDeposed(r.beat.Hubs.Term) {
+		srv.setFault(node.ID, whyRefusedByTerm)
+		return nil
+	}
 	if renewal != (wire.Renewal{}) {
 		// Its row's commit also makes sure that the keys are on disk before a node depends on them.
 		return &plan{Reply: wire.Reply{Run: r.beat.Run, Renewal: renewal}, rows: []audit.Row{nodeRow(node, "renew", "")}}
@@ -64,7 +69,7 @@ func (srv *Server) plan(node *registry.Node, r *round) *plan {
 	}
 	hasFiles := p.Pushes != nil || p.Notes != nil || p.Withdrawals != nil || work.Sending.Deliveries != nil
 	// Results are acknowledged by the next reply, unless the node's queue is filling up.
-	if !hasFiles && p.Retry.ID+p.Pull.ID+p.Receipt.ID == "" && !r.beat.Partial && r.reported < wire.MaxResults/4 {
+	if !hasFiles && !hubsAreNews && p.Retry.ID+p.Pull.ID+p.Receipt.ID == "" && !r.beat.Partial && r.reported < wire.MaxResults/4 {
 		return nil
 	}
 	return new(p) // a copy, so that an idle beat allocates none

@@ -22,7 +22,7 @@ type Arrival struct {
 	// Polled is the node that the hub asked, or empty for a dialled beat.
 	Polled wire.NodeID
 	// Verified, if set, is called once the claim is, before the body is read.
-	// It may return a connection that replaces the node's earlier one.
+	// It may return the connection, which replaces the node's earlier one.
 	Verified func() Connection
 }
 
@@ -62,7 +62,7 @@ func (srv *Server) Process(ctx context.Context, in Arrival) (Answer, error) {
 		return Answer{}, ignored(err)
 	}
 	if !node.Active() {
-		return srv.dismiss(node, in)
+		return srv.dismiss(ctx, node, in)
 	}
 	r, err := srv.receive(ctx, node, in)
 	if r == nil {
@@ -80,7 +80,7 @@ func (srv *Server) Process(ctx context.Context, in Arrival) (Answer, error) {
 	for {
 		latest := srv.Registry.Node(node.ID)
 		if !latest.Active() {
-			return srv.dismiss(cmp.Or(latest, node), in)
+			return srv.dismiss(ctx, cmp.Or(latest, node), in)
 		}
 		node = latest
 		body, superseded, err := srv.reply(ctx, node, r)
@@ -97,8 +97,8 @@ func (srv *Server) Process(ctx context.Context, in Arrival) (Answer, error) {
 }
 
 // dismiss answers a revoked node. One that was polled is sent its notice by its poller.
-func (srv *Server) dismiss(node *registry.Node, in Arrival) (Answer, error) {
-	answer, err := srv.revocation(node)
+func (srv *Server) dismiss(ctx context.Context, node *registry.Node, in Arrival) (Answer, error) {
+	answer, err := srv.revocation(ctx, node)
 	if err == nil && in.Polled == "" {
 		srv.noteTold(node.ID)
 	}

@@ -71,6 +71,10 @@ func (srv *Server) receive(ctx context.Context, node *registry.Node, in Arrival)
 	}
 	if in.Polled == "" && r.beat.Endpoint != node.Endpoint {
 		s.chargeRows(32) // nodes.json is written too
+		// Or the beat before could be replayed to the next hub, and undo the move.
+		if err := srv.updateFor(s.id, s.saveMark); err != nil {
+			return nil, err
+		}
 		if _, err := srv.Members.Move(audit.NodeActor(node.Name), node.ID, r.beat.Endpoint); err != nil {
 			return nil, err
 		}
@@ -87,7 +91,7 @@ func (srv *Server) admit(s *session, in Arrival) error {
 	if err := s.mark.Admit(in.Claim.Time, time.Now()); err != nil || in.Verified == nil {
 		return err
 	}
-	if connection := in.Verified(); connection != nil {
+	if connection := in.Verified(); connection != nil && connection != s.connection {
 		if s.connection != nil {
 			go s.connection.Close()
 		}
@@ -105,7 +109,7 @@ func (srv *Server) advance(node *registry.Node, r *round) error {
 	if err == nil {
 		r.restarted, cloned = s.runs.note(r.beat.Run)
 		s.latest.Raise()
-		s.mark, s.latest = wire.Mark(r.sent), r.wake
+		s.mark, s.latest, s.admits = wire.Mark(r.sent), r.wake, r.beat.Admits
 	}
 	s.mu.Unlock()
 	if cloned {

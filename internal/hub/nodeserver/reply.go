@@ -65,6 +65,9 @@ func (srv *Server) reply(ctx context.Context, node *registry.Node, r *round) (bo
 	if err != nil {
 		return nil, false, err
 	}
+	if err := srv.Members.CheckActive(ctx); err != nil {
+		return nil, false, err
+	}
 	// A revocation or a change of grants that came meanwhile holds for this reply too.
 	if latest := srv.Registry.Node(node.ID); !latest.Active() || latest.Tag != node.Tag || srv.Fleet.Regranted(&p.work) {
 		return nil, false, nil
@@ -80,6 +83,7 @@ func (srv *Server) takeNews(known *registry.Node, r *round) (*registry.Node, err
 	node, err := srv.Members.FollowKeys(known, r.signer, r.beat.NextKeys)
 	if node != known {
 		s.chargeRows(32) // nodes.json is written too
+		err = errors.Join(err, srv.updateFor(s.id, s.saveMark))
 	}
 	if err != nil || r.beat.Upload == nil {
 		return node, err
@@ -114,6 +118,7 @@ func (srv *Server) compose(keys *vault.Keys, node *registry.Node, r *round, p *p
 	if err := srv.record(r.session, p, loans); err != nil {
 		return nil, err
 	}
+	p.Hubs, _ = srv.hubsFor(r.beat)
 	encoded, err := json.Marshal(p.Reply)
 	body := wire.SignReply(keys.Approval, node.ID, r.sent, encoded)
 	if r.beat.Hub.Approval != keys.Approval.Public() {
@@ -184,7 +189,7 @@ func sealDigests(tx store.Tx, keys *vault.Keys, node *registry.Node, p *plan) er
 }
 
 // revocation is the notice for a revoked node, which a locked hub cannot sign.
-func (srv *Server) revocation(node *registry.Node) (Answer, error) {
+func (srv *Server) revocation(ctx context.Context, node *registry.Node) (Answer, error) {
 	answer := Answer{Revoked: true}
 	err := srv.Vault.With(func(keys *vault.Keys) error {
 		answer.Body = wire.SignRevocation(keys.Approval, node.ID, node.Keys.Signing)
@@ -195,6 +200,9 @@ func (srv *Server) revocation(node *registry.Node) (Answer, error) {
 	})
 	if err != nil {
 		return Answer{}, ignored(errors.Join(errors.New("node "+node.Name+" is revoked"), err))
+	}
+	if err := srv.Members.CheckActive(ctx); err != nil {
+		return Answer{}, err
 	}
 	return answer, nil
 }

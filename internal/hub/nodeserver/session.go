@@ -2,6 +2,7 @@ package nodeserver
 
 import (
 	"errors"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -36,6 +37,10 @@ type session struct {
 	poll, probe backoff.Signal
 	// requests gives the times of the hub's polls and acts.
 	requests wire.Sequence
+	// earliest, unless it is zero, is a time ahead of the clock that they must follow.
+	earliest wire.Millis
+	// admits is the sources from which a listening node takes polls, as its last beat had them.
+	admits []netip.Prefix
 	// connection is the one that the node last dialled.
 	connection Connection
 }

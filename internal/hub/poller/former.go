@@ -9,7 +9,6 @@ import (
 	"postern/internal/backoff"
 	"postern/internal/hub/nodeserver"
 	"postern/internal/hub/registry"
-	"postern/internal/pinnedtls"
 	"postern/internal/wire"
 )
 
@@ -20,7 +19,7 @@ const formerTime = time.Hour
 // watchFormer polls an address that a node has left, for as long as another
 // process answers there with its keys. A copy that announces its own address
 // would otherwise take the original's place, and leave it stale unnoticed.
-func watchFormer(ctx context.Context, l *nodeserver.CloneProbe, log *slog.Logger) {
+func watchFormer(ctx context.Context, l *nodeserver.CloneProbe, way *ways, log *slog.Logger) {
 	var watched string
 	var heard time.Time
 	for looks := 1; backoff.Sleep(ctx, afterFailure.After(looks), l.Wake); looks++ {
@@ -31,7 +30,7 @@ func watchFormer(ctx context.Context, l *nodeserver.CloneProbe, log *slog.Logger
 		if node.FormerEndpoint != watched {
 			watched, heard, looks = node.FormerEndpoint, time.Now(), 1
 		}
-		if another, err := look(ctx, l, node); another {
+		if another, err := look(ctx, l, way, node); another {
 			heard = time.Now()
 		} else if err == nil || time.Since(heard) > formerTime {
 			if err := l.Forget(watched); err != nil {
@@ -41,8 +40,8 @@ func watchFormer(ctx context.Context, l *nodeserver.CloneProbe, log *slog.Logger
 	}
 }
 
-func look(ctx context.Context, l *nodeserver.CloneProbe, node *registry.Node) (another bool, err error) {
-	conn, err := pinnedtls.Dial(ctx, node.FormerEndpoint, node.Keys.Certificate, pinnedtls.HTTP1, node.Next.Certificate)
+func look(ctx context.Context, l *nodeserver.CloneProbe, way *ways, node *registry.Node) (another bool, err error) {
+	conn, err := way.dial(ctx, node.FormerEndpoint, node)
 	if err != nil {
 		return false, err
 	}

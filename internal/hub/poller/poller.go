@@ -34,8 +34,8 @@ var (
 )
 
 // Run polls every listening node until ctx ends.
-func Run(ctx context.Context, server *nodeserver.Server, log *slog.Logger) error {
-	all := &pollers{ctx: ctx, log: log}
+func Run(ctx context.Context, server *nodeserver.Server, members Members, log *slog.Logger) error {
+	all := &pollers{ctx: ctx, members: members, log: log}
 	server.StartPollers(all)
 	<-ctx.Done()
 	server.StartPollers(nil)
@@ -45,21 +45,23 @@ func Run(ctx context.Context, server *nodeserver.Server, log *slog.Logger) error
 
 type pollers struct {
 	ctx     context.Context
+	members Members
 	log     *slog.Logger
 	running sync.WaitGroup
 }
 
 func (all *pollers) Poll(l *nodeserver.Listener) {
-	all.running.Go(func() { (&poller{Listener: l, log: all.log}).run(all.ctx) })
+	all.running.Go(func() { (&poller{Listener: l, ways: ways{members: all.members}, log: all.log}).run(all.ctx) })
 }
 
 func (all *pollers) Watch(l *nodeserver.CloneProbe) {
-	all.running.Go(func() { watchFormer(all.ctx, l, all.log) })
+	all.running.Go(func() { watchFormer(all.ctx, l, &ways{members: all.members}, all.log) })
 }
 
 type poller struct {
 	*nodeserver.Listener
-	log *slog.Logger
+	ways ways
+	log  *slog.Logger
 	// renewing says that the last reply changed keys, so one failure is no news.
 	renewing bool
 }
@@ -74,6 +76,9 @@ func (p *poller) run(ctx context.Context) {
 		again, err := p.visit(ctx, node)
 		if ctx.Err() != nil {
 			return
+		}
+		if errors.Is(err, errOvertake) {
+			continue
 		}
 		if err != nil && p.renewing {
 			p.renewing = false
@@ -115,11 +120,11 @@ func retryPolicy(node *registry.Node, everSeen bool) backoff.Policy {
 func (p *poller) visit(ctx context.Context, node *registry.Node) (again bool, err error) {
 	var notice []byte
 	if !node.Active() {
-		if notice, err = p.Notice(node); notice == nil {
+		if notice, err = p.Notice(ctx, node); notice == nil {
 			return false, err
 		}
 	}
-	conn, err := pinnedtls.Dial(ctx, node.Endpoint, node.Keys.Certificate, pinnedtls.HTTP1, node.Next.Certificate)
+	conn, err := p.ways.dial(ctx, node.Endpoint, node)
 	if err != nil {
 		return false, err
 	}
@@ -162,7 +167,10 @@ func (p *poller) exchange(ctx context.Context, conn *pinnedtls.Conn, node *regis
 	return answer, err
 }
 
-var errWoken = errors.New("there is new work for the node")
+var (
+	errWoken    = errors.New("there is new work for the node")
+	errOvertake = errors.New("the node's mark may be ahead of this hub's clock")
+)
 
 // poll asks for a beat. A busy node holds every poll but a connection's first,
 // so such a poll is given up for a new connection when work comes.
@@ -198,7 +206,7 @@ func (p *poller) poll(exchange context.Context, conn *pinnedtls.Conn, node *regi
 	if response.StatusCode != http.StatusOK {
 		return nodeserver.Answer{}, p.refusal(response)
 	}
-	p.Refusals = 0
+	p.Accepted()
 	in, err := arrival(response, node)
 	if err != nil {
 		return nodeserver.Answer{}, err
@@ -231,6 +239,9 @@ func (p *poller) act(ctx context.Context, conn *pinnedtls.Conn, answer []byte) e
 func (p *poller) refusal(response *http.Response) error {
 	if response.StatusCode == http.StatusUnauthorized {
 		p.Refusals++
+		if nodeTime, err := http.ParseTime(response.Header.Get("Date")); err == nil && p.Overtake(nodeTime) {
+			return errOvertake
+		}
 	}
 	return pinnedtls.Refusal(response, time.Now())
 }

@@ -1,4 +1,5 @@
-// Package port is the hub's side of dial mode: the one port that nodes reach.
+// Package port is the hub's side of dial mode: the one port that nodes reach. The active
+// hub answers them itself. A standby passes their requests on, and holds their watches.
 package port
 
 import (
@@ -8,61 +9,176 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"time"
 
 	"postern/internal/hub"
 	"postern/internal/hub/members"
 	"postern/internal/hub/nodeserver"
-	"postern/internal/hub/portkeys"
-	"postern/internal/hub/vault"
+	"postern/internal/hub/poller"
+	"postern/internal/hub/relay"
 	"postern/internal/pinnedtls"
 	"postern/internal/service"
 	"postern/internal/wire"
 )
 
-// maxStrangers is how many connections may be unauthenticated at once.
-const maxStrangers = 1024
+const (
+	// maxStrangers is how many connections may be unauthenticated at once.
+	maxStrangers = 1024
+	// electionTime is how long a request waits for a hub to become active, before the node is sent elsewhere.
+	electionTime = 2 * time.Second
+)
 
-// Serve runs until ctx ends.
-func Serve(ctx context.Context, listener net.Listener, keyring *portkeys.Ring, seat *hub.Seat, log *slog.Logger) error {
+// Port lasts as long as the process.
+type Port struct {
+	storage *hub.Storage
+	seat    *hub.Seat
+	relay   *relay.Relay
+	log     *service.Sparse
+	guests  guests
+}
+
+// New returns a port that answers nodes from whichever Hub is in the seat.
+func New(storage *hub.Storage, seat *hub.Seat, cluster relay.Cluster, log *slog.Logger) *Port {
+	return &Port{
+		storage: storage, seat: seat, relay: relay.New(cluster, storage.DB), log: &service.Sparse{Log: log},
+		guests: guests{peers: map[guest]admitted{}},
+	}
+}
+
+// Serve runs until ctx ends. hubs takes the connections of the other members.
+func (p *Port) Serve(ctx context.Context, listener net.Listener, hubs pinnedtls.Hubs) error {
 	guard, err := pinnedtls.NewGuard(listener, maxStrangers, func(netip.Addr) bool { return true })
 	if err != nil {
 		return err
 	}
-	sparse := &service.Sparse{Log: log}
-	serve := func(w http.ResponseWriter, r *http.Request) {
-		h, ctx, leave := seat.Enter(r.Context())
-		defer leave()
-		if h == nil {
-			w.WriteHeader(http.StatusServiceUnavailable)
-			return
+	server := pinnedtls.Server{
+		Choose: p.storage.Keys.Choose, Hubs: hubs, Protocol: pinnedtls.HTTP2, Handler: p.handler(false),
+		Refused: func(err error) { p.log.Warn("dropped a connection", "reason", err) },
+	}
+	return service.RunTasks(ctx, p.relay.Follow,
+		func(ctx context.Context) error { return server.Serve(ctx, guard) },
+		func(ctx context.Context) error {
+			return p.relay.Serve(ctx, p.handler(true), slog.NewLogLogger(p.log.Log.Handler(), slog.LevelDebug))
+		},
+	)
+}
+
+// Term is what the cluster says of one Hub's time as the active one.
+type Term interface {
+	Term() uint64
+	Verify(context.Context) error
+}
+
+type tenure struct {
+	term  Term
+	relay *relay.Relay
+}
+
+func (t tenure) Term() uint64                     { return t.term.Term() }
+func (t tenure) Verify(ctx context.Context) error { return t.term.Verify(ctx) }
+func (t tenure) URLs() []string                   { return t.relay.View().URLs() }
+
+// Attach gives h its term. It must come before anything else uses h.
+func (p *Port) Attach(h *hub.Hub, term Term) { h.Members.Tenure = tenure{term, p.relay} }
+
+// Reach is a task of the active hub. It polls the listening nodes, and tells all nodes when the members change.
+func (p *Port) Reach(ctx context.Context, h *hub.Hub) error {
+	return service.RunTasks(ctx,
+		func(ctx context.Context) error { return poller.Run(ctx, h.Server, p.relay, p.log.Log) },
+		func(ctx context.Context) error {
+			for told := p.relay.View(); ; {
+				select {
+				case <-told.Ended:
+				case <-ctx.Done():
+					return nil
+				}
+				now := p.relay.View()
+				if !slices.Equal(now.URLs(), told.URLs()) {
+					h.Fleet.WakeAll()
+				}
+				told = now
+			}
+		},
+	)
+}
+
+var errNoActive = errors.New("no hub is known to be active")
+
+func (p *Port) handler(isRelayed bool) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var err error
+		switch route := p.routeOf(r); {
+		case route != nil:
+			err = p.dispatch(request{w, r, isRelayed}, route)
+		case wire.WatchRoute.Matches(r) && !isRelayed:
+			err = p.watch(w, r)
+		default:
+			err = nodeserver.IgnoredError{Cause: errors.New("no such route")}
 		}
-		(&port{h, sparse}).ServeHTTP(w, r.WithContext(ctx))
+		if err != nil {
+			p.refuse(w, r, err)
+		}
 	}
-	return pinnedtls.Server{
-		Choose: keyring.Choose, Protocol: pinnedtls.HTTP2, Handler: http.HandlerFunc(serve),
-		Refused: func(err error) { sparse.Warn("dropped a connection", "reason", err) },
-	}.Serve(ctx, guard)
 }
 
-type port struct {
-	hub *hub.Hub
-	log *service.Sparse
+// dispatch waits out an election, so that the node is served the moment that there is an active hub.
+func (p *Port) dispatch(r request, route route) error {
+	if served, err := p.serveHere(r, route); served {
+		return err
+	}
+	if !r.isRelayed && wire.BeatRoute.Matches(r.Request) && p.recognise(r.Request, wire.BeatRoute) {
+		pinnedtls.AllowBody(r.w, r.Request)
+	}
+	over := time.NewTimer(electionTime)
+	defer over.Stop()
+	for {
+		seated, view := p.seat.Changed(), p.relay.View()
+		served, err := p.serveHere(r, route)
+		var retry <-chan struct{}
+		if !served && !r.isRelayed { // never twice, so that two hubs that each believe in the other make no loop
+			if served, retry, err = view.Forward(r.w, r.Request); err != nil {
+				err = errors.Join(errNoActive, err)
+			}
+		}
+		if served {
+			return err
+		}
+		select {
+		case <-seated:
+		case <-view.Ended:
+		case <-retry:
+		case <-over.C:
+			return errNoActive
+		case <-r.Context().Done():
+			return errNoActive
+		}
+	}
 }
 
-func (p *port) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var err error
-	switch {
-	case wire.BeatRoute.Matches(r):
-		err = p.beat(w, r)
-	case r.Method == http.MethodPost && r.RequestURI == wire.EnrollPath:
-		err = p.enroll(w, r)
-	case r.Method == http.MethodPost && r.RequestURI == wire.MembershipPath:
-		err = p.membership(w, r)
-	default:
-		err = nodeserver.IgnoredError{Cause: errors.New("no such route")}
+func (p *Port) serveHere(r request, route route) (served bool, err error) {
+	h, during, leave := p.seat.Enter(r.Context())
+	defer leave()
+	if h == nil {
+		return false, nil
 	}
-	if err == nil {
+	// The next term waits for this request, so a slow node must not hold it.
+	control, cut := http.NewResponseController(r.w), make(chan struct{})
+	keep := context.AfterFunc(during, func() {
+		defer close(cut)
+		_ = errors.Join(control.SetReadDeadline(time.Now()), control.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
+	})
+	defer func() {
+		if !keep() {
+			<-cut
+		}
+	}()
+	return true, route(during, h, r)
+}
+
+func (p *Port) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	if errors.Is(err, errNoActive) { // the cluster has logged why
+		w.WriteHeader(http.StatusMisdirectedRequest)
 		return
 	}
 	p.log.Warn("refused a request", "from", r.RemoteAddr, "reason", err)
@@ -73,70 +189,4 @@ func (p *port) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
-}
-
-func (p *port) beat(w http.ResponseWriter, r *http.Request) error {
-	claim, err := wire.ParseClaim(r.Header)
-	if err != nil {
-		return nodeserver.IgnoredError{Cause: err}
-	}
-	answer, err := p.hub.Process(r.Context(), nodeserver.Arrival{
-		Claim: claim, Body: r.Body, Length: r.ContentLength,
-		Verified: func() nodeserver.Connection {
-			pinnedtls.AllowBody(w, r)
-			if peer := pinnedtls.PeerOf(r); peer.Trust() {
-				return peer
-			}
-			return nil
-		},
-	})
-	if err != nil {
-		return err
-	}
-	if answer.Body == nil {
-		w.WriteHeader(http.StatusNoContent)
-		return nil
-	}
-	status := http.StatusOK
-	if answer.Revoked {
-		status = http.StatusGone
-	}
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(10*time.Second + wire.TransferTime(int64(len(answer.Body)))))
-	pinnedtls.Respond(w, status, answer.Body)
-	return nil
-}
-
-func (p *port) enroll(w http.ResponseWriter, r *http.Request) error {
-	request, err := wire.ReadBounded(r.Body, r.ContentLength, wire.MaxEnrollment)
-	if err != nil {
-		return nodeserver.IgnoredError{Cause: err}
-	}
-	answer, err := p.hub.Enroll(request)
-	if err == nil {
-		pinnedtls.Respond(w, http.StatusOK, answer)
-	}
-	return err
-}
-
-// membership needs an unlocked hub, so that a copy of its state can make no node give up its keys.
-func (p *port) membership(w http.ResponseWriter, r *http.Request) error {
-	question, err := wire.ReadBounded(r.Body, r.ContentLength, wire.MaxEnrollment)
-	if err != nil {
-		return nodeserver.IgnoredError{Cause: err}
-	}
-	var answer []byte
-	err = p.hub.Vault.With(func(keys *vault.Keys) error {
-		id, key, err := wire.OpenMembership(question, keys.Approval.Public())
-		if err != nil {
-			return nodeserver.IgnoredError{Cause: err}
-		}
-		node := p.hub.Registry.Node(id)
-		isMember := node.Active() && (key == node.Keys.Signing || key == node.Next.Signing)
-		answer = wire.AnswerMembership(keys.Approval, question, isMember)
-		return nil
-	})
-	if err == nil {
-		pinnedtls.Respond(w, http.StatusOK, answer)
-	}
-	return err
 }

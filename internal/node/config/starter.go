@@ -39,8 +39,8 @@ const exampleTarget = `
 `
 
 // Write writes the config at path, where there is none yet.
-func (s Starter) Write(ctx context.Context, path, hubURL string) (err error) {
-	if err := errors.Join(s.completeListening(ctx, hubURL), s.completeProxy()); err != nil {
+func (s Starter) Write(ctx context.Context, path, hubURL string, otherHubs ...string) (err error) {
+	if err := errors.Join(s.completeListening(ctx, hubURL, otherHubs), s.completeProxy()); err != nil {
 		return err
 	}
 	if s.StateDir == "" && path != DefaultPath {
@@ -84,7 +84,7 @@ func (s Starter) Undo(written *Node) error {
 
 func stem(path string) string { return path[:len(path)-len(filepath.Ext(path))] }
 
-func (s *Starter) completeListening(ctx context.Context, hubURL string) error {
+func (s *Starter) completeListening(ctx context.Context, hubURL string, otherHubs []string) error {
 	if s.Mode = Dial; s.Listen == "" && s.Advertise == "" && s.HubAddresses == nil && hubURL != "" {
 		return nil
 	}
@@ -94,9 +94,8 @@ func (s *Starter) completeListening(ctx context.Context, hubURL string) error {
 	if err := normaliseURL(&s.Advertise); err != nil {
 		return fmt.Errorf("--advertise: %w", err)
 	}
-	advertised, advertisedErr := url.Parse(s.Advertise)
-	hub, hubErr := url.Parse(hubURL)
-	if err := errors.Join(advertisedErr, hubErr); err != nil {
+	advertised, err := url.Parse(s.Advertise)
+	if err != nil {
 		return err
 	}
 	s.Listen = cmp.Or(s.Listen, ":"+cmp.Or(advertised.Port(), "443"))
@@ -107,12 +106,26 @@ func (s *Starter) completeListening(ctx context.Context, hubURL string) error {
 		return errors.New("the token has no address of the hub: give the one that it polls from with --hub-address")
 	}
 	if s.HubAddresses == nil {
-		var err error
-		if s.HubAddresses, err = net.DefaultResolver.LookupHost(ctx, hub.Hostname()); err != nil {
+		if s.HubAddresses, err = lookUpHubs(ctx, append([]string{hubURL}, otherHubs...)); err != nil {
 			return fmt.Errorf("%w: give the hub's address with --hub-address", err)
 		}
 	}
 	return (&Node{HubAddresses: s.HubAddresses}).parseHubAddresses()
+}
+
+func lookUpHubs(ctx context.Context, hubURLs []string) (addresses []string, _ error) {
+	for _, hubURL := range hubURLs {
+		hub, err := url.Parse(hubURL)
+		if err != nil {
+			return nil, err
+		}
+		found, err := net.DefaultResolver.LookupHost(ctx, hub.Hostname())
+		if err != nil {
+			return nil, err
+		}
+		addresses = append(addresses, slices.DeleteFunc(found, func(a string) bool { return slices.Contains(addresses, a) })...)
+	}
+	return addresses, nil
 }
 
 // Agrees says where s asks for something else than the config, which decides.

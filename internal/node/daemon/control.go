@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"postern/internal/node/apply"
 	"postern/internal/node/config"
 	"postern/internal/node/hubnames"
+	"postern/internal/node/identity"
 	"postern/internal/node/ledger"
 	"postern/internal/wire"
 )
@@ -44,6 +46,8 @@ type Status struct {
 	Fallback config.Reason `json:"config_fallback,omitempty"`
 	// Proxy is the one through which the node reaches its hub, without a user or password.
 	Proxy string `json:"proxy,omitempty"`
+	// Hubs is the last term and addresses that the node was told of, if it has had several hubs.
+	Hubs wire.Hubs `json:"hubs,omitzero"`
 	// HubNames is whom each host name in hub_addresses admits.
 	HubNames hubnames.Book `json:"hub_names,omitempty"`
 	Unapplied
@@ -65,6 +69,26 @@ func (u Unapplied) Warning() string {
 		return ""
 	}
 	return "the change to " + strings.Join(u.NeedsRestart, ", ") + " needs a restart"
+}
+
+// HubLines has a line for each of several hubs.
+func (s Status) HubLines() (lines []string) {
+	if !s.Hubs.Several() {
+		return nil
+	}
+	for _, url := range identity.Addresses(s.Hub.URL, s.Hubs.Addresses) {
+		switch {
+		case s.Hub.Problem != "":
+		case url == s.Hub.URL && s.Hub.RelaysTo != "":
+			url += " is a standby, and relays for this node"
+		case url == s.Hub.URL:
+			url += " is active, and this node is connected to it"
+		case url == s.Hub.RelaysTo:
+			url += " is active"
+		}
+		lines = append(lines, url)
+	}
+	return lines
 }
 
 // Summary is one line on the node's state.
@@ -102,10 +126,11 @@ func (s Status) Summary() string {
 
 func (d *daemon) status() Status {
 	l, cfg := d.life.Load(), d.config.Load()
+	via, _ := l.routes.To(l.hubURL) // the link's problem names a malformed one
 	return Status{
 		Name: l.identity.Name, ID: l.identity.ID, Mode: cfg.Mode, Hub: l.agent.Contact(),
 		Targets: l.files.Status(), Leftovers: l.files.Leftovers(), Fallback: cfg.Fallback,
-		Proxy: l.via.String(), HubNames: d.hubNames(), Unapplied: unappliedOf(cfg),
+		Proxy: via.String(), Hubs: l.identity.Hubs(), HubNames: d.hubNames(), Unapplied: unappliedOf(cfg),
 	}
 }
 
@@ -117,7 +142,11 @@ func (d *daemon) routes() http.Handler {
 		err := d.reload()
 		return unappliedOf(d.config.Load()), err
 	})
-	localapi.Handle(mux, ResetMark, func(localapi.Caller, none) (none, error) { return none{}, d.life.Load().identity.Marks.Reset() })
+	localapi.Handle(mux, ResetMark, func(localapi.Caller, none) (none, error) {
+		l := d.life.Load()
+		defer l.agent.News.Raise()
+		return none{}, errors.Join(l.identity.Marks.Reset(), l.identity.ForgetTerm())
+	})
 	localapi.HandleSlow(mux, Upload, func(ctx context.Context, _ localapi.Caller, targets []string) (wire.Receipt, error) {
 		return d.life.Load().sources.Upload(ctx, targets)
 	})

@@ -19,7 +19,6 @@ import (
 	"postern/internal/node/sources"
 	"postern/internal/node/units"
 	"postern/internal/service"
-	"postern/internal/wire"
 )
 
 // life is the node under one set of keys. Building it anew when they change
@@ -34,9 +33,7 @@ type life struct {
 	stopChecks context.CancelFunc
 	// hubURL is empty for an adopted node that was given none.
 	hubURL string
-	// via is nil if the node uses no proxy, or if proxyErr says why it cannot.
-	via      *proxy.Proxy
-	proxyErr error
+	routes *proxy.Routes
 }
 
 var errRenewed = errors.New("the identity has changed")
@@ -53,7 +50,7 @@ func (d *daemon) beginLife() (err error) {
 	}
 	d.config.Store(cfg)
 	l.hubURL = cmp.Or(cfg.HubURL, l.identity.Hub.URL)
-	l.via, l.proxyErr = cfg.ProxyTo(l.hubURL)
+	l.routes = cfg.Routes()
 	if err := l.identity.SealingErr; err != nil {
 		d.log.Error("without a sealing key no secret can be opened: mend the file, or run `postern node rotate` on the hub", "error", err)
 	}
@@ -67,6 +64,7 @@ func (d *daemon) beginLife() (err error) {
 	l.checks, l.stopChecks = attempts.New(checking, l.identity, cfg.Allowed, news), stopChecks
 	l.sources = sources.New(l.identity, cfg.Targets, news)
 	l.agent = node.NewAgent(l.identity, node.Parts{Files: l.files, Checks: l.checks, Sources: l.sources}, news, cfg.Endpoint(), d.log)
+	l.agent.Admitted = d.admitted
 	l.configure(cfg)
 	d.life.Store(l)
 	return nil
@@ -100,21 +98,13 @@ func (l *life) awaitEnd(ctx context.Context) error {
 	}
 }
 
-// connect fails for a malformed HTTPS_PROXY, which must not keep the node from restoring its files.
-func (l *life) connect(ctx context.Context, hubURL string, certificate wire.Digest) (dial.Conn, error) {
-	if l.proxyErr != nil {
-		return nil, l.proxyErr
-	}
-	return dial.HTTPS(l.via)(ctx, hubURL, certificate)
-}
-
 func (d *daemon) transport(ctx context.Context, l *life) error {
 	cfg, id := d.config.Load(), l.identity
 	if cfg.Mode == config.Dial {
 		if l.hubURL == "" {
 			return errors.New("this node was adopted, and knows no address of its hub: listen, or set hub_url")
 		}
-		return dial.RunOver(ctx, l.connect, l.agent, l.hubURL)
+		return dial.RunOver(ctx, dial.HTTPS(l.routes), l.agent, l.hubURL)
 	}
 	// Serving closes its listener, and the socket must outlast this life.
 	socket, err := d.listener.(*net.TCPListener).File()
@@ -126,7 +116,7 @@ func (d *daemon) transport(ctx context.Context, l *life) error {
 		return err
 	}
 	if id.Endpoint != cfg.Advertise && l.hubURL != "" {
-		go dial.Announce(ctx, l.connect, l.agent, l.hubURL, cfg.Advertise)
+		go dial.Announce(ctx, dial.HTTPS(l.routes), l.agent, l.hubURL, cfg.Advertise)
 	}
 	return listen.Serve(ctx, listener, l.agent, d.admits)
 }

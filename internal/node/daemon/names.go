@@ -16,6 +16,15 @@ func (d *daemon) admits(source netip.Addr) bool {
 	return d.config.Load().Admits(source) || slices.Contains(d.hubNames().Addresses(), source)
 }
 
+// admitted lists what admits lets in.
+func (d *daemon) admitted() []netip.Prefix {
+	networks := slices.Clone(d.config.Load().HubNetworks)
+	for _, address := range d.hubNames().Addresses() {
+		networks = append(networks, netip.PrefixFrom(address, address.BitLen()))
+	}
+	return networks
+}
+
 // hubNames is what the names in hub_addresses stand for. Under the shipped units
 // root looks them up, so that the listener, the socket and the firewall agree.
 func (d *daemon) hubNames() hubnames.Book {

@@ -1,18 +1,16 @@
 // Package dial is the node's side of dial mode: one HTTP/2 connection, on which
-// the hub always holds the node's latest beat.
+// the hub always holds the node's latest beat. Among several hubs, finder chooses
+// one, and scout looks out for a better.
 package dial
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"time"
 
 	"postern/internal/backoff"
 	"postern/internal/node"
-	"postern/internal/node/proxy"
-	"postern/internal/pinnedtls"
 	"postern/internal/wire"
 )
 
@@ -44,14 +42,14 @@ func Run(ctx context.Context, agent *node.Agent, hubURL string) error {
 
 // RunOver is Run with the given way to connect.
 func RunOver(ctx context.Context, connect Connector, agent *node.Agent, hubURL string) error {
-	retry(ctx, connect, agent, hubURL, func(d *dialler) error { return d.converse(ctx) })
+	retry(ctx, connect, agent, hubURL, func(ctx context.Context, d *dialler) error { return d.converse(ctx) })
 	return nil
 }
 
 // Announce tells the hub where a listening node is, in one beat. It keeps
 // trying until that is done or ctx ends.
 func Announce(ctx context.Context, connect Connector, agent *node.Agent, hubURL, endpoint string) {
-	retry(ctx, connect, agent, hubURL, func(d *dialler) error {
+	retry(ctx, connect, agent, hubURL, func(ctx context.Context, d *dialler) error {
 		if err := d.take(d.exchange(ctx, false)()); err != nil {
 			return err
 		}
@@ -60,21 +58,33 @@ func Announce(ctx context.Context, connect Connector, agent *node.Agent, hubURL,
 }
 
 // retry runs use on new connections until it succeeds.
-func retry(ctx context.Context, connect Connector, agent *node.Agent, hubURL string, use func(*dialler) error) {
-	for failures := 1; ; failures++ {
-		conn, err := connect(ctx, hubURL, agent.Identity.Hub.Certificate)
+func retry(ctx context.Context, connect Connector, agent *node.Agent, hubURL string, use func(context.Context, *dialler) error) {
+	f := &finder{connect: connect, agent: agent, first: hubURL}
+	defer func() {
+		if unused := f.swapReady(nil); unused != nil {
+			_ = unused.Close()
+		}
+	}()
+	for failures, lost := 1, time.Now(); ; failures++ {
+		l, err := f.open(ctx)
 		if err == nil {
 			opened := time.Now()
-			err = use(&dialler{agent, conn})
-			_ = conn.Close()
-			if time.Since(opened) > steadyTime && agent.Contact().LastHeard.After(opened) {
-				failures = 1
+			err = f.use(ctx, l, opened.Sub(lost), use)
+			if agent.Contact().LastHeard.After(opened) {
+				lost = time.Now()
+				if lost.Sub(opened) > steadyTime || errors.Is(err, errMoved) {
+					failures = 1
+				}
 			}
 		}
 		if err == nil || ctx.Err() != nil {
 			return
 		}
-		if agent.NoteContact(fmt.Errorf("hub %s: %w", hubURL, err)) {
+		if errors.Is(err, errMoved) {
+			failures--
+			continue
+		}
+		if agent.NoteContact(err) {
 			agent.Log.Warn("cannot reach the hub, and will keep trying", "reason", agent.Contact().Problem)
 		}
 		if !backoff.Sleep(ctx, reconnect.After(failures), nil) {
@@ -83,9 +93,36 @@ func retry(ctx context.Context, connect Connector, agent *node.Agent, hubURL str
 	}
 }
 
+// use runs talk on l, which took so long to find, and closes it.
+func (f *finder) use(ctx context.Context, l *link, search time.Duration, talk func(context.Context, *dialler) error) error {
+	defer l.Close()
+	ctx, leave := context.WithCancelCause(ctx)
+	s := &scout{finder: f, present: l, delay: scoutDelay(search), leave: leave}
+	s.consider(ctx)
+	outcome := useless
+	err := talk(ctx, &dialler{f.agent, l, func() {
+		outcome = dropped
+		named, relayed := l.active()
+		f.agent.NoteHub(l.url, named.URL, relayed)
+		s.consider(ctx)
+	}})
+	leave(nil)
+	s.running.Wait()
+	if err == nil {
+		return nil
+	}
+	f.rank(l.url, outcome)
+	if errors.Is(context.Cause(ctx), errMoved) {
+		return errMoved
+	}
+	return fmt.Errorf("hub %s: %w", l.url, err)
+}
+
 type dialler struct {
 	agent *node.Agent
 	conn  Conn
+	// answered is called after each beat that went well.
+	answered func()
 }
 
 // result is how one beat ended.
@@ -153,6 +190,9 @@ func (d *dialler) take(r result) error {
 	if r.err == nil && d.agent.NoteContact(nil) {
 		d.agent.Log.Info("connected to the hub")
 	}
+	if r.err == nil {
+		d.answered()
+	}
 	return r.err
 }
 
@@ -167,31 +207,4 @@ func (d *dialler) exchange(ctx context.Context, hold bool) func() result {
 		answer, err := d.conn.Send(ctx, claim, body)
 		return result{answer, time.Since(started), err}
 	}
-}
-
-type httpsConn struct{ *pinnedtls.Conn }
-
-// HTTPS connects through via, or directly if that is nil.
-func HTTPS(via *proxy.Proxy) Connector {
-	return func(ctx context.Context, hubURL string, certificate wire.Digest) (Conn, error) {
-		conn, err := via.Dial(ctx, hubURL, certificate, pinnedtls.HTTP2)
-		return httpsConn{conn}, err
-	}
-}
-
-func (c httpsConn) Send(ctx context.Context, claim wire.Claim, body []byte) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*wire.BeatHold+wire.TransferTime(wire.MaxBody))
-	defer cancel()
-	response, err := c.Post(ctx, wire.BeatRoute.Path, &claim, body)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	switch response.StatusCode {
-	case http.StatusNoContent:
-		return nil, nil
-	case http.StatusOK, http.StatusGone:
-		return wire.ReadBounded(response.Body, response.ContentLength, wire.MaxBody)
-	}
-	return nil, pinnedtls.Refusal(response, time.Now())
 }

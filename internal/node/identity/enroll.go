@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net/http"
 	"time"
 
 	"postern/internal/durable"
@@ -31,8 +30,8 @@ type Application struct {
 	Host string
 	// Print sends nothing: the operator carries the request, and the node never dials.
 	Print bool
-	// Proxy is nil for a direct connection.
-	Proxy *proxy.Proxy
+	// Routes is nil for a direct connection.
+	Routes *proxy.Routes
 	// Send, if set, takes the request to the hub in place of HTTPS.
 	Send func(request []byte) (answer []byte, err error)
 }
@@ -62,10 +61,12 @@ func Enroll(ctx context.Context, state *durable.Dir, a Application) (details Det
 	if a.Print {
 		details.Hub.URL = ""
 	} else {
-		hubURL := cmp.Or(a.HubURL, a.Token.Hub.URL)
-		enrolled, err := a.submit(ctx, hubURL, request)
+		enrolled, err := a.submit(ctx, request)
+		if err == nil && a.Token.Others != nil {
+			err = writeHubs(dir, wire.Hubs{Addresses: Addresses(a.Token.Hub.URL, a.Token.Others)})
+		}
 		if err != nil {
-			return details, nil, fmt.Errorf("enrol at %s: %w", hubURL, err)
+			return details, nil, err
 		}
 		details.Name, details.HubSealing = enrolled.Name, enrolled.Sealing
 	}
@@ -119,40 +120,24 @@ func createKeys(dir *durable.Dir) error {
 	return errors.Join(err, dir.WriteFile(signingFile, wire.NewSigningKey().Seed()), dir.WriteFile(sealingFile, sealing.Bytes()))
 }
 
-func (a Application) submit(ctx context.Context, url string, request []byte) (wire.Enrolled, error) {
-	send := a.Send
-	if send == nil {
-		send = func(request []byte) ([]byte, error) { return post(ctx, a.Proxy, url, a.Token.Hub, request) }
-	}
-	answer, err := send(request)
-	if err != nil {
-		return wire.Enrolled{}, err
-	}
-	return wire.OpenEnrolled(answer, a.Token.Hub.Approval, request)
-}
-
-func post(ctx context.Context, via *proxy.Proxy, url string, hub wire.HubPins, request []byte) ([]byte, error) {
+func (a Application) submit(ctx context.Context, request []byte) (enrolled wire.Enrolled, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	conn, err := via.Dial(ctx, url, hub.Certificate, pinnedtls.HTTP1)
+	hubs := []string{cmp.Or(a.HubURL, a.Token.Hub.URL)}
+	if a.Token.Others != nil {
+		hubs = Addresses(hubs[0], Addresses(a.Token.Hub.URL, a.Token.Others))
+	}
+	var answer []byte
+	if a.Send != nil {
+		answer, err = a.Send(request)
+	} else {
+		answer, err = question{a.Routes, hubs, a.Token.Hub.Certificate, wire.EnrollPath, request}.ask(ctx)
+	}
 	if err != nil {
-		return nil, err
+		return enrolled, fmt.Errorf("enrol at %w", err)
 	}
-	defer conn.Close()
-	response, err := conn.Post(ctx, wire.EnrollPath, nil, request)
-	if err != nil {
-		return nil, err
+	if enrolled, err = wire.OpenEnrolled(answer, a.Token.Hub.Approval, request); err != nil {
+		err = fmt.Errorf("enrol at %s: %w", hubs[0], err)
 	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusForbidden {
-		return nil, pinnedtls.Refusal(response, time.Now())
-	}
-	answer, err := wire.ReadBounded(response.Body, response.ContentLength, wire.MaxEnrollment)
-	if err != nil {
-		return nil, err
-	}
-	if response.StatusCode == http.StatusForbidden {
-		return nil, errors.New(wire.Printable(string(answer)))
-	}
-	return answer, nil
+	return enrolled, err
 }

@@ -60,6 +60,7 @@ type Identity struct {
 	mu         sync.Mutex
 	stored     Details
 	next       wire.NodeKeys
+	hubs       wire.Hubs
 }
 
 // ErrNotEnrolled is a node that never enrolled, or was revoked.
@@ -107,7 +108,7 @@ func Load(state *durable.Dir) (*Identity, error) {
 	if err != nil {
 		return nil, errors.Join(withRemedy(err), dir.Close())
 	}
-	id.stored = id.Details
+	id.stored, id.hubs = id.Details, decodeHubs(dir.ReadFile(hubsFile))
 	return id, nil
 }
 

@@ -3,19 +3,17 @@ package identity
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"os"
 	"path/filepath"
 	"time"
 
 	"postern/internal/node/proxy"
-	"postern/internal/pinnedtls"
 	"postern/internal/wire"
 )
 
 // IsDismissed asks the pinned hub whether it has revoked or removed the node. It is true only if the hub says so.
 // hubURL, if set, overrides the one of the enrolment. An adopted node never reaches its hub, and does not ask.
-func (d Details) IsDismissed(ctx context.Context, stateDir string, via *proxy.Proxy, hubURL string) (bool, error) {
+func (d Details) IsDismissed(ctx context.Context, stateDir string, routes *proxy.Routes, hubURL string) (bool, error) {
 	if d.Hub.URL == "" {
 		return false, nil
 	}
@@ -29,27 +27,15 @@ func (d Details) IsDismissed(ctx context.Context, stateDir string, via *proxy.Pr
 		return false, err
 	}
 	defer key.Clear()
-	question := wire.AskMembership(d.ID, key, d.Hub.Approval)
+	asked := wire.AskMembership(d.ID, key, d.Hub.Approval)
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	conn, err := via.Dial(ctx, cmp.Or(hubURL, d.Hub.URL), d.Hub.Certificate, pinnedtls.HTTP1)
+	hubs := Addresses(cmp.Or(hubURL, d.Hub.URL), ReadHubs(stateDir).Addresses)
+	answer, err := question{routes, hubs, d.Hub.Certificate, wire.MembershipPath, asked}.ask(ctx)
 	if err != nil {
 		return false, err
 	}
-	defer conn.Close()
-	response, err := conn.Post(ctx, wire.MembershipPath, nil, question)
-	if err != nil {
-		return false, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return false, pinnedtls.Refusal(response, time.Now())
-	}
-	answer, err := wire.ReadBounded(response.Body, response.ContentLength, wire.MaxEnrollment)
-	if err != nil {
-		return false, err
-	}
-	isMember, err := wire.OpenMember(answer, d.Hub.Approval, question)
+	isMember, err := wire.OpenMember(answer, d.Hub.Approval, asked)
 	return err == nil && !isMember, err
 }
 
@@ -61,6 +47,6 @@ func (a Application) keeps(ctx context.Context, stateDir string, current Details
 	if a.Print || a.Send != nil {
 		return true
 	}
-	dismissed, _ := current.IsDismissed(ctx, stateDir, a.Proxy, a.HubURL) // a hub that is down is no reason for new keys
+	dismissed, _ := current.IsDismissed(ctx, stateDir, a.Routes, a.HubURL) // a hub that is down is no reason for new keys
 	return !dismissed
 }

@@ -76,7 +76,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case errors.Is(err, identity.ErrUnwritable):
 		w.WriteHeader(http.StatusInsufficientStorage)
-	case errors.Is(err, node.ErrStale):
+	case errors.Is(err, node.ErrStale), errors.Is(err, identity.ErrDeposed):
 		w.WriteHeader(http.StatusConflict)
 	default:
 		pinnedtls.Refuse(w, r)

@@ -19,6 +19,8 @@ type logins struct {
 	mu       sync.Mutex
 	last     [sha256.Size]byte
 	refusals int
+	// accepted says that the login worked when it was last refused or taken.
+	accepted bool
 	err      error
 	next     time.Time
 }
@@ -31,15 +33,23 @@ func (l *logins) try(login *url.Userinfo, connect func() error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if digest := sha256.Sum256([]byte(login.String())); digest != l.last {
-		l.last, l.refusals = digest, 0
+		l.last, l.refusals, l.accepted = digest, 0, false
 	}
 	if l.refusals > 0 && time.Now().Before(l.next) {
 		return l.err
 	}
-	err := connect()
+	var err error
+	if l.accepted { // so that a hub which is silent holds up no connection to another
+		l.mu.Unlock()
+		err = connect()
+		l.mu.Lock()
+	} else {
+		err = connect()
+	}
 	if err == nil {
-		l.refusals = 0
+		l.refusals, l.accepted = 0, true
 	} else if refusesLogin(err) {
+		l.accepted = false
 		l.refusals++
 		l.err, l.next = err, time.Now().Add(retryLogin.After(l.refusals))
 	}

@@ -23,7 +23,7 @@ func TestNodeLinksNoHubVaultOrWebCode(t *testing.T) {
 		packages, err := exec.Command("go", "list", "-deps", "postern/cmd/"+command).Output()
 		testfleet.Must(t, err)
 		for name := range strings.FieldsSeq(string(packages)) {
-			for _, hubOnly := range []string{"postern/internal/hub", "html/template", "bbolt", "argon2", "prometheus"} {
+			for _, hubOnly := range []string{"postern/internal/hub", "html/template", "bbolt", "argon2", "prometheus", "hashicorp"} {
 				if strings.Contains(name, hubOnly) {
 					found = append(found, name)
 				}

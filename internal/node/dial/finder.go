@@ -1,0 +1,124 @@
+package dial
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+
+	"postern/internal/node"
+	"postern/internal/node/identity"
+	"postern/internal/pinnedtls"
+	"postern/internal/wire"
+)
+
+// finder chooses among the hubs. Any of them will do, since a standby relays, but the active one is best.
+type finder struct {
+	connect Connector
+	agent   *node.Agent
+	// first is the address of the config or the enrolment, which may be the only way to any hub.
+	first string
+
+	mu sync.Mutex
+	// ranks orders the next search. An address that is not in it is untried.
+	ranks map[string]rank
+	// ready is a connection that a scout has opened to take over.
+	ready *link
+}
+
+type rank int
+
+const (
+	active rank = iota - 1
+	untried
+	// dropped is a hub whose connection worked, and then ended.
+	dropped
+	// unreachable is a hub that was slower to answer than one tried after it, or did not answer.
+	unreachable
+	// useless is a hub that took a connection and served nothing, as one does that is cut off from the others.
+	useless
+)
+
+// link is a connection, and where it leads.
+type link struct {
+	Conn
+	url string
+}
+
+func (f *finder) rank(url string, r rank) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.ranks == nil {
+		f.ranks = map[string]rank{}
+	}
+	if r == active || r == useless { // only one has it, so that each gets its turn again
+		maps.DeleteFunc(f.ranks, func(_ string, other rank) bool { return other == r })
+	}
+	f.ranks[url] = r
+}
+
+// order spreads a fleet over the hubs that are equally good.
+func (f *finder) order(urls []string) []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.ranks) > 0 {
+		rand.Shuffle(len(urls), func(i, j int) { urls[i], urls[j] = urls[j], urls[i] })
+	}
+	slices.SortStableFunc(urls, func(a, b string) int { return cmp.Compare(f.ranks[a], f.ranks[b]) })
+	return urls
+}
+
+// open returns a connection to the best hub that answers.
+func (f *finder) open(ctx context.Context) (*link, error) {
+	if ready := f.swapReady(nil); ready != nil {
+		return ready, nil
+	}
+	return f.dial(ctx, f.order(identity.Addresses(f.first, f.agent.Identity.Hubs().Addresses)))
+}
+
+func (f *finder) dial(ctx context.Context, urls []string) (*link, error) {
+	conn, way, failures := pinnedtls.DialFirst(ctx, len(urls), func(ctx context.Context, way int) (Conn, error) {
+		return f.connect(ctx, urls[way], f.agent.Identity.Hub.Certificate)
+	})
+	if failures != nil {
+		way = len(urls)
+	}
+	for _, slower := range urls[:way] {
+		if ctx.Err() == nil {
+			f.rank(slower, unreachable)
+		}
+	}
+	if failures != nil {
+		return nil, joinByAddress(urls, failures)
+	}
+	return &link{conn, urls[way]}, nil
+}
+
+// joinByAddress gives the same words whatever the order of the search, so that they are logged once.
+func joinByAddress(urls []string, failures []error) (all error) {
+	for _, url := range slices.Sorted(slices.Values(urls)) {
+		failure := fmt.Errorf("hub %s: %w", url, failures[slices.Index(urls, url)])
+		if all != nil {
+			failure = fmt.Errorf("%w; %w", all, failure)
+		}
+		all = failure
+	}
+	return all
+}
+
+func (l *link) active() (named wire.Active, relayed bool) {
+	if hub, isMember := l.Conn.(member); isMember {
+		return hub.Active()
+	}
+	return wire.Active{}, false
+}
+
+func (f *finder) swapReady(next *link) (before *link) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	before, f.ready = f.ready, next
+	return before
+}
