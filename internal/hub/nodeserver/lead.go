@@ -24,7 +24,7 @@ func (l *Listener) Overtake(nodeTime time.Time) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.earliest >= limit {
+	if s.earliest >= limit || l.lead > 2*wire.MaxSkew {
 		s.earliest, l.lead = 0, 0
 		return false
 	}

@@ -1,33 +1,22 @@
 package port_test
 
 import (
-	"context"
-	"log/slog"
-	"net"
 	"net/http"
 	"testing"
 
 	"postern/internal/api"
-	"postern/internal/hub"
-	"postern/internal/hub/port"
 	"postern/internal/pinnedtls"
 	ht "postern/internal/test/hubtest"
 	"postern/internal/wire"
 )
 
 func TestOnlyAMembersSignatureIsAnswered(t *testing.T) {
-	h := ht.Open(t, "")
+	h := startMembers(t, "a")
 	member := h.AddNode(api.InviteRequest{Name: "web1"}, "app/KEY")
 	h.Store("app/KEY=1")
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	ht.Must(t, err)
-	ctx, stop := context.WithCancel(t.Context())
-	ended := make(chan error)
-	seat := new(hub.Seat)
-	seat.Take(h.Hub)
-	go func() { ended <- port.Serve(ctx, listener, h.Members.Keyring, seat, slog.New(slog.DiscardHandler)) }()
+	ctx := t.Context()
 	post := func(path string, alter func(body []byte)) int {
-		conn, err := pinnedtls.Dial(ctx, "https://"+listener.Addr().String(), h.Members.Keyring.Pin(), pinnedtls.HTTP2)
+		conn, err := pinnedtls.Dial(ctx, h.all["a"].url, h.Members.Keyring.Pin(), pinnedtls.HTTP2)
 		ht.Must(t, err)
 		defer conn.Close()
 		beat := member.Arrival()
@@ -49,6 +38,4 @@ func TestOnlyAMembersSignatureIsAnswered(t *testing.T) {
 	if status := post(wire.BeatRoute.Path, keep); status != http.StatusOK {
 		t.Errorf("a beat gets %d", status)
 	}
-	stop()
-	ht.Must(t, <-ended)
 }
