@@ -18,12 +18,14 @@ import (
 	"postern/internal/hub/metrics"
 	"postern/internal/hub/port"
 	"postern/internal/localapi"
+	"postern/internal/pinnedtls"
 	"postern/internal/service"
 )
 
 type daemon struct {
 	storage *hub.Storage
 	seat    hub.Seat
+	port    *port.Port
 	hub     *hub.Hub
 
 	log   *slog.Logger
@@ -59,6 +61,7 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.storage.Close()) }()
+	d.port = port.New(d.storage, &d.seat, alone{}, d.log)
 	if d.hub, err = d.openHub(); err != nil {
 		return err
 	}
@@ -104,7 +107,7 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 	return service.Daemon{
 		Log: d.log, Reload: d.reload, Status: d.hub.Summary, Changed: d.hub.LockChanged,
 		Tasks: append(tasks,
-			func(ctx context.Context) error { return port.Serve(ctx, nodes, d.storage.Keys, &d.seat, d.log) },
+			func(ctx context.Context) error { return d.port.Serve(ctx, nodes, pinnedtls.Hubs{}) },
 			func(ctx context.Context) error { return d.serveTerm(ctx, d.hub, vacate) },
 			func(ctx context.Context) error { return localapi.ServeAdmitted(ctx, admin, d.hub.Admit, d.routes()) },
 		),

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"postern/internal/hub"
-	"postern/internal/hub/poller"
 	"postern/internal/service"
 )
 
@@ -17,7 +16,7 @@ func (d *daemon) openHub() (*hub.Hub, error) {
 // serveTerm has h do the work of the active member until ctx ends, and closes it.
 func (d *daemon) serveTerm(ctx context.Context, h *hub.Hub, vacate func()) error {
 	err := service.RunTasks(ctx, append(h.Tasks(),
-		func(ctx context.Context) error { return poller.Run(ctx, h.Server, d.log) },
+		func(ctx context.Context) error { return d.port.Reach(ctx, h) },
 		func(ctx context.Context) error {
 			<-ctx.Done()
 			vacate()

@@ -115,7 +115,7 @@ func (c mutedConn) Send(ctx context.Context, claim wire.Claim, body []byte) ([]b
 func (ms *members) beat(at string, n *testNode) ([]byte, error) {
 	conn, err := dial.HTTPS(nil)(ms.t.Context(), ms.all[at].url, n.Identity.Hub.Certificate)
 	ht.Must(ms.t, err)
-	defer conn.Close()
+	ms.t.Cleanup(func() { _ = conn.Close() })
 	claim, body, err := n.Beat(false)
 	ht.Must(ms.t, err)
 	return conn.Send(ms.t.Context(), claim, body)
