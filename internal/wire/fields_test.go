@@ -1,6 +1,7 @@
 package wire_test
 
 import (
+	"net/netip"
 	"reflect"
 	"regexp"
 	"strings"
@@ -14,6 +15,9 @@ var secretive = regexp.MustCompile(`(?i)user|passw|pwd|secret|credential|token|l
 
 // secretFields lists the fields under t that could carry a secret outside an envelope.
 func secretFields(t reflect.Type, path string) (found []string) {
+	if t == reflect.TypeFor[netip.Prefix]() {
+		return nil
+	}
 	switch t.Kind() {
 	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
 		return secretFields(t.Elem(), path)

@@ -33,7 +33,7 @@ var (
 	forNotice    = backoff.Policy{First: 250 * time.Millisecond, Most: time.Hour}
 )
 
-// Run polls every listening node until ctx ends.
+// Run polls every listening node until ctx ends. members may be nil.
 func Run(ctx context.Context, server *nodeserver.Server, members Members, log *slog.Logger) error {
 	all := &pollers{ctx: ctx, members: members, log: log}
 	server.StartPollers(all)

@@ -33,7 +33,10 @@ type ways struct {
 
 // dial returns the direct way's error if none works.
 func (w *ways) dial(ctx context.Context, endpoint string, node *registry.Node) (*pinnedtls.Conn, error) {
-	order := append([]string{direct}, w.members.Others()...)
+	order := []string{direct}
+	if w.members != nil {
+		order = append(order, w.members.Others()...)
+	}
 	i := slices.Index(order, w.last)
 	isDetour := i > 0 && time.Since(w.since) < detourTime
 	if isDetour {

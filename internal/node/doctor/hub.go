@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"sync"
 	"time"
 
 	"postern/internal/node/config"
@@ -24,12 +26,43 @@ func (e *exam) hub(ctx context.Context, details identity.Details, running daemon
 		e.Skip("route to the hub", "this node has no address of the hub, and only listens for it")
 		return
 	}
-	subject := "route to " + url
 	via, err := e.cfg.ProxyTo(url)
 	if !e.proxy(via, err, running) {
 		return
 	}
-	date, err := hubTime(ctx, via, url, details.Hub.Certificate)
+	routes := tryRoutes(ctx, e.cfg.Routes(), identity.Addresses(url, identity.ReadHubs(e.cfg.StateDir).Addresses), details.Hub.Certificate)
+	someAnswer := slices.ContainsFunc(routes, func(r route) bool { return r.err == nil })
+	for _, r := range routes {
+		if r.err != nil && someAnswer {
+			e.Skip("route to "+r.url, fmt.Sprintf("%v. The node works while a hub that it reaches is up", r.err))
+		} else {
+			e.route(r)
+		}
+	}
+}
+
+// route is how a hub has answered, and how far this clock is ahead of that one's.
+type route struct {
+	url   string
+	ahead time.Duration
+	err   error
+}
+
+func tryRoutes(ctx context.Context, via *proxy.Routes, urls []string, pin wire.Digest) []route {
+	routes := make([]route, len(urls))
+	var all sync.WaitGroup
+	for i, url := range urls {
+		all.Go(func() {
+			date, err := hubTime(ctx, via, url, pin)
+			routes[i] = route{url, time.Since(date), err}
+		})
+	}
+	all.Wait()
+	return routes
+}
+
+func (e *exam) route(r route) {
+	subject, err := "route to "+r.url, r.err
 	_, proxyFailed := errors.AsType[proxy.Error](err)
 	switch {
 	case errors.Is(err, pinnedtls.ErrWrongPin):
@@ -39,7 +72,7 @@ func (e *exam) hub(ctx context.Context, details identity.Details, running daemon
 	case proxyFailed:
 		e.Check(subject, err, "see that the proxy runs, takes this login and allows CONNECT to that port; "+e.setProxy())
 	case e.Check(subject, err, "run `postern doctor` on the hub, and open its port in the provider's firewall; if it has moved, set hub_url"):
-		e.Check("clock", checkSkew(time.Since(date)), "timedatectl set-ntp true  # here and on the hub")
+		e.Check("clock", checkSkew(r.ahead), "timedatectl set-ntp true  # here and on the hub")
 	}
 }
 
@@ -73,7 +106,7 @@ func (e *exam) setProxy() string {
 }
 
 // hubTime reads the Date of the refusal that any unsigned request gets.
-func hubTime(ctx context.Context, via *proxy.Proxy, url string, pin wire.Digest) (time.Time, error) {
+func hubTime(ctx context.Context, via *proxy.Routes, url string, pin wire.Digest) (time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	conn, err := via.Dial(ctx, url, pin, pinnedtls.HTTP2)
