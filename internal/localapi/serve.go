@@ -137,13 +137,14 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 // admit refuses has its call fail unread, and loses its connection.
 func ServeAdmitted(ctx context.Context, listener net.Listener, admit func(Caller) error, handler http.Handler) error {
 	g := &gate{admit: admit, refused: map[net.Conn]*time.Timer{}}
-	server := &http.Server{
-		Handler:           g.guard(handler),
-		ReadHeaderTimeout: 10 * time.Second,
-		BaseContext:       func(net.Listener) context.Context { return ctx },
-		ConnContext:       g.connected,
-		ConnState:         g.changed,
-	}
+	return Run(ctx, listener, &http.Server{
+		Handler: g.guard(handler), ReadHeaderTimeout: 10 * time.Second, ConnContext: g.connected, ConnState: g.changed,
+	})
+}
+
+// Run is Serve for a server that names its callers in another way.
+func Run(ctx context.Context, listener net.Listener, server *http.Server) error {
+	server.BaseContext = func(net.Listener) context.Context { return ctx }
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {

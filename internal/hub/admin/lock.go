@@ -57,7 +57,7 @@ func (ad *Admin) UnlockAtBoot(master secret.Value) error {
 func (ad *Admin) Lock(caller Caller, _ none) (api.Locking, error) {
 	return api.Locking{}, ad.Perform(caller, "lock", nil, func(a audit.Act) error {
 		ad.Vault.Lock()
-		ad.lockChanged(nil)
+		ad.NoteLockChanged()
 		if err := ad.DB.Update(a.Record); err != nil {
 			return fmt.Errorf("the hub is locked, but the audit log lacks that: %w", err)
 		}
@@ -65,13 +65,14 @@ func (ad *Admin) Lock(caller Caller, _ none) (api.Locking, error) {
 	})
 }
 
-// State says whether the vault can be used.
-func (ad *Admin) State(Caller, none) (vault.State, error) { return ad.Vault.State(), nil }
-
 func (ad *Admin) lockChanged(failure error) {
-	if failure != nil {
-		return
+	if failure == nil {
+		ad.NoteLockChanged()
 	}
+}
+
+// NoteLockChanged tells the other parts that the vault has been locked or unlocked.
+func (ad *Admin) NoteLockChanged() {
 	state := ad.Vault.State()
 	ad.Log.Info("the vault is " + string(state))
 	ad.LockChanged.Raise()

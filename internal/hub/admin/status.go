@@ -42,15 +42,14 @@ func (ad *Admin) statusOfFleet(sees access.Scope) api.Status {
 	}
 	if sees.All {
 		status.FailingWebhooks, status.Backup = ad.Alerts.Failing(), ad.Backups.Status()
-		status.Upkeep = api.Upkeep{ConfigGaps: ad.ConfigGaps(), RefusedAlerts: ad.Alerts.Refused(), UnlockFailure: ad.UnlockFailure}
+		status.Upkeep = api.Upkeep{ConfigGaps: GapsOf(ad.Config()), RefusedAlerts: ad.Alerts.Refused(), UnlockFailure: ad.UnlockFailure}
 		status.JournalFailure = ad.Journal.Failure()
 	}
 	return status
 }
 
-// ConfigGaps is the parts of the config that are not in force.
-func (ad *Admin) ConfigGaps() api.ConfigGaps {
-	cfg := ad.Config()
+// GapsOf is the parts of a config that are not in force.
+func GapsOf(cfg *config.Hub) api.ConfigGaps {
 	gaps := api.ConfigGaps{Refused: cfg.Refused, NeedsRestart: cfg.NeedsRestart}
 	for _, fault := range cfg.Unusable {
 		gaps.UnusableFiles = append(gaps.UnusableFiles, fault.Error())

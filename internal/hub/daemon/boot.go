@@ -7,32 +7,33 @@ import (
 
 	"postern/internal/api"
 	"postern/internal/cli"
-	"postern/internal/hub"
 	"postern/internal/hub/appliance"
-	"postern/internal/hub/vault"
 	"postern/internal/secret"
 )
 
 // unlockUnattended unlocks the vault if the operator has provided for that.
-func (d *daemon) unlockUnattended() error {
-	keyErr := d.unlockByBootKey()
-	if keyErr != nil {
-		keyErr = fmt.Errorf("%w: run `postern unlock`, then `postern boot-key`", keyErr)
+func (d *daemon) unlockUnattended(k keys) {
+	err := unlockByBootKey(k)
+	if err != nil {
+		err = fmt.Errorf("%w: run `postern unlock`, then `postern boot-key`", err)
 	}
-	if d.started.PassphraseFile == "" {
-		return keyErr
+	if d.started.PassphraseFile != "" {
+		err = errors.Join(err, d.unlockByPassphraseFile(k))
 	}
-	return errors.Join(keyErr, d.unlockByPassphraseFile())
+	if err != nil {
+		d.log.Error("unattended unlock failed", "error", err)
+		d.unlockFailure = err.Error()
+	}
 }
 
-func (d *daemon) unlockByBootKey() error {
+func unlockByBootKey(k keys) error {
 	if !appliance.InUnit() {
 		return nil
 	}
 	master, _ := os.ReadFile(appliance.HandedBootKey) // without it, the hub starts locked
 	switch {
 	case len(master) > 0:
-		if err := d.hub.UnlockAtBoot(secret.New(master)); err != nil {
+		if err := k.unlockAtBoot(secret.New(master)); err != nil {
 			return fmt.Errorf("the boot key is stale: %w", err)
 		}
 	case appliance.HasBootKey():
@@ -42,7 +43,7 @@ func (d *daemon) unlockByBootKey() error {
 }
 
 // unlockByPassphraseFile reads the file even if it is not needed now, to find out that it is missing.
-func (d *daemon) unlockByPassphraseFile() error {
+func (d *daemon) unlockByPassphraseFile(k keys) error {
 	path := d.started.PassphraseFile
 	if appliance.InUnit() {
 		path = appliance.HandedPassphrase
@@ -52,8 +53,8 @@ func (d *daemon) unlockByPassphraseFile() error {
 	if errors.Is(err, cli.ErrEmpty) { // a file that is missing is handed over empty
 		err = errors.New("it is missing or empty")
 	}
-	if err == nil && d.hub.Vault.State() == vault.Locked {
-		_, err = d.hub.Unlock(hub.Itself(), api.Plain{Value: phrase})
+	if err == nil && d.cluster.Keys.State() == api.Locked {
+		err = k.unlock(d.itself(), api.Plain{Value: phrase})
 	}
 	if err != nil {
 		return fmt.Errorf("passphrase_file %s: %w", d.started.PassphraseFile, err)

@@ -1,20 +1,23 @@
-// Package daemon is `postern serve`: it joins a Hub to its state directory,
-// its sockets and its config file.
+// Package daemon is `postern serve`. It holds the state directory, the sockets and the config for as long
+// as the process runs, and a Hub for each term in which this member is the active one (term.go).
+// A hub that is alone has one term.
 package daemon
 
 import (
 	"context"
 	"errors"
 	"log/slog"
-	"os"
-	"strings"
+	"net"
 	"sync"
+	"sync/atomic"
 
 	"postern/internal/durable"
 	"postern/internal/hub"
 	"postern/internal/hub/appliance"
 	"postern/internal/hub/backup"
+	"postern/internal/hub/cluster"
 	"postern/internal/hub/config"
+	"postern/internal/hub/forward"
 	"postern/internal/hub/metrics"
 	"postern/internal/hub/port"
 	"postern/internal/localapi"
@@ -24,25 +27,43 @@ import (
 
 type daemon struct {
 	storage *hub.Storage
-	seat    hub.Seat
+	cluster *cluster.Cluster
 	port    *port.Port
-	hub     *hub.Hub
+	router  *forward.Router
+	backlog backlog
 
 	log   *slog.Logger
 	level slog.LevelVar
 	// ownSocket is false if systemd made the admin socket, and so decides its mode.
 	ownSocket bool
 
-	// started is the config with which the process began. The hub has the one in force.
+	// started is the config with which the process began, and config the one in force.
 	started *config.Hub
+	config  atomic.Pointer[config.Hub]
 
-	reloading sync.Mutex
+	// boot tries the unattended unlock, and sets unlockFailure.
+	boot          sync.Once
+	unlockFailure string
+
+	// turning keeps a reload or an unlock from falling between the opening of a Hub and its taking the seat.
+	turning sync.Mutex
+	seat    hub.Seat
+	// office belongs to the Hub in the seat.
+	office atomic.Pointer[forward.Office]
+	// shutOuts is the nodes that would refuse each member, by its name.
+	shutOuts atomic.Pointer[map[string][]string]
+	// peeking lets one stale answer at a time load the whole fleet.
+	peeking sync.Mutex
 }
+
+type task = func(context.Context) error
 
 // Run serves until ctx ends or a signal says to stop.
 func Run(ctx context.Context, cfg *config.Hub) (err error) {
 	service.Starting()
 	d := &daemon{started: cfg}
+	cfg.LoadFiles()
+	d.config.Store(cfg)
 	d.level.Set(cfg.LogLevel)
 	d.log = service.NewLogger(&d.level)
 
@@ -54,95 +75,145 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 	if err := dir.Lock(); err != nil {
 		return err
 	}
-	if err := backup.Unfinished(dir); err != nil {
+	if err := errors.Join(backup.Unfinished(dir), d.backlog.open(dir)); err != nil {
 		return err
 	}
 	if d.storage, err = hub.OpenStorage(dir); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.storage.Close()) }()
-	d.port = port.New(d.storage, &d.seat, alone{}, d.log)
-	if d.hub, err = d.openHub(); err != nil {
-		return err
-	}
 
-	sockets, err := service.InheritSockets()
-	if err != nil {
-		return err
-	}
-	nodes, err := sockets.TCP(ctx, cfg.Listen)
+	nodes, admin, err := d.listen(ctx)
 	if err != nil {
 		return err
 	}
 	defer nodes.Close()
-	admin := sockets["unix"]
-	if admin == nil {
-		if admin, err = localapi.Listen(ctx, cfg.AdminSocket); err != nil {
-			return err
-		}
-		d.ownSocket = true
-	}
-	if err := d.shareSocket(cfg); err != nil {
+	defer admin.Close()
+	d.cluster, err = cluster.Open(cluster.Config{Dir: dir, DB: d.storage.DB, Log: d.log, Self: func() cluster.Self {
+		cfg := d.config.Load()
+		return cluster.Self{Version: service.Version, URL: cfg.URL, Listen: nodes.Addr().String(), Config: cfg.Digests()}
+	}})
+	if err != nil {
 		return err
 	}
+	defer d.cluster.Keys.Lock()
+	d.port = port.New(d.storage, &d.seat, relayCluster{d.cluster}, d.log)
+	d.router = &forward.Router{
+		Cluster: d.cluster, Config: d.config.Load, Enter: d.enter,
+		Own: d.ownRoutes(), Ending: d.endingRoutes(), Peers: d.peerRoutes(), Stale: d.staleRoutes,
+	}
+	tasks, err := d.tasks(ctx, nodes, admin)
+	if err != nil {
+		return err
+	}
+	return d.serve(ctx, nodes.Addr(), tasks)
+}
 
-	tasks := []func(context.Context) error{d.storage.DB.AwaitDoubt}
-	if cfg.MetricsListen != "" {
-		endpoint, err := metrics.Listen(ctx, cfg.MetricsListen, &d.seat)
+func (d *daemon) listen(ctx context.Context) (nodes, admin net.Listener, err error) {
+	sockets, err := service.InheritSockets()
+	if err != nil {
+		return nil, nil, err
+	}
+	if nodes, err = sockets.TCP(ctx, d.started.Listen); err != nil {
+		return nil, nil, err
+	}
+	admin = sockets["unix"]
+	if d.ownSocket = admin == nil; d.ownSocket {
+		admin, err = localapi.Listen(ctx, d.started.AdminSocket)
+	}
+	if err == nil {
+		err = d.shareSocket(d.started)
+	}
+	return nodes, admin, err
+}
+
+// tasks is the work of every member, active or not.
+func (d *daemon) tasks(ctx context.Context, nodes, admin net.Listener) ([]task, error) {
+	members := pinnedtls.Hubs{Protocol: cluster.Protocol, TLS: d.cluster.TLSConfig, Serve: d.cluster.ServeConn}
+	tasks := []task{
+		d.router.ServeMembers, d.clearBacklog, d.followRole,
+		func(ctx context.Context) error { return d.port.Serve(ctx, nodes, members) },
+		func(ctx context.Context) error { return localapi.ServeAdmitted(ctx, admin, d.admit, d.router) },
+	}
+	if d.started.MetricsListen != "" {
+		endpoint, err := metrics.Listen(ctx, d.started.MetricsListen, &d.seat)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		tasks = append(tasks, endpoint.Serve)
 	}
-
-	if err := d.unlockUnattended(); err != nil {
-		d.log.Error("unattended unlock failed", "error", err)
-		d.hub.UnlockFailure = err.Error()
-	}
-	if err := appliance.EndHandover(); err != nil {
-		return err
-	}
-	vacate := d.seat.Take(d.hub)
-	d.log.Info("serving", "listen", nodes.Addr().String(), "admin_socket", cfg.AdminSocket, "state", d.hub.Summary())
-	return service.Daemon{
-		Log: d.log, Reload: d.reload, Status: d.hub.Summary, Changed: d.hub.LockChanged,
-		Tasks: append(tasks,
-			func(ctx context.Context) error { return d.port.Serve(ctx, nodes, pinnedtls.Hubs{}) },
-			func(ctx context.Context) error { return d.serveTerm(ctx, d.hub, vacate) },
-			func(ctx context.Context) error { return localapi.ServeAdmitted(ctx, admin, d.hub.Admit, d.routes()) },
-		),
-	}.Run(ctx)
+	return tasks, nil
 }
 
-// reload puts in force all of an edit that needs no restart.
-func (d *daemon) reload() error {
-	d.reloading.Lock()
-	defer d.reloading.Unlock()
-	cfg, err := config.Load(d.started.Path)
+// serve keeps the sockets up until this member has handed over, and its callers have their answers.
+func (d *daemon) serve(ctx context.Context, listening net.Addr, tasks []task) error {
+	lasting := context.WithoutCancel(ctx)
+	standing, resign := context.WithCancel(lasting)
+	defer resign()
+	ended, err := d.stand(standing)
+	if err == nil {
+		err = appliance.EndHandover()
+	}
 	if err != nil {
-		d.hub.NoteRefusedConfig(err)
-		return err
+		resign()
+		return errors.Join(err, <-ended)
 	}
-	cfg.KeepFrom(d.started, appliance.InUnit())
-	if err := d.hub.Configure(cfg); err != nil {
-		return err
+	d.log.Info("serving", "listen", listening.String(), "admin_socket", d.started.AdminSocket, "state", d.summary())
+	all := func(ctx context.Context) error {
+		return service.RunTasks(lasting, append(tasks, func(others context.Context) error {
+			select {
+			case err := <-ended:
+				return err
+			case <-ctx.Done():
+			case <-others.Done():
+			}
+			d.finishCalls(others)
+			resign()
+			return <-ended
+		})...)
 	}
-	d.level.Set(cfg.LogLevel)
-	d.log.Info("reloaded the config")
-	if cfg.NeedsRestart != nil {
-		d.log.Warn("part of the config needs a restart", "keys", strings.Join(cfg.NeedsRestart, ", "))
-	}
-	d.hub.LockChanged.Raise() // for the line in `systemctl status`
-	return d.shareSocket(cfg)
+	return service.Daemon{Log: d.log, Reload: d.reload, Status: d.summary, Changed: d.storage.LockChanged, Tasks: []task{all}}.Run(ctx)
 }
 
-// shareSocket lets other users connect if the config names any. The hub then tells them apart.
-func (d *daemon) shareSocket(cfg *config.Hub) error {
-	switch {
-	case !d.ownSocket:
-		return nil
-	case len(cfg.Access) > 0 || cfg.AdminGroup != "":
-		return os.Chmod(cfg.AdminSocket, 0o666)
+// finishCalls takes no more calls. A member waits for those that it has, which may be on their way to another.
+func (d *daemon) finishCalls(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, drainTime)
+	defer cancel()
+	if !d.cluster.Several() {
+		cancel()
 	}
-	return os.Chmod(cfg.AdminSocket, 0o600)
+	d.router.Finish(ctx)
+}
+
+// stand has this member serve each term that it wins. A hub that is alone has begun its term when stand returns.
+func (d *daemon) stand(ctx context.Context) (ended chan error, err error) {
+	several := d.cluster.Several()
+	if several {
+		d.boot.Do(func() { d.unlockUnattended(standbyKeys{d}) })
+	}
+	ended, seated := make(chan error, 1), d.seat.Changed()
+	go func() {
+		defer close(ended)
+		ended <- d.cluster.Run(ctx, d.serveTerm)
+	}()
+	if !several {
+		select {
+		case <-seated:
+		case err = <-ended:
+		}
+	}
+	return ended, err
+}
+
+// followRole keeps the line in `systemctl status` up to date.
+func (d *daemon) followRole(ctx context.Context) error {
+	for {
+		select {
+		case <-d.cluster.Changed():
+		case <-d.seat.Changed():
+		case <-ctx.Done():
+			return nil
+		}
+		d.storage.LockChanged.Raise()
+	}
 }

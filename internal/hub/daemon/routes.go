@@ -1,27 +1,21 @@
 package daemon
 
 import (
+	"context"
 	"net/http"
 
 	"postern/internal/api"
+	"postern/internal/hub"
 	"postern/internal/localapi"
 )
 
-// routes is the whole admin API.
-func (d *daemon) routes() http.Handler {
-	mux, h := http.NewServeMux(), d.hub
+// routes is the calls that the active hub answers. own.go and members.go have the few others.
+func (d *daemon) routes(h *hub.Hub) http.Handler {
+	mux := http.NewServeMux()
 
 	localapi.Handle(mux, api.Init, h.Init)
-	localapi.Handle(mux, api.Unlock, h.Unlock)
-	localapi.Handle(mux, api.BootKey, h.BootKey)
-	localapi.Handle(mux, api.Lock, h.Lock)
-	localapi.Handle(mux, api.State, h.State)
-	localapi.Handle(mux, api.Reload, func(caller localapi.Caller, _ localapi.None) (api.ConfigGaps, error) {
-		if err := h.Administer(caller, "reload", d.reload); err != nil {
-			return api.ConfigGaps{}, err
-		}
-		return h.ConfigGaps(), nil
-	})
+	localapi.Handle(mux, api.InviteHub, func(c caller, request api.HubInviteRequest) (api.HubInvited, error) { return d.invite(h, c, request) })
+	localapi.HandleSlow(mux, api.ListHubs, func(ctx context.Context, c caller, _ none) (api.Hubs, error) { return d.listHubs(ctx, h, c) })
 
 	localapi.HandleSlow(mux, api.Set, h.Set)
 	localapi.Handle(mux, api.Get, h.Get)

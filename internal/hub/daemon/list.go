@@ -1,0 +1,186 @@
+package daemon
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"postern/internal/api"
+	"postern/internal/backoff"
+	"postern/internal/hub"
+	"postern/internal/hub/access"
+	"postern/internal/hub/admin"
+	"postern/internal/hub/admin/gate"
+	"postern/internal/hub/cluster"
+	"postern/internal/hub/config"
+	"postern/internal/localapi"
+)
+
+// hubs is the members as this one knows them. It never waits.
+func (d *daemon) hubs() api.Hubs {
+	hubs := api.Hubs{Members: []api.HubMember{}}
+	if !d.cluster.Several() {
+		return hubs
+	}
+	status := d.cluster.Status()
+	hubs.Asked, hubs.Active, hubs.Term, hubs.MayFail = status.Name, status.Active, status.Term, max(0, status.MayFail)
+	standard, newest, unlocked := d.config.Load().Digests(), uint64(0), 0
+	for _, m := range status.Members {
+		newest = max(newest, m.Report.Applied)
+		if m.Active && m.Report.Config != nil {
+			standard = m.Report.Config
+		}
+	}
+	shutOuts := d.shutOuts.Load()
+	for _, m := range status.Members {
+		member := api.HubMember{
+			Name: m.Name, URL: m.URL, Role: roleOf(m), Vault: m.Report.Vault, Version: m.Report.Version,
+			LastContact: m.Seen.UTC().Truncate(time.Millisecond), Fault: m.Report.Problem,
+		}
+		if m.Report.Vault != "" {
+			member.Lag, member.ConfigDiffers = newest-m.Report.Applied, differing(standard, m.Report.Config)
+		}
+		if shutOuts != nil {
+			member.ShutOutBy = (*shutOuts)[m.Name]
+		}
+		if m.Reachable && m.Voter && m.Report.Vault == api.Unlocked {
+			unlocked++
+		}
+		hubs.Members = append(hubs.Members, member)
+	}
+	hubs.MayFail = min(hubs.MayFail, max(0, unlocked-1))
+	return hubs
+}
+
+// hubsAsked is hubs for a caller who may be on another member.
+func (d *daemon) hubsAsked(c caller) api.Hubs {
+	hubs := d.hubs()
+	hubs.Asked = c.Hub
+	return hubs
+}
+
+func roleOf(m cluster.MemberStatus) api.HubRole {
+	switch {
+	case m.Active:
+		return api.HubActive
+	case !m.Reachable:
+		return api.HubUnreachable
+	case !m.Voter:
+		return api.HubJoining
+	}
+	return api.HubStandby
+}
+
+// differing leaves out the keys that only one side knows, as during an upgrade.
+func differing(a, b map[string]string) []string {
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(a)), func(key string) bool { return b[key] == "" || a[key] == b[key] })
+	if len(keys) == 0 {
+		return nil
+	}
+	return keys
+}
+
+func (d *daemon) listHubs(ctx context.Context, h *hub.Hub, c caller) (api.Hubs, error) {
+	sees, err := h.Authorise(c, "hubs", config.See)
+	if err != nil {
+		return api.Hubs{}, err
+	}
+	if sees.All {
+		d.findShutOuts(ctx, h)
+	}
+	return sees.TrimHubs(d.hubsAsked(c)), nil
+}
+
+// watchShutOuts keeps the answer at hand for status and alerts, since finding it may need the DNS.
+func (d *daemon) watchShutOuts(ctx context.Context, h *hub.Hub) error {
+	defer d.shutOuts.Store(nil)
+	for backoff.Sleep(ctx, 30*time.Second, nil) {
+		d.findShutOuts(ctx, h)
+	}
+	return nil
+}
+
+func (d *daemon) findShutOuts(ctx context.Context, h *hub.Hub) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	found := map[string][]string{}
+	for _, m := range d.cluster.Members() {
+		found[m.Name] = h.Server.ShutOut(ctx, m.URL)
+	}
+	d.shutOuts.Store(&found)
+}
+
+// staleRoutes answer from this member's own copy.
+func (d *daemon) staleRoutes(stale api.Stale) http.Handler {
+	mux := http.NewServeMux()
+	localapi.Handle(mux, api.ListHubs, func(c caller, _ none) (api.Hubs, error) {
+		sees := access.Of(d.config.Load(), c, config.See)
+		if !sees.All && sees.Prefixes == nil {
+			return api.Hubs{}, gate.ErrForbidden
+		}
+		hubs := sees.TrimHubs(d.hubs())
+		hubs.Stale = &stale
+		return hubs, nil
+	})
+	localapi.Handle(mux, api.GetStatus, func(c caller, request api.StatusRequest) (status api.Status, err error) {
+		err = d.peek(stale, func(h *hub.Hub) error {
+			status, err = h.Status(c, request)
+			return err
+		})
+		status.Vault = d.cluster.Keys.State()
+		return status, err
+	})
+	localapi.Handle(mux, api.GetOverview, func(c caller, request api.OverviewRequest) (overview api.Overview, err error) {
+		request.Held = api.Query{} // reviews need the keys
+		err = d.peek(stale, func(h *hub.Hub) error {
+			overview, err = h.Overview(c, request)
+			return err
+		})
+		overview.Vault = d.cluster.Keys.State()
+		return overview, err
+	})
+	return mux
+}
+
+// peek opens a locked Hub that runs no task, and whose writes are dropped.
+func (d *daemon) peek(stale api.Stale, look func(*hub.Hub) error) error {
+	d.peeking.Lock()
+	defer d.peeking.Unlock()
+	storage, err := d.storage.Through(d.storage.DB.Rehearsal(), admin.Membership{List: d.hubs, Stale: &stale})
+	if err != nil {
+		return err
+	}
+	h, err := hub.Open(storage, d.config.Load(), slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	h.UnlockFailure = d.unlockFailure
+	return look(h)
+}
+
+// summary is the line for `systemctl status`.
+func (d *daemon) summary() string {
+	h, _, leave := d.seat.Enter(context.Background())
+	defer leave()
+	status := d.cluster.Status()
+	state := string(d.cluster.Keys.State())
+	if state == string(api.Locked) {
+		state = "LOCKED: run `postern unlock`"
+	}
+	switch {
+	case h != nil && status.Several:
+		return "active, " + h.Summary()
+	case h != nil:
+		return h.Summary()
+	case status.Removed:
+		return "REMOVED from the hubs: stop it, and delete its state directory"
+	case status.Several && status.Active == "":
+		return "NO MAJORITY: see `postern hub ls`; " + state
+	case status.Active != status.Name:
+		return "standby, " + state + "; " + status.Active + " is active"
+	}
+	return "taking or handing over, " + state
+}
