@@ -111,7 +111,7 @@ func TestFileCutShortIsRefused(t *testing.T) {
 
 func TestNewerFormatIsRefused(t *testing.T) {
 	db, dir := openDB(t)
-	must(t, errors.Join(db.Update(func(tx Tx) error { return tx.PutJSON(Meta, "format", format+1) }), db.Close()))
+	must(t, errors.Join(db.Update(func(tx Tx) error { return tx.PutJSON(Meta, "format", Format+1) }), db.Close()))
 	if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("got %v", err)
 	}
