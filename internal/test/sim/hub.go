@@ -15,6 +15,7 @@ import (
 	"postern/internal/hub"
 	"postern/internal/hub/backup"
 	"postern/internal/hub/config"
+	"postern/internal/hub/store"
 	"postern/internal/localapi"
 	"postern/internal/secret"
 	"postern/internal/service"
@@ -33,6 +34,7 @@ type hubLife struct {
 	ctx     context.Context
 	end     context.CancelFunc
 	storage *hub.Storage
+	standby *standby
 	busy    sync.WaitGroup
 }
 
@@ -104,12 +106,19 @@ func (w *World) StartHubLocked() {
 	w.Must(err)
 	storage, err := hub.OpenStorage(dir)
 	w.Must(err)
-	w.Hub, err = hub.Open(storage, w.loadHubConfig(), w.logger("hub"))
-	w.Must(err)
-	life := &hubLife{Hub: w.Hub, storage: storage}
+	life := &hubLife{storage: storage}
 	life.ctx, life.end = context.WithCancel(context.Background())
+	forTerm := *storage
+	if w.replicated {
+		life.standby = w.newStandby(storage.DB, life.end)
+		forTerm.DB = storage.DB.Through(life.standby)
+	}
+	w.Hub, err = hub.Open(&forTerm, w.loadHubConfig(), w.logger("hub"))
+	w.Must(err)
+	life.Hub = w.Hub
 	life.busy.Go(func() {
-		if err := service.RunTasks(life.ctx, append(life.Tasks(), storage.DB.AwaitDoubt)...); err != nil {
+		err := service.RunTasks(life.ctx, append(life.Tasks(), storage.DB.AwaitDoubt)...)
+		if err != nil && !store.IsDeposed(err) {
 			w.T.Errorf("the hub has stopped: %v", err)
 		}
 	})
@@ -125,7 +134,13 @@ func (w *World) StopHub() {
 	w.changeLinks(func() { w.life, w.Hub = nil, nil })
 	life.end()
 	life.busy.Wait()
-	w.Must(life.Close(), life.storage.Close(), life.storage.Dir.Close())
+	if err := life.Close(); !store.IsDeposed(err) {
+		w.Must(err)
+	}
+	if life.standby != nil {
+		w.Must(life.standby.snapshot.Close())
+	}
+	w.Must(life.storage.Close(), life.storage.Dir.Close())
 	time.Sleep(restartTime)
 }
 

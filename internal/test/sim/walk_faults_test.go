@@ -77,6 +77,10 @@ func (w *walk) fault() {
 		w.removeAndEnrol(n)
 	case roll < 70:
 		w.enrol(n)
+	case roll < 86 && w.replicated:
+		lastArrives := w.chance(50)
+		w.note("the hub is lost, and a standby takes over; its last commit arrives: %t", lastArrives)
+		w.FailOver(lastArrives)
 	case roll < 88:
 		w.note("the hub restarts")
 		w.StopHub()

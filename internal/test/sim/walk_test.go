@@ -31,6 +31,9 @@ func TestModel(t *testing.T) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			Run(t, walkConfig, func(world *World) {
+				if seed%2 == 1 {
+					world.KeepStandby()
+				}
 				w := beginWalk(world, seed)
 				for step := range walkLength {
 					if step == walkLength/2 && seed%4 == 0 {

@@ -29,6 +29,8 @@ type World struct {
 	Nodes []*Node
 
 	dir string
+	// replicated gives the hub a standby.
+	replicated bool
 	// stirred counts what may be the start of more: answers to nodes, and reloads.
 	stirred atomic.Int64
 
