@@ -52,6 +52,7 @@ func TestMatrix(t *testing.T) {
 			s.timeAudit()
 			s.timeKeys()
 			s.timeEnrolment()
+			s.timeHubs()
 			s.timeRecovery()
 			covered := map[string]bool{}
 			for row := range s.column.cells {

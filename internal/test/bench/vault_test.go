@@ -23,42 +23,70 @@ import (
 
 // vaultServer is the peer: raft storage, TLS, a file audit device, KV v2 and AppRole.
 type vaultServer struct {
-	t                        *testing.T
-	program, dir, url, token string
-	pid                      int
-	client                   *http.Client
+	t                                   *testing.T
+	program, dir, url, unsealKey, token string
+	// addresses is that of the API, and that of raft.
+	addresses [2]string
+	process   *os.Process
+	client    *http.Client
 }
 
 func startVault(t *testing.T) *vaultServer {
+	v := newVault(t, testserver.NewCertificate(t, time.Now().Add(24*time.Hour)), "")
+	v.launch()
+	v.setUp()
+	return v
+}
+
+// newVault writes the config, with more in its storage block.
+func newVault(t *testing.T, certificate testserver.Certificate, more string) *vaultServer {
 	v := &vaultServer{t: t, program: testserver.Need(t, "vault", "conda-forge's vault"), dir: t.TempDir()}
-	certificate, address := testserver.NewCertificate(t, time.Now().Add(24*time.Hour)), testfleet.Address()
-	v.url = "https://" + address
+	v.addresses = [2]string{testfleet.Address(), testfleet.Address()}
+	v.url = "https://" + v.addresses[0]
 	for name, content := range map[string]string{"ca": certificate.CA, "cert": certificate.Leaf, "key": certificate.Key, "raft/.keep": "", "server.hcl": fmt.Sprintf(`
-		storage "raft" { path = "%[1]s/raft" }
+		storage "raft" {
+			path = "%[1]s/raft"
+			%[4]s
+		}
 		listener "tcp" {
 			address = %[2]q
+			cluster_address = %[3]q
 			tls_cert_file = "%[1]s/cert"
 			tls_key_file = "%[1]s/key"
 		}
 		api_addr = "https://%[2]s"
 		cluster_addr = "https://%[3]s"
-		disable_mlock = true`, v.dir, address, testfleet.Address()),
+		disable_mlock = true`, v.dir, v.addresses[0], v.addresses[1], more),
 	} {
 		testfleet.WriteFile(t, filepath.Join(v.dir, name), content)
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(certificate.CA))
 	v.client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 32, TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: testserver.CertificateName}}}
-	v.pid = daemon(t, v.program, "server", "-config", v.dir+"/server.hcl").Process.Pid
+	return v
+}
 
+func (v *vaultServer) launch() {
+	v.process = daemon(v.t, v.program, "server", "-config", v.dir+"/server.hcl").Process
+}
+
+// insist calls until the server is ready to agree.
+func (v *vaultServer) insist(path, body string) {
+	v.t.Helper()
+	testfleet.Eventually(v.t, func() error { return v.call(path, body, nil) })
+}
+
+func (v *vaultServer) unseal() { v.insist("sys/unseal", fmt.Sprintf(`{"key": %q}`, v.unsealKey)) }
+
+func (v *vaultServer) setUp() {
 	var keys struct {
 		Keys  []string `json:"keys"`
 		Token string   `json:"root_token"`
 	}
-	testfleet.Eventually(t, func() error { return v.call("sys/init", `{"secret_shares": 1, "secret_threshold": 1}`, &keys) })
-	v.token = keys.Token
+	testfleet.Eventually(v.t, func() error { return v.call("sys/init", `{"secret_shares": 1, "secret_threshold": 1}`, &keys) })
+	v.unsealKey, v.token = keys.Keys[0], keys.Token
+	v.unseal()
 	for _, step := range [][2]string{
-		{"sys/unseal", fmt.Sprintf(`{"key": %q}`, keys.Keys[0])},
 		{"sys/audit/file", fmt.Sprintf(`{"type": "file", "options": {"file_path": "%s/audit.log"}}`, v.dir)},
 		{"sys/mounts/kv", `{"type": "kv", "options": {"version": "2"}}`},
 		{"sys/auth/approle", `{"type": "approle"}`},
@@ -68,9 +96,8 @@ func startVault(t *testing.T) *vaultServer {
 		{"auth/approle/role/app/custom-secret-id", `{"secret_id": "bench"}`},
 		{"kv/data/app", `{"data": {"password": "first"}}`},
 	} {
-		testfleet.Eventually(t, func() error { return v.call(step[0], step[1], nil) })
+		v.insist(step[0], step[1])
 	}
-	return v
 }
 
 // call posts body, or gets if there is none.
@@ -147,7 +174,7 @@ func TestVault(t *testing.T) {
 		files, pids := v.startAgents(t, 1, "100ms")
 		figure("Vault: change to file, one agent", "%s", deliveries(t, 20, changeGap, files, write))
 		figure("Vault: idle agent", "%s", resident(t, pids[0]))
-		figure("Vault: idle server", "%s", resident(t, v.pid))
+		figure("Vault: idle server", "%s", resident(t, v.process.Pid))
 	})
 	t.Run("twenty", func(t *testing.T) {
 		files, _ := v.startAgents(t, 20, "100ms")
@@ -155,6 +182,6 @@ func TestVault(t *testing.T) {
 	})
 	t.Run("idle", func(t *testing.T) {
 		v.startAgents(t, 20, "1s")
-		figure("Vault: idle server with 20 agents at 1 s, CPU a minute", "%s", ms(idleMinute(t, v.pid)))
+		figure("Vault: idle server with 20 agents at 1 s, CPU a minute", "%s", ms(idleMinute(t, v.process.Pid)))
 	})
 }
