@@ -48,15 +48,16 @@ type link struct {
 	url string
 }
 
+// rank lets one hub at most be active, and gives the useless ones another chance once any has worked.
 func (f *finder) rank(url string, r rank) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.ranks == nil {
 		f.ranks = map[string]rank{}
 	}
-	if r == active || r == useless { // only one has it, so that each gets its turn again
-		maps.DeleteFunc(f.ranks, func(_ string, other rank) bool { return other == r })
-	}
+	maps.DeleteFunc(f.ranks, func(_ string, other rank) bool {
+		return r == active && other == active || r == dropped && other == useless
+	})
 	f.ranks[url] = r
 }
 
