@@ -54,24 +54,10 @@ func (g *generator) check(command *cobra.Command) error {
 
 func (g *generator) value() secret.Value {
 	if g.encoding == "" {
-		return randomValue(g.length)
+		return secret.Random(g.length)
 	}
 	random := make([]byte, g.bytes)
 	defer clear(random)
 	rand.Read(random)
 	return secret.New(encodings[g.encoding](nil, random))
-}
-
-// randomValue has only letters and digits, which every format and URL can hold.
-func randomValue(length int) secret.Value {
-	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
-	value := make([]byte, length)
-	for i := 0; i < length; {
-		rand.Read(value[i : i+1])
-		if draw := value[i] % 64; int(draw) < len(alphabet) {
-			value[i] = alphabet[draw]
-			i++
-		}
-	}
-	return secret.New(value)
 }

@@ -28,7 +28,7 @@ func newRoot() *cobra.Command {
 			cli.KnownAs(h.run(), "exec", "env"),
 		}},
 		{"Fleet", []*cobra.Command{h.status(), h.ui(), cli.KnownAs(h.invite(), "enroll", "enrol", "join"), h.node(), h.retry(), h.checks()}},
-		{"Safe change", []*cobra.Command{h.approve(), h.deny(), h.rollout(), h.rotate(), h.backup(), restore(), h.confirm()}},
+		{"Safe change", []*cobra.Command{h.approve(), h.deny(), h.rollout(), h.rotate(), h.rotations(), h.backup(), restore(), h.confirm()}},
 		{"Machine", h.applianceCommands()},
 		{"Hub", []*cobra.Command{serve(), h.reload(), h.initVault(), cli.KnownAs(h.unlock(), "unseal"), h.lock(), h.hubs(), h.audit(), h.access(), h.proxy()}},
 	} {

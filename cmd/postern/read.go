@@ -69,6 +69,9 @@ func printHistory(versions []api.Version) error {
 		if v.DeniedBy != "" {
 			denial = "denied by " + v.DeniedBy
 		}
+		if v.Retired {
+			denial = joinNotes(denial, "retired")
+		}
 		table.Row(v.Number, v.Revision, size, stamp(v.Time), v.Actor, cli.State(joinNotes(string(state), denial)), describeOrigin(v.Origin))
 	}
 	return table.Print()

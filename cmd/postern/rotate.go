@@ -13,12 +13,14 @@ import (
 )
 
 func (h *hubClient) rotate() *cobra.Command {
-	return cli.Group("rotate", "Replace one of the hub's keys; no node enrols again",
+	command := cli.Group("rotate", "Change a password on its server with no failed login, or replace one of the hub's keys",
 		h.rotateKey(api.Certificate, "Replace the TLS certificate that dialling nodes pin"),
 		h.rotateKey(api.TransportKey, "Replace the key that signs polls"),
 		h.rotateKey(api.ApprovalKey, "Replace the key that signs replies, and the one that uploads are sealed to"),
 		h.rotateKey(api.Passphrase, "Change the passphrase, and with it the master key, the recovery key and the approval key"),
 		h.rotateKey(api.RecoveryKey, "Replace the recovery key, and with it the master key and the approval key"))
+	h.rotatePasswords(command)
+	return command
 }
 
 func (h *hubClient) rotateKey(key api.Key, short string) *cobra.Command {

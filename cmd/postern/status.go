@@ -111,6 +111,9 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 	for _, r := range status.Rollouts {
 		fmt.Fprintln(screen, cli.Text(describeRollout(r)))
 	}
+	for _, line := range describeRotations(status.Rotations) {
+		fmt.Fprintln(screen, cli.Text(line))
+	}
 	defer printCheckStatus(screen, status.Checks, all)
 	if len(status.Nodes) == 0 {
 		fmt.Fprintln(screen, "It has no nodes yet: run `postern invite NAME --grant PREFIX`.")

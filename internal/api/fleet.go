@@ -39,7 +39,9 @@ type Status struct {
 	Nodes    []Node         `json:"nodes"`
 	Checks   []CheckSummary `json:"checks"`
 	Rollouts []Rollout      `json:"rollouts"`
-	Backup   BackupStatus   `json:"backup,omitzero"`
+	// Rotations leaves out those that only wait for their time.
+	Rotations []Rotation   `json:"rotations,omitempty"`
+	Backup    BackupStatus `json:"backup,omitzero"`
 	// FailingWebhooks is why alerts do not go out, by the webhook's name.
 	FailingWebhooks map[string]string `json:"failing_webhooks,omitempty"`
 	Upkeep

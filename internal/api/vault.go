@@ -36,4 +36,6 @@ type Fate struct {
 	TakenBackAt uint64       `json:"taken_back_at,omitempty"`
 	// DeniedBy is who last refused it an approval.
 	DeniedBy string `json:"denied_by,omitempty"`
+	// Retired says that a rotation has left another password on the server.
+	Retired bool `json:"retired,omitempty"`
 }

@@ -32,6 +32,8 @@ import (
 	"postern/internal/hub/portkeys"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/rollout"
+	"postern/internal/hub/rotation"
+	"postern/internal/hub/steps"
 	"postern/internal/hub/store"
 	"postern/internal/hub/uploads"
 	"postern/internal/hub/vault"
@@ -110,22 +112,24 @@ func (h *Hub) join(keyring *portkeys.Ring) (err error) {
 	if err != nil {
 		return err
 	}
+	h.joinRotations()
 	h.Secrets = secretadmin.Secrets{
 		Gate: &h.Gate, Vault: h.Vault, Registry: h.Registry, Fleet: h.Fleet, Changes: h.Changes, Rollouts: h.Rollouts, Checks: h.Checks,
 	}
 	h.Approvals = approvals.New(h.DB, h.Vault, h.Fleet, h.Log)
-	h.Members.OnRenew, h.Members.OnRemove = h.Approvals.Renew, h.forgetNodes
+	h.Members.OnRenew, h.Members.OnRemove = h.renew, h.forgetNodes
 	h.Uploads = &uploads.Uploads{
 		DB: h.DB, Registry: h.Registry, Fleet: h.Fleet, Changes: h.Changes, Config: h.Config, Log: h.Log, Grants: h.Members.Grants,
 	}
 	h.Server = nodeserver.New(nodeserver.Parts{
 		DB: h.DB, Vault: h.Vault, Registry: h.Registry, Members: h.Members, Fleet: h.Fleet,
-		Approvals: h.Approvals, Uploads: h.Uploads, Checks: h.Checks, Log: h.Log,
+		Approvals: h.Approvals, Uploads: h.Uploads, Checks: h.Checks, Steps: h.Rotations.Desk, Log: h.Log,
 	})
 	h.Backups = &backup.Runner{DB: h.DB, Vault: h.Vault, Members: h.Members, Config: h.Config, Log: h.Log, Soon: backoff.NewSignal()}
 	h.monitor = &monitor.Monitor{
 		DB: h.DB, Vault: h.Vault, Registry: h.Registry, Fleet: h.Fleet, Checks: h.Checks, Rollouts: h.Rollouts, Uploads: h.Uploads,
-		Backups: h.Backups, Alerts: h.Alerts, Config: h.Config, Log: h.Log, Started: time.Now(), Reconfigured: backoff.NewSignal(),
+		Rotations: h.Rotations,
+		Backups:   h.Backups, Alerts: h.Alerts, Config: h.Config, Log: h.Log, Started: time.Now(), Reconfigured: backoff.NewSignal(),
 	}
 	h.joinMembership()
 	h.Changes.Stager, h.Vault.OnUnlock, h.Fleet.OnWork, h.Registry.OnChange = h.Rollouts, h.Approvals.Load, h.Server.Wake, h.followRecord
@@ -138,6 +142,23 @@ func (h *Hub) joinMembership() {
 	if h.Membership.Several() {
 		h.Checks.Expected = h.Fleet.Expected
 	}
+}
+
+func (h *Hub) joinRotations() {
+	h.Rotations = rotation.New(rotation.Parts{
+		DB: h.DB, Vault: h.Vault, Registry: h.Registry, Fleet: h.Fleet, Changes: h.Changes, Rollouts: h.Rollouts,
+		Checks: h.Checks, Desk: steps.NewDesk(h.Fleet), Config: h.Config, Log: h.Log,
+	})
+	h.Changes.Guard = h.Rotations.Guard
+	h.Changes.OnChange = func(secrets []string) {
+		h.Checks.SecretsChanged(secrets)
+		h.Rotations.SecretsChanged(secrets)
+	}
+}
+
+// renew has each part encrypt its own rows under the vault's new keys.
+func (h *Hub) renew(tx store.Tx, renewal *vault.Renewal) error {
+	return errors.Join(h.Approvals.Renew(tx, renewal), h.Rotations.Renew(tx, renewal))
 }
 
 func (h *Hub) loadFleet() error {
@@ -201,6 +222,9 @@ func (h *Hub) Configure(cfg *config.Hub) error {
 	if err := h.Members.FollowGrants(cfg.Grants); err != nil {
 		return err
 	}
+	if err := h.Rotations.Configure(cfg); err != nil {
+		return err
+	}
 	h.config.Store(cfg)
 	h.monitor.Reconfigured.Raise()
 	h.Journal.Reconfigured.Raise()
@@ -228,7 +252,7 @@ func (h *Hub) Enroll(request []byte) ([]byte, error) { return h.Members.Enroll(r
 func (h *Hub) Tasks() []func(context.Context) error {
 	return []func(context.Context) error{
 		h.tidyLazily, h.Checks.Plan, h.monitor.RaiseAlerts, h.Alerts.Deliver, h.monitor.SendHeartbeats, h.Rollouts.Drive,
-		h.Members.RetireKeys, h.Members.ExpireNodes, h.Backups.Run, h.Journal.Run,
+		h.Rotations.Run, h.Members.RetireKeys, h.Members.ExpireNodes, h.Backups.Run, h.Journal.Run,
 	}
 }
 

@@ -27,6 +27,7 @@ var (
 		{"Checks: [[check]]", "checks.md", "Keys"},
 		{"Alerts: [[webhook]]", "checks.md", "Alerts"},
 		{"Rollouts: [[rollout]]", "safe-change.md", "Staged rollouts"},
+		{"Rotations: [[rotation]]", "rotation.md", "The keys"},
 		{"Files from a node: [[upload]]", "safe-change.md", "Files from a node"},
 		{"Scoped access: [[access]]", "safe-change.md", "Scoped access"},
 		{"Names and limits", "configuration.md", "Names and limits"},

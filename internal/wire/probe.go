@@ -3,7 +3,9 @@ package wire
 import (
 	"cmp"
 	"net"
+	"net/netip"
 	"net/url"
+	"strings"
 )
 
 // ProbeKind is the protocol that a check speaks.
@@ -77,6 +79,13 @@ func (p Probe) Service() string {
 		port = "443"
 	}
 	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port))
+}
+
+// IsLocal reports whether p reaches another server on each node.
+func (p Probe) IsLocal() bool {
+	host, _, err := net.SplitHostPort(p.Service())
+	ip, _ := netip.ParseAddr(host)
+	return err != nil || ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 // OnlyKnocks is whether p asks no more than that something listens.

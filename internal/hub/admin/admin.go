@@ -20,6 +20,7 @@ import (
 	"postern/internal/hub/nodeserver"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/rollout"
+	"postern/internal/hub/rotation"
 	"postern/internal/hub/uploads"
 	"postern/internal/hub/vault"
 	"postern/internal/localapi"
@@ -34,6 +35,7 @@ type Admin struct {
 	Registry  *registry.Registry
 	Fleet     *fleet.Fleet
 	Rollouts  *rollout.Rollouts
+	Rotations *rotation.Rotations
 	Approvals *approvals.Approvals
 	Members   *members.Members
 	Uploads   *uploads.Uploads

@@ -53,6 +53,11 @@ func (ad *Admin) Decide(caller Caller, request api.Decision) (none, error) {
 	if request.Deny {
 		action = "deny"
 	}
-	decide := func(a audit.Act) error { return ad.Approvals.Decide(a, request) }
+	decide := func(a audit.Act) error {
+		if err := ad.Rotations.CheckApproval(approvals.Overwritten(reviews)); err != nil && !request.Deny {
+			return err
+		}
+		return ad.Approvals.Decide(a, request)
+	}
 	return none{}, ad.PerformOn(caller, action, approvals.Covered(reviews), "every name that would change", decide)
 }

@@ -38,7 +38,8 @@ func (ad *Admin) statusOfFleet(sees access.Scope) api.Status {
 	status := api.Status{
 		Vault: ad.Vault.State(), Revision: ad.Fleet.Revision(), Unconfirmed: ad.Vault.Unconfirmed(),
 		Checks: ad.listChecks(sees), Nodes: ad.viewNodes(nodes, sees), Rollouts: []api.Rollout{},
-		Hubs: ad.Membership.hubsFor(sees), Stale: ad.Membership.Stale,
+		Rotations: ad.rotationsToWatch(sees),
+		Hubs:      ad.Membership.hubsFor(sees), Stale: ad.Membership.Stale,
 	}
 	if sees.All {
 		status.FailingWebhooks, status.Backup = ad.Alerts.Failing(), ad.Backups.Status()

@@ -35,6 +35,8 @@ type Difference struct {
 	// decided is the stored versions behind Differing, which a denial marks.
 	decided []api.Ref
 	marks   wire.Digest
+	// unknown says that the hub has no list of the file.
+	unknown bool
 }
 
 // List returns the reviews whose differences lie wholly in the scope, in no order.

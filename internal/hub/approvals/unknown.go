@@ -16,7 +16,7 @@ import (
 // approver's scope, and hides no denied version.
 func (d *Difference) takeNodesWord(h fleet.Holdup) {
 	answered := len(h.Compared.Each) == len(d.secrets)
-	d.Differing, d.decided = nil, nil
+	d.Differing, d.decided, d.unknown = nil, nil, true
 	for i := range d.secrets {
 		s := &d.secrets[i]
 		switch {
@@ -66,4 +66,17 @@ func (d *Difference) doubtUnchanged() {
 	}
 	d.Unchanged = 0
 	d.marks = sha256.Sum256(wire.Frame(d.marks[:], []byte(wire.Drifted)))
+}
+
+// Overwritten lists the names that may change in the files of which the hub has no list.
+func Overwritten(reviews []Review) []string {
+	unknown := slices.DeleteFunc(slices.Clone(reviews), func(r Review) bool { return !r.unknown })
+	return namesIn(unknown, func(d *Difference) (secrets []string) {
+		for _, s := range d.Differing {
+			if s.Difference != api.NameAdded {
+				secrets = append(secrets, s.Name)
+			}
+		}
+		return secrets
+	})
 }

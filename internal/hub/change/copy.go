@@ -65,7 +65,7 @@ func (c *Change) Copy(request api.CopyRequest) error {
 		if name := p.newNames[head.Name]; head.Origin.IsDerived() {
 			err = c.defineAs(name, head, p, "")
 		} else {
-			err = c.copyValue(name, head)
+			err = errors.Join(c.copyValue(name, head), vault.NoteCopy(c.Tx, head.Name, name))
 		}
 	}
 	return err

@@ -44,7 +44,7 @@ func (w *Writer) forecast(c *Change, shown api.Edited) []api.Use {
 	differsInValue := func(d lists.Difference) bool {
 		pair := [2][16]byte{d.Had.ID, d.Gets.ID}
 		if _, compared := differs[pair]; !compared {
-			differs[pair] = !c.haveSameValue(d.Had, d.Gets)
+			differs[pair] = !c.Keys.HaveSameValue(c.Tx, d.Had, d.Gets)
 		}
 		return differs[pair]
 	}
@@ -65,15 +65,6 @@ func (w *Writer) forecast(c *Change, shown api.Edited) []api.Use {
 		uses = append(uses, f.Use)
 	}
 	return uses
-}
-
-// haveSameValue is false if either version is absent, or no longer kept.
-func (c *Change) haveSameValue(a, b api.Version) bool {
-	first, firstErr := c.Keys.Read(c.Tx, a)
-	defer first.Clear()
-	second, secondErr := c.Keys.Read(c.Tx, b)
-	defer second.Clear()
-	return firstErr == nil && secondErr == nil && first.Equal(second)
 }
 
 // checkFits says why a file of this format cannot hold a secret. The hub does not know a node's templates.

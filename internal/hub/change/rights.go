@@ -14,7 +14,8 @@ type Rights func(verb config.Verb, name string) bool
 // seeing is the verbs with which a caller learns that a name exists.
 var seeing = []config.Verb{config.See, config.Get, config.Set, config.Remove, config.Operate}
 
-func (c *Change) sees(name string) bool {
+// Sees reports whether the writer may be told of name.
+func (c *Change) Sees(name string) bool {
 	return c.Rights == nil || slices.ContainsFunc(seeing, func(verb config.Verb) bool { return c.Rights(verb, name) })
 }
 
@@ -22,7 +23,7 @@ func (c *Change) sees(name string) bool {
 func (c *Change) Shown(secrets ...string) []string {
 	shown := slices.Clone(secrets)
 	for i, name := range shown {
-		if !c.sees(name) {
+		if !c.Sees(name) {
 			shown[i] = api.HiddenSecret
 		}
 	}
@@ -46,11 +47,11 @@ func (c *Change) hide(e api.Edited) api.Edited {
 	}
 	visible := func(list []api.EditedName) (kept []api.EditedName) {
 		for _, edited := range list {
-			if !c.sees(edited.Name) {
+			if !c.Sees(edited.Name) {
 				e.Hidden++
 				continue
 			}
-			edited.Origin = edited.Origin.As(c.sees)
+			edited.Origin = edited.Origin.As(c.Sees)
 			kept = append(kept, edited)
 		}
 		return kept

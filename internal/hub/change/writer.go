@@ -33,6 +33,8 @@ type Writer struct {
 	Fleet  *fleet.Fleet
 	Stager Stager
 	Config func() *config.Hub
+	// Guard, if set, sees the vault as each change leaves it, and may refuse.
+	Guard func(*Change) error
 	// OnChange is told the names whose current versions a committed change has moved. It must not block.
 	OnChange func(secrets []string)
 }
@@ -42,6 +44,8 @@ type Request struct {
 	Act audit.Act
 	// NoRollout sends it to every node at once.
 	NoRollout bool
+	// Verified says that it is stored only if checks log in with its values.
+	Verified bool
 	// Purges says that it deletes versions, so it needs a fresh database file.
 	Purges bool
 	// Rights is nil for a writer with no person behind it.
@@ -133,8 +137,10 @@ func (w *Writer) prepare(tx store.Tx, keys *vault.Keys, request Request) (*Chang
 	}
 	c.Result.Revision = vault.Revision(tx)
 	c.Result.Changed = len(c.edit.Replaced) > 0 || c.Purges || c.Result.TakenOver != nil
-	if err = errors.Join(err, w.resolve(c)); err == nil && request.Inspect != nil {
-		err = request.Inspect(c)
+	for _, step := range []func(*Change) error{w.Guard, (*Change).checkNotRetired, w.resolve, request.Inspect} {
+		if err == nil && step != nil {
+			err = step(c)
+		}
 	}
 	return c, err
 }

@@ -2,9 +2,6 @@ package checkrule
 
 import (
 	"fmt"
-	"net"
-	"net/netip"
-	"strings"
 
 	"postern/internal/wire"
 )
@@ -14,13 +11,10 @@ func OnNode(node string) string { return " on " + node }
 
 // ServerFor names the server that r reaches from a node. A local address is another server on each.
 func (r *Rule) ServerFor(node string) string {
-	service := r.Probe.Service()
-	host, _, err := net.SplitHostPort(service)
-	ip, _ := netip.ParseAddr(host)
-	if err != nil || ip.IsLoopback() || strings.EqualFold(host, "localhost") {
-		return service + OnNode(node)
+	if r.Probe.IsLocal() {
+		return r.Probe.Service() + OnNode(node)
 	}
-	return service
+	return r.Probe.Service()
 }
 
 // risksLockOut is false for Redis, which locks nobody out, and where there is neither user nor secret.

@@ -199,8 +199,18 @@ func (b *Board) eligible(c *check) []wire.NodeID {
 	if len(c.From) == 1 {
 		return b.matching[c.From[0]]
 	}
-	var all []wire.NodeID
-	for _, word := range c.From {
+	return b.matchingAny(c.From)
+}
+
+// Matching lists the active nodes that have any of these names or labels.
+func (b *Board) Matching(words []string) []wire.NodeID {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.matchingAny(words)
+}
+
+func (b *Board) matchingAny(words []string) (all []wire.NodeID) {
+	for _, word := range words {
 		all = append(all, b.matching[word]...)
 	}
 	slices.Sort(all)

@@ -31,6 +31,7 @@ type Hub struct {
 	Checks        []Check           `toml:"check"`
 	Grants        []Grant           `toml:"grant"`
 	Rollouts      []Rollout         `toml:"rollout"`
+	Rotations     []Rotation        `toml:"rotation"`
 	Uploads       []Upload          `toml:"upload"`
 	Access        []Access          `toml:"access"`
 	KeepVersions  int               `toml:"keep_versions"`
@@ -106,6 +107,7 @@ func Parse(main tomlfile.Source, dropIns ...tomlfile.Source) (*Hub, error) {
 		file.At(c.AuditTo.check(), "audit_to"),
 		c.checkGrants(file),
 		c.checkChecks(file),
+		c.checkRotations(file),
 		c.checkAlerting(file),
 		c.checkChangeRules(file),
 		c.checkAppliance(file),

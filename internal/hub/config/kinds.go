@@ -18,7 +18,7 @@ type AlertKind string
 // AlertKinds is every kind.
 var AlertKinds = []AlertKind{
 	"check", "unmeasured", "certificate",
-	"locked", "backup", "file", "webhook", "rollout", "paused",
+	"locked", "backup", "file", "webhook", "rollout", "paused", "rotation", "overdue", "unretired",
 	"majority", "member", "standby", "mismatch",
 	"silent", "cloned", "config", "upload", "apply", "blocked", "drift", "held",
 }

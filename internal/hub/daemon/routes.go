@@ -73,6 +73,12 @@ func (d *daemon) routes(h *hub.Hub) http.Handler {
 	localapi.Handle(mux, api.ResumeRollout, h.ResumeRollout)
 	localapi.Handle(mux, api.AbortRollout, h.AbortRollout)
 
+	localapi.Handle(mux, api.ListRotations, h.ListRotations)
+	localapi.Handle(mux, api.RotateSecret, h.RotateSecret)
+	localapi.HandleSlow(mux, api.TryRotation, h.TryRotation)
+	localapi.HandleSlow(mux, api.AbandonRotation, h.AbandonRotation)
+	localapi.HandleStream(mux, api.AwaitRotation, h.AwaitRotation)
+
 	localapi.Handle(mux, api.Rotate, h.Rotate)
 	localapi.Handle(mux, api.RotateNodes, h.RotateNodes)
 	localapi.Handle(mux, api.Adopt, h.Adopt)

@@ -34,6 +34,8 @@ type Link struct {
 	Fault string
 	// Heard says that it has reported since the hub started.
 	Heard bool
+	// MayRotate says that its config allows some rotation.
+	MayRotate bool
 	// Due, if set, is when an ephemeral node must have reported again.
 	Due time.Time
 	// Told says that it has been given the notice of its revocation since the hub started.

@@ -8,6 +8,7 @@ import (
 
 	"postern/internal/api"
 	"postern/internal/hub"
+	"postern/internal/hub/access"
 	"postern/internal/hub/checks"
 	"postern/internal/service"
 	"postern/internal/wire"
@@ -47,6 +48,7 @@ func (f fleet) Collect(out chan<- prometheus.Metric) {
 	s.targets(status.Nodes)
 	s.checks(status.Checks)
 	s.rollouts(status.Rollouts)
+	s.rotations(h.Rotations.List(access.Everything))
 }
 
 type scrape chan<- prometheus.Metric

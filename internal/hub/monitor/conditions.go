@@ -18,6 +18,7 @@ import (
 	"postern/internal/hub/fleet"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/rollout"
+	"postern/internal/hub/rotation"
 	"postern/internal/hub/store"
 	"postern/internal/hub/uploads"
 	"postern/internal/hub/vault"
@@ -26,18 +27,19 @@ import (
 
 // Monitor only reads the hub's other parts.
 type Monitor struct {
-	DB       *store.DB
-	Vault    *vault.Vault
-	Registry *registry.Registry
-	Fleet    *fleet.Fleet
-	Checks   *checks.Board
-	Rollouts *rollout.Rollouts
-	Uploads  *uploads.Uploads
-	Backups  *backup.Runner
-	Alerts   *alerts.Alerts
-	Config   func() *config.Hub
-	Log      *slog.Logger
-	Started  time.Time
+	DB        *store.DB
+	Vault     *vault.Vault
+	Registry  *registry.Registry
+	Fleet     *fleet.Fleet
+	Checks    *checks.Board
+	Rollouts  *rollout.Rollouts
+	Rotations *rotation.Rotations
+	Uploads   *uploads.Uploads
+	Backups   *backup.Runner
+	Alerts    *alerts.Alerts
+	Config    func() *config.Hub
+	Log       *slog.Logger
+	Started   time.Time
 	// Reconfigured wakes the heartbeat.
 	Reconfigured backoff.Signal
 	// Hubs lists the members, and may be nil if there can be none.
@@ -55,7 +57,7 @@ func (m *Monitor) RaiseAlerts(ctx context.Context) error {
 			continue
 		}
 		started := time.Now()
-		conditions := slices.Concat(m.checkConditions(cfg), m.hubConditions(cfg), m.rolloutConditions(cfg), m.nodeConditions(cfg))
+		conditions := slices.Concat(m.checkConditions(cfg), m.hubConditions(cfg), m.rolloutConditions(cfg), m.rotationConditions(), m.nodeConditions(cfg))
 		rest := 100 * time.Since(started)
 		if err := m.Alerts.Update(conditions); err != nil {
 			m.Log.Error("cannot raise alerts", "error", err)

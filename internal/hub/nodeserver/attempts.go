@@ -71,7 +71,7 @@ func (srv *Server) sealAttempts(tx store.Tx, keys *vault.Keys, node *registry.No
 		}
 		loans = append(loans, l)
 	}
-	return loans
+	return append(loans, srv.sealSteps(tx, keys, node, p)...)
 }
 
 func (srv *Server) sealAttempt(tx store.Tx, keys *vault.Keys, node *registry.Node, order checks.Order, attempt *wire.Attempt) (sent []audit.Secret, err error) {
@@ -123,7 +123,8 @@ func (s *session) unlogged(loans []loan) []loan {
 // takeOrders adds a node's queued attempts to p, which may be nil.
 func (srv *Server) takeOrders(node *registry.Node, r *round, p *plan) *plan {
 	orders := srv.Checks.Take(node.ID, r.beat.CheckLevel, attemptBudget)
-	if orders == nil {
+	steps := srv.takeSteps(node, r, p)
+	if orders == nil && steps == nil {
 		return p
 	}
 	if p == nil {
@@ -138,12 +139,13 @@ func (srv *Server) takeOrders(node *registry.Node, r *round, p *plan) *plan {
 	defer s.mu.Unlock()
 	// The last reply may have crossed this beat, which then lacks its expiry.
 	s.attemptExpiry = max(wire.MillisOf(r.nodeTime().Add(life)), r.beat.Spent+1, s.attemptExpiry+1)
-	p.orders, p.attemptExpiry = orders, s.attemptExpiry
+	p.orders, p.steps, p.attemptExpiry = orders, steps, s.attemptExpiry
 	return p
 }
 
 // settleOrders gives the board back the attempts that do not go out.
 func (srv *Server) settleOrders(p *plan, sent bool) {
+	srv.settleSteps(p, sent)
 	for _, order := range p.orders {
 		order.Candidates.Clear()
 		if reason := p.withdrawn[order.Attempt]; reason != "" || !sent {

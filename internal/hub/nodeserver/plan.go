@@ -7,6 +7,7 @@ import (
 	"postern/internal/hub/checks"
 	"postern/internal/hub/fleet"
 	"postern/internal/hub/registry"
+	"postern/internal/hub/steps"
 	"postern/internal/wire"
 )
 
@@ -17,6 +18,7 @@ type plan struct {
 	// rows must be in the audit log before it goes.
 	rows          []audit.Row
 	orders        []checks.Order
+	steps         []*steps.Order
 	attemptExpiry wire.Millis
 	// withdrawn is why orders did not become attempts, by their id.
 	withdrawn map[string]string

@@ -65,6 +65,7 @@ func (srv *Server) receive(ctx context.Context, node *registry.Node, in Arrival)
 	}
 	srv.Fleet.Retried(node.ID, r.beat.Retried)
 	srv.Checks.Report(node.ID, r.beat.Results)
+	srv.Steps.Report(node.ID, r.beat.Results)
 	r.reported, r.beat.Results = len(r.beat.Results), nil
 	if r.arrived || r.restarted {
 		srv.Checks.NodeArrived(node.ID, r.restarted)
@@ -140,6 +141,7 @@ func (srv *Server) observe(r *round) (err error) {
 	srv.Fleet.UpdateLink(s.id, func(l *fleet.Link) {
 		r.arrived = !l.Online(r.received)
 		l.LastSeen, l.Fault, l.Heard, l.Due = r.received, "", true, time.Time{}
+		l.MayRotate = r.beat.MayRotate && r.beat.RotationLevel >= wire.RotatesPasswords
 	})
 	return nil
 }

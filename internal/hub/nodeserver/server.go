@@ -14,6 +14,7 @@ import (
 	"postern/internal/hub/fleet"
 	"postern/internal/hub/members"
 	"postern/internal/hub/registry"
+	"postern/internal/hub/steps"
 	"postern/internal/hub/store"
 	"postern/internal/hub/uploads"
 	"postern/internal/hub/vault"
@@ -29,6 +30,7 @@ type Parts struct {
 	Approvals *approvals.Approvals
 	Uploads   *uploads.Uploads
 	Checks    *checks.Board
+	Steps     *steps.Desk
 	Log       *slog.Logger
 }
 

@@ -37,13 +37,14 @@ const (
 	Rulings       Bucket = "approvals"
 	Rollouts      Bucket = "rollouts"
 	RolloutNames  Bucket = "rollout-names"
+	Rotations     Bucket = "rotations"
 	Firing        Bucket = "alerts-firing"
 	Outbox        Bucket = "alerts-outbox"
 )
 
 var buckets = []Bucket{
 	Meta, Audit, Heads, Versions, Fates, Origins, Purges, Nodes, Invites, Observations, Marks, Sent, Manifests, Received,
-	Rules, RuleRevisions, CheckHistory, Firing, Outbox, Rulings, Rollouts, RolloutNames,
+	Rules, RuleRevisions, CheckHistory, Firing, Outbox, Rulings, Rollouts, RolloutNames, Rotations,
 }
 
 // Tables lists them all.

@@ -16,6 +16,12 @@ func (v *Vault) Lacks(stamp wire.Stamp) bool {
 	return h != nil && stamp.Epoch != 0 && stamp.Epoch != h.Epoch && stamp.Revision > h.Lineage[stamp.Epoch]
 }
 
+// WasRestored reports whether the vault has ever come from a backup.
+func (v *Vault) WasRestored() bool {
+	h := v.header.Load()
+	return h != nil && len(h.Lineage) > 0
+}
+
 // Unconfirmed reports whether the vault was restored, and its fleet is yet to be confirmed.
 func (v *Vault) Unconfirmed() bool {
 	h := v.header.Load()

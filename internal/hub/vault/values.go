@@ -1,7 +1,6 @@
 package vault
 
 import (
-	"bytes"
 	"fmt"
 
 	"postern/internal/api"
@@ -55,18 +54,15 @@ func (k *Keys) ReadWhole(tx store.Tx, v Version) (value, template secret.Value, 
 
 // DenierOf returns who has denied a version of name that has this value, if anyone has.
 func (k *Keys) DenierOf(tx store.Tx, name string, value secret.Value) string {
-	prefix, cursor := []byte(name+"\x00"), tx.In(store.Fates).Cursor()
-	for key, _ := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
-		number := wire.Number(key[len(prefix):])
-		deniedBy := FateOf(tx, name, number).DeniedBy
-		if deniedBy == "" {
+	for number, fate := range fatesOf(tx, name) {
+		if fate.DeniedBy == "" {
 			continue
 		}
 		v, _ := Find(tx, name, number) // one that is gone does not decrypt
 		denied, err := k.Read(tx, v)
 		equal := err == nil && denied.Equal(value)
 		if denied.Clear(); equal {
-			return deniedBy
+			return fate.DeniedBy
 		}
 	}
 	return ""

@@ -86,6 +86,10 @@ func (c *conn) Send(ctx context.Context, claim wire.Claim, body []byte) ([]byte,
 	c.answered.Store(true)
 	if answer.Body != nil {
 		c.world.stirred.Add(1)
+		if c.world.untilLoss.Add(-1) == 0 {
+			c.end()
+			return nil, errClosed
+		}
 	}
 	return answer.Body, err
 }
@@ -116,6 +120,12 @@ func (n *Node) Disconnect() {
 		}
 		n.cut, n.conn = true, nil
 	})
+}
+
+// LoseAnswer has the nth answer from now never reach its node. It returns whether that has happened yet.
+func (w *World) LoseAnswer(nth int) (lost func() bool) {
+	w.untilLoss.Store(int64(nth))
+	return func() bool { return w.untilLoss.Load() <= 0 }
 }
 
 // Reconnect undoes Disconnect.

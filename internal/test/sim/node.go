@@ -199,7 +199,8 @@ func (n *Node) live(ctx context.Context) error {
 	ctx, stopChecks := context.WithCancel(ctx)
 	defer stopChecks()
 	checks := attempts.New(ctx, id, n.config.Allowed, news)
-	checks.Probe = n.services.probe
+	checks.Probe, checks.Step = n.services.probe, n.world.Database.step
+	checks.AllowRotations(cfg.MayRotate)
 	keeper := sources.New(id, cfg.Targets, news)
 	n.sources.Store(keeper)
 	agent := node.NewAgent(id, node.Parts{Files: files, Checks: checks, Sources: keeper}, news, "", log)

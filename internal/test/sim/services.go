@@ -56,6 +56,8 @@ type services struct {
 	mu    sync.Mutex
 	units map[string]unit
 	watch func(target string, read Content)
+	// fails, if set, says whether a reload does, whatever the values end in.
+	fails func() bool
 }
 
 // Watch has see told what a service reads from a target, at each reload. So it sees a file that is put back at once.
@@ -94,7 +96,7 @@ func (s *services) Refresh(_ context.Context, name string, _, _ bool) (acted boo
 		s.units = map[string]unit{}
 	}
 	s.units[name] = u
-	if u.has(Bad) {
+	if u.has(Bad) || s.fails != nil && s.fails() {
 		return true, errors.New("it cannot use its files")
 	}
 	return true, nil
@@ -112,6 +114,9 @@ const loginTime = 20 * time.Millisecond
 
 func (s *services) probe(ctx context.Context, p wire.Probe, c probe.Credential, _ probe.Allowlist) wire.Outcome {
 	backoff.Sleep(ctx, loginTime, nil)
+	if p.Address == DatabaseAddress || p.Address == ReplicaAddress {
+		return s.node.world.Database.probe(p.Address, c)
+	}
 	if p.Kind != wire.TCP && !Accepts(string(c.User.Expose()), string(c.Password.Expose())) {
 		return wire.Outcome{Verdict: wire.Rejected, Reason: "wrong user or password", LatencyUS: 1}
 	}

@@ -27,12 +27,16 @@ type World struct {
 	// Hub is replaced by each start, and nil while the hub is stopped.
 	Hub   *hub.Hub
 	Nodes []*Node
+	// Database answers the checks and the rotations at DatabaseAddress.
+	Database Database
 
 	dir string
 	// replicated gives the hub a standby.
 	replicated bool
 	// stirred counts what may be the start of more: answers to nodes, and reloads.
 	stirred atomic.Int64
+	// untilLoss counts answers down to one that is lost.
+	untilLoss atomic.Int64
 
 	mu   sync.Mutex
 	life *hubLife

@@ -1,0 +1,59 @@
+package nodeserver
+
+import (
+	"errors"
+	"fmt"
+
+	"postern/internal/hub/registry"
+	"postern/internal/hub/steps"
+	"postern/internal/hub/store"
+	"postern/internal/hub/vault"
+	"postern/internal/seal"
+	"postern/internal/wire"
+)
+
+// takeSteps returns a node's steps of rotations. They expire soon, so none goes in a reply that is slow to arrive.
+func (srv *Server) takeSteps(node *registry.Node, r *round, p *plan) []*steps.Order {
+	if r.beat.RotationLevel < wire.RotatesPasswords || p != nil && p.work.Size > smallReply {
+		return nil
+	}
+	orders := srv.Steps.Take(node.ID)
+	for _, order := range orders {
+		order.Attempt.Step.StartBy = wire.MillisOf(r.nodeTime().Add(wire.AttemptLife))
+	}
+	return orders
+}
+
+// sealSteps adds them to a reply, and returns the audit rows that must be committed before it goes.
+func (srv *Server) sealSteps(tx store.Tx, keys *vault.Keys, node *registry.Node, p *plan) (loans []loan) {
+	for _, order := range p.steps {
+		order.Attempt.Expiry = p.attemptExpiry
+		attempt, row := order.Attempt, nodeRow(node, "rotation-step", order.Attempt.Rule)
+		logins, sent, err := order.Logins(tx, keys)
+		switch {
+		case err != nil:
+		case !node.Matches(order.From):
+			err = fmt.Errorf("%s is no longer in its `from` list", node.Name)
+		case max(logins.Admin.Len(), logins.Old.Len(), logins.New.Len()) > maxCredential:
+			err = errors.New("a credential is longer than 16 KiB")
+		default:
+			err = seal.Step(&attempt, node.Keys.Sealing, logins)
+		}
+		if logins.Clear(); err != nil {
+			p.withdrawn[attempt.ID] = wire.Printable(err.Error())
+			continue
+		}
+		row.Secrets, row.Detail = sent, string(attempt.Step.Action)
+		p.Attempts, loans = append(p.Attempts, attempt), append(loans, loan{row: row})
+	}
+	return loans
+}
+
+// settleSteps gives the desk back those that do not go out.
+func (srv *Server) settleSteps(p *plan, sent bool) {
+	for _, order := range p.steps {
+		if reason := p.withdrawn[order.Attempt.ID]; reason != "" || !sent {
+			srv.Steps.Withdraw(order, reason)
+		}
+	}
+}
