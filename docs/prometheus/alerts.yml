@@ -17,6 +17,42 @@ groups:
         annotations:
           summary: "The hub is locked or unconfirmed, and delivers nothing: see postern status"
 
+      # The next five are for several hubs. Scrape each of them.
+      - alert: PosternNoMajority
+        expr: max by (job) (postern_hub_has_majority) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "No hub is active, so nothing is delivered or checked: see postern hub ls"
+
+      - alert: PosternMemberAway
+        expr: min by (job, member) (postern_member_in_step) == 0 or max by (job, member) (postern_member_lag_commits) > 1000
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Hub {{ $labels.member }} is away or behind: see postern hub ls"
+
+      # If all are locked, PosternHubNotSending says so.
+      - alert: PosternStandbyLocked
+        expr: postern_hub_locked == 1 and on (job) postern_locked == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Hub {{ $labels.member }} is locked, and could not take over"
+
+      - alert: PosternFailoverWouldDiffer
+        expr: sum by (job) (postern_member_config_differences + postern_member_shut_out_by_nodes) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The hubs' configs differ, or listening nodes shut a hub out: see postern hub ls"
+
+      - alert: PosternElectionsFrequent
+        expr: max by (job) (changes(postern_hub_term[1h])) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "The active hub keeps changing: look at the hubs' network and disks"
+
       - alert: PosternBackupUnfit
         expr: postern_backup_failing == 1 or postern_backup_outdated == 1
         for: 1h

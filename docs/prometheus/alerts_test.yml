@@ -103,3 +103,37 @@ tests:
           - {labels: '{alertname="PosternCertificateExpiring",severity="warning",check="soon"}', value: 1}
           - {labels: '{alertname="PosternCertificateExpiring",severity="warning",check="stale"}', value: 1}
           - {labels: '{alertname="PosternConfigNotInForce",severity="warning"}', value: 1}
+
+  - name: members that would spoil a failover alert, and one that reboots or is cut off alone does not
+    interval: 1m
+    input_series:
+      - {series: 'postern_locked{job="p",instance="a"}', values: 0x70}
+      - {series: 'postern_hub_has_majority{job="p",instance="a"}', values: 1x70}
+      - {series: 'postern_hub_has_majority{job="p",instance="c"}', values: 0x70}
+      - {series: 'postern_hub_term{job="p",instance="a"}', values: 1x30 2 3 4x40}
+      - {series: 'postern_hub_locked{job="p",member="b"}', values: 1x70}
+      - {series: 'postern_member_in_step{job="p",member="c"}', values: 0x70}
+      - {series: 'postern_member_in_step{job="p",member="rebooted"}', values: 1x60 0x9}
+      - {series: 'postern_member_config_differences{job="p",member="b"}', values: 1x70}
+      - {series: 'postern_member_shut_out_by_nodes{job="p",member="b"}', values: 0x70}
+    promql_expr_test:
+      - expr: &members count by (alertname, member) (ALERTS{alertstate="firing"})
+        eval_time: 65m
+        exp_samples:
+          - {labels: '{alertname="PosternStandbyLocked",member="b"}', value: 1}
+          - {labels: '{alertname="PosternMemberAway",member="c"}', value: 1}
+          - {labels: '{alertname="PosternFailoverWouldDiffer"}', value: 1}
+
+  - name: hubs with no majority raise one alert
+    interval: 1m
+    input_series:
+      - {series: 'postern_hub_has_majority{job="p",instance="a"}', values: 0x30}
+      - {series: 'postern_hub_has_majority{job="p",instance="b"}', values: 0x30}
+      - {series: 'postern_hub_locked{job="p",member="b"}', values: 1x30}
+      - {series: 'postern_hub_term{job="flapping"}', values: 1+1x30}
+    promql_expr_test:
+      - expr: *members
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="PosternNoMajority"}', value: 1}
+          - {labels: '{alertname="PosternElectionsFrequent"}', value: 1}

@@ -13,12 +13,14 @@ import (
 
 	"postern/internal/durable"
 	"postern/internal/hub"
+	"postern/internal/hub/alerts"
 	"postern/internal/hub/appliance"
 	"postern/internal/hub/backup"
 	"postern/internal/hub/cluster"
 	"postern/internal/hub/config"
 	"postern/internal/hub/forward"
 	"postern/internal/hub/metrics"
+	"postern/internal/hub/monitor"
 	"postern/internal/hub/port"
 	"postern/internal/localapi"
 	"postern/internal/pinnedtls"
@@ -130,13 +132,14 @@ func (d *daemon) listen(ctx context.Context) (nodes, admin net.Listener, err err
 // tasks is the work of every member, active or not.
 func (d *daemon) tasks(ctx context.Context, nodes, admin net.Listener) ([]task, error) {
 	members := pinnedtls.Hubs{Protocol: cluster.Protocol, TLS: d.cluster.TLSConfig, Serve: d.cluster.ServeConn}
+	majority := monitor.Majority{Hubs: d.hubs, Config: d.config.Load, Alert: alerts.OpenDirect(d.storage.Dir, d.log)}
 	tasks := []task{
-		d.router.ServeMembers, d.clearBacklog, d.followRole,
+		d.router.ServeMembers, d.clearBacklog, d.followRole, majority.Watch,
 		func(ctx context.Context) error { return d.port.Serve(ctx, nodes, members) },
 		func(ctx context.Context) error { return localapi.ServeAdmitted(ctx, admin, d.admit, d.router) },
 	}
 	if d.started.MetricsListen != "" {
-		endpoint, err := metrics.Listen(ctx, d.started.MetricsListen, &d.seat)
+		endpoint, err := metrics.Listen(ctx, d.started.MetricsListen, &d.seat, d.hubs)
 		if err != nil {
 			return nil, err
 		}

@@ -54,7 +54,7 @@ func Examine(ctx context.Context, path string, ask func(*config.Hub) (api.Status
 		start = "systemctl start postern; journalctl -u postern"
 	}
 	if status, err := ask(e.cfg); e.Require("service", err, start) {
-		e.vault(ownVault(status))
+		e.vault(status.Vault)
 		if status.Hubs != nil {
 			e.Report = append(e.Report, members(*status.Hubs)...)
 		}

@@ -33,15 +33,3 @@ func members(hubs api.Hubs) (r doctor.Report) {
 	}
 	return r
 }
-
-// ownVault is the state of this hub's vault, where status has that of the active hub.
-func ownVault(status api.Status) api.VaultState {
-	if status.Hubs != nil {
-		for _, m := range status.Hubs.Members {
-			if m.Name == status.Hubs.Asked && m.Vault != "" {
-				return m.Vault
-			}
-		}
-	}
-	return status.Vault
-}

@@ -10,7 +10,7 @@ import (
 	"postern/internal/hub"
 	"postern/internal/hub/access"
 	"postern/internal/hub/checks"
-	"postern/internal/service"
+	"postern/internal/hub/store"
 	"postern/internal/wire"
 )
 
@@ -28,12 +28,14 @@ func (f fleet) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	status, err := h.Status(hub.Itself(), api.StatusRequest{})
+	if store.IsDeposed(err) {
+		return // it is a standby now
+	}
 	if err != nil {
 		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
 		return
 	}
 	s := scrape(out)
-	s.gauge("build_info", "The hub's version.", "version")(1, service.Version)
 	s.gauge("locked", "Whether the vault is locked or yet to be made.")(flag(status.Vault != api.Unlocked))
 	s.gauge("unconfirmed", "Whether the hub was restored, and sends nothing until it is confirmed.")(flag(status.Unconfirmed))
 	s.gauge("revision", "The vault's revision.")(float64(status.Revision))
@@ -44,6 +46,7 @@ func (f fleet) Collect(out chan<- prometheus.Metric) {
 	s.gauge("webhooks_refusing", "How many webhooks have refused an alert in the last day.")(float64(len(status.RefusedAlerts)))
 	s.gauge("config_unusable_files", "How many files that the config names cannot be used.")(float64(len(status.UnusableFiles)))
 	s.gauge("config_needs_restart", "Whether an edit of the config waits for a restart.")(flag(status.NeedsRestart != nil))
+	s.members(status.Hubs)
 	s.nodes(status.Nodes)
 	s.targets(status.Nodes)
 	s.checks(status.Checks)

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"postern/internal/api"
 	"postern/internal/hub"
 	"postern/internal/pinnedtls"
 )
@@ -32,7 +33,7 @@ type Endpoint struct {
 }
 
 // Listen opens the port, and has each Hub that is seated later time its deliveries.
-func Listen(ctx context.Context, address string, seat *hub.Seat) (*Endpoint, error) {
+func Listen(ctx context.Context, address string, seat *hub.Seat, hubs func() api.Hubs) (*Endpoint, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%w: change `metrics_listen` in the config, or stop what holds the port", err)
@@ -51,7 +52,7 @@ func Listen(ctx context.Context, address string, seat *hub.Seat) (*Endpoint, err
 		h.Fleet.OnDelivery = func(took time.Duration) { deliveries.Observe(took.Seconds()) }
 	})
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(deliveries, fleet{seat}, collectors.NewGoCollector(), newProcess())
+	registry.MustRegister(deliveries, fleet{seat}, member{hubs}, collectors.NewGoCollector(), newProcess())
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))

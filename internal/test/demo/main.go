@@ -1,5 +1,6 @@
 // Command demo runs a hub, a dialling node and a listening node on loopback in
-// a temporary folder, changes a secret, and shows it arrive.
+// a temporary folder, changes a secret, and shows it arrive. It then grows to
+// three hubs, kills the active one, and changes the secret again.
 //
 //	go run ./internal/test/demo BIN_DIR
 package main
@@ -52,12 +53,9 @@ format = "systemd"
 `
 
 func play(s *sandbox) {
-	hub := s.freeAddress()
-	s.appendTo("hub.toml", fmt.Sprintf("url = \"https://%s\"\nlisten = %[1]q\nstate_dir = \"hub\"\nadmin_socket = \"admin.sock\"\n", hub))
 	s.heading("Start a hub, and store a secret")
-	s.start("postern", "serve", "--config", "hub.toml")
-	s.await("", "postern", "status")
-	s.capture("a passphrase for the demo", "postern", "init")
+	killFirst := startHub(s, "hub1")
+	s.capture(passphrase, "postern", "init")
 	s.show("postern", "set", "app/DB_PASSWORD", "--generate")
 
 	s.heading("Enrol a node that dials the hub")
@@ -75,6 +73,38 @@ func play(s *sandbox) {
 	showFiles(s)
 	s.show("postern", "status")
 	s.heading(fmt.Sprintf("Both nodes had written and confirmed it %.1f ms after the command started", took.Seconds()*1000))
+
+	s.heading("Grow to three hubs, with no restart and no node touched")
+	addHub(s, "hub2", "--own-name", "hub1")
+	addHub(s, "hub3")
+	s.await(`"may_fail": 1`, "postern", "hub", "ls", "--json")
+	s.show("postern", "hub", "ls")
+
+	s.heading("Kill the active hub, and change the secret on another")
+	killFirst()
+	started = time.Now()
+	s.show("postern", "--socket", "hub2.sock", "set", "app/DB_PASSWORD", "--generate", "--wait")
+	took = time.Since(started)
+	showFiles(s)
+	s.show("postern", "--socket", "hub2.sock", "hub", "ls")
+	s.heading(fmt.Sprintf("Both nodes had the new value %.1f s after the kill", took.Seconds()))
+}
+
+const passphrase = "a passphrase for the demo"
+
+func startHub(s *sandbox, name string) (kill func()) {
+	const config = "url = \"https://%[1]s\"\nlisten = %[1]q\nstate_dir = %[2]q\nadmin_socket = \"%[2]s.sock\"\n"
+	s.appendTo(name+".toml", fmt.Sprintf(config, s.freeAddress(), name))
+	kill = s.start("postern", "serve", "--config", name+".toml")
+	s.await("", "postern", "--socket", name+".sock", "status")
+	return kill
+}
+
+func addHub(s *sandbox, name string, flags ...string) {
+	startHub(s, name)
+	token := s.capture("", "postern", append([]string{"hub", "invite", name}, flags...)...)
+	s.capture(token, "postern", "--socket", name+".sock", "hub", "join")
+	s.capture(passphrase, "postern", "--socket", name+".sock", "unlock")
 }
 
 func addNode(s *sandbox, name string, flags ...string) {

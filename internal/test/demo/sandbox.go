@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -64,7 +65,7 @@ func (s *sandbox) heading(text string) { s.say("\n# %s.\n", text) }
 func (s *sandbox) command(program string, args []string) *exec.Cmd {
 	command := exec.CommandContext(s.ctx, filepath.Join(s.bin, program), args...)
 	// A bare environment keeps the user's own hub and service manager out of it.
-	command.Dir, command.Env = s.dir, []string{"POSTERN_SOCKET=" + filepath.Join(s.dir, "admin.sock")}
+	command.Dir, command.Env = s.dir, []string{"POSTERN_SOCKET=" + filepath.Join(s.dir, "hub1.sock")}
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return command
 }
@@ -88,16 +89,28 @@ func (s *sandbox) capture(stdin, program string, args ...string) (stdout string)
 // show prints a command and its stdout.
 func (s *sandbox) show(program string, args ...string) { s.say("%s", s.capture("", program, args...)) }
 
-// start runs a daemon. If it ends early, so does the demo, with its log.
-func (s *sandbox) start(program string, args ...string) {
+// start runs a daemon. If it ends before kill is called, so does the demo, with its log.
+func (s *sandbox) start(program string, args ...string) (kill func()) {
 	s.say("$ %s %s &\n", program, strings.Join(args, " "))
-	s.do(func() error {
+	var log bytes.Buffer
+	var killed atomic.Bool
+	command := s.command(program, args)
+	command.Stdout, command.Stderr = &log, &log
+	s.do(command.Start)
+	if command.Process != nil {
 		s.daemons.Go(func() {
-			log, err := s.command(program, args).CombinedOutput()
-			s.stop(errors.Join(fmt.Errorf("%s ended early:\n%s", program, log), err))
+			if err := command.Wait(); !killed.Load() {
+				s.stop(errors.Join(fmt.Errorf("%s ended early:\n%s", program, &log), err))
+			}
 		})
-		return nil
-	})
+	}
+	return func() {
+		s.do(func() error {
+			killed.Store(true)
+			fmt.Printf("$ kill -9 %d\n", command.Process.Pid)
+			return command.Process.Kill()
+		})
+	}
 }
 
 // await silently repeats a command until it succeeds and says want.

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,7 +35,9 @@ func TestDemoShowsTheChangeAndCleansUpEvenIfInterrupted(t *testing.T) {
 		return output, demo.ProcessState.ExitCode()
 	}
 	output, code := play("no line says this")
-	if files := regexp.MustCompile(`DB_PASSWORD="\w+"`).FindAllString(output, -1); code != 0 || len(files) != 4 || files[2] != files[3] || files[1] == files[2] {
+	// Both nodes' files are shown at first, after a change, and after a failover.
+	files := regexp.MustCompile(`DB_PASSWORD="\w+"`).FindAllString(output, -1)
+	if code != 0 || len(files) != 6 || files[2] != files[3] || files[4] != files[5] || len(slices.Compact(files)) != 3 {
 		t.Errorf("exit %d:\n%s", code, output)
 	}
 	if output, code := play("$ postern-node run --config web1"); code != 130 {

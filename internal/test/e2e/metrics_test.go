@@ -48,7 +48,8 @@ func testMetricsOf(t *testing.T, s *scene) {
 	}
 	metric := regexp.MustCompile(`postern_[a-z_]+`)
 	for _, name := range metric.FindAllString(string(rules), -1) {
-		if !strings.Contains(text, "# TYPE "+name+" ") && name != "postern_node_cloned" { // the scene has no clone
+		// The scene has no clone, and one hub.
+		if !strings.Contains(text, "# TYPE "+name+" ") && name != "postern_node_cloned" && !memberMetric.MatchString(name) {
 			t.Errorf("a rule uses %s, which the hub lacks", name)
 		}
 	}
