@@ -23,7 +23,7 @@ const (
 )
 
 // lockTime is how long `lock` tries to reach a member.
-const lockTime = 3 * time.Second
+const lockTime = 2 * time.Second
 
 func (d *daemon) peerRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
