@@ -51,6 +51,7 @@ func printEdited(edited api.Edited) error {
 		}
 	}
 	sayBeyond(edited)
+	sayLostExpiries(edited)
 	return err
 }
 

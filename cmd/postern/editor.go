@@ -44,7 +44,7 @@ func (h *hubClient) edit() *cobra.Command {
 		}
 		var before api.Plain
 		s.request.IfVersion = map[string]uint64{name: 0}
-		if i := slices.IndexFunc(listing, func(v api.Version) bool { return v.Name == name }); i >= 0 {
+		if i := slices.IndexFunc(listing, func(v api.Listed) bool { return v.Name == name }); i >= 0 {
 			if origin := listing[i].Origin; origin.IsDerived() {
 				return fmt.Errorf("%s is derived from %s: edit that, or give it another template with `postern set --template`", name, names.Summarise(origin.Sources))
 			}

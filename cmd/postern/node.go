@@ -41,7 +41,7 @@ func (h *hubClient) node() *cobra.Command {
 			func(command *cobra.Command, node string, _ []string) error {
 				return show(h, command, api.ResetMark, node, say[api.Node]("The replay mark is back in the present."))
 			}),
-		h.renameNode(), h.revokeNodes(), cli.KnownAs(h.removeNodes(), "remove", "delete"),
+		h.renameNode(), h.revokeNodes(), h.dismissNodes(), cli.KnownAs(h.removeNodes(), "remove", "delete"),
 	)
 }
 

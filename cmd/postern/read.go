@@ -13,29 +13,6 @@ import (
 
 func stamp(t time.Time) string { return t.Local().Format(time.DateTime) }
 
-func (h *hubClient) list() *cobra.Command {
-	return &cobra.Command{
-		Use:               "ls [PREFIX]",
-		Short:             "List secrets, without their values",
-		Example:           "  postern ls\n  postern ls app --json",
-		Args:              cli.Args(0, 1),
-		ValidArgsFunction: h.completeSecrets,
-		RunE: func(command *cobra.Command, args []string) error {
-			return show(h, command, api.List, strings.Join(args, ""), func(versions []api.Version) error {
-				if len(versions) == 0 && len(args) > 0 {
-					cli.Say("No secret has that name, or lies in a folder of that name.")
-				}
-				table := cli.NewTable("NAME", "VERSION", "BYTES", "CHANGED", "BY", "")
-				for _, v := range versions {
-					derived := &api.Origin{Sources: v.Origin.Or().Sources, Link: v.Origin.Or().Link}
-					table.Row(v.Name, v.Number, v.Size, stamp(v.Time), v.Actor, describeOrigin(derived))
-				}
-				return table.Print()
-			})
-		},
-	}
-}
-
 func (h *hubClient) history() *cobra.Command {
 	return &cobra.Command{
 		Use:               "history NAME",

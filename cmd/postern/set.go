@@ -40,10 +40,14 @@ func (h *hubClient) set() *cobra.Command {
 		Short: "Store a secret from a prompt, stdin, a file, random or a template",
 		Long: "Store a secret. The value never goes on the command line.\n\n" +
 			"On stdin, one line of text loses its line ending. Anything else, and --file, is kept\n" +
-			"byte for byte. Several names, each with its --file, are one revision and arrive together.",
+			"byte for byte. Several names, each with its --file, are one revision and arrive together.\n\n" +
+			"An expiry belongs to the value, and is read from a PEM certificate. An owner and a note\n" +
+			"belong to the name. --keep-value changes any of the three with no new version.",
 		Example: "  postern set app/DB_PASSWORD\n  postern set app/DB_PASSWORD --generate --wait\n" +
 			"  postern set site/cert.pem site/key.pem --file cert.pem --file key.pem\n" +
 			"  postern set app/SESSION_KEY --generate --encoding hex --if-missing\n" +
+			"  postern set app/API_TOKEN --expires 90d --owner payments\n" +
+			"  postern set app/API_TOKEN --keep-value --note 'renew it in the billing portal'\n" +
 			`  postern set app/DB_URL --template 'postgres://app:{{ secret "app/DB_PASSWORD" | url }}@db1/app'`,
 		Args:              cli.Args(1, -1),
 		ValidArgsFunction: h.completeSecrets,
@@ -55,13 +59,21 @@ func (h *hubClient) set() *cobra.Command {
 	templateFile := command.Flags().String("template-file", "", "read that template from a file")
 	command.Flags().BoolVar(&s.request.IfMissing, "if-missing", false, "leave a name that is set as it is")
 	command.Flags().BoolVar(&s.request.Unlink, "unlink", false, "replace a derived value, which then follows nothing")
-	command.MarkFlagsMutuallyExclusive("file", "generate", "template", "template-file")
+	addDetailFlags(command)
+	keep := command.Flags().Bool("keep-value", false, "change only the expiry, owner or note, and make no version")
+	command.MarkFlagsMutuallyExclusive("file", "generate", "template", "template-file", "keep-value")
 	s.request.NoFolders = true
-	command.RunE = func(command *cobra.Command, args []string) error {
+	command.RunE = func(command *cobra.Command, args []string) (err error) {
+		if s.request.Details, err = readDetails(command); err != nil {
+			return err
+		}
+		described := s.request.Details != api.Details{}
 		derives := command.Flags().Changed("template") || command.Flags().Changed("template-file")
 		switch err := random.check(command); {
 		case err != nil:
 			return err
+		case *keep:
+			return s.describe(command, args)
 		case derives && (len(args) > 1 || s.request.Unlink):
 			return cli.Misuse("a template is for one name, and does not go with --unlink")
 		case derives:
@@ -70,6 +82,8 @@ func (h *hubClient) set() *cobra.Command {
 			return cli.Misuse("give --file once for each name")
 		case len(*files) == 0 && !random.asked && (len(args) > 1 || strings.Contains(args[0], "=")):
 			return cli.Misuse("a value never goes on the command line, where others can see it: type it at the prompt, pipe it in, or use --file")
+		case len(*files) == 0 && !random.asked && described && !s.request.AllowEmpty:
+			return s.storeOrDescribe(command, args[0])
 		}
 		values := secret.Set{}
 		for i, name := range args {
@@ -83,7 +97,7 @@ func (h *hubClient) set() *cobra.Command {
 			case len(*files) > 0:
 				values[name], err = cli.ReadFile((*files)[i])
 			default:
-				values[name], err = readValue(name)
+				values[name], err = readValue("Value for " + name)
 			}
 			if err != nil {
 				return err
@@ -103,12 +117,13 @@ func (s *storer) storeTemplate(command *cobra.Command, name, text, file string) 
 		template = cli.TrimLine(template)
 	}
 	request := api.DeriveRequest{Name: name, Template: api.Plain{Value: template}, AllowEmpty: s.request.AllowEmpty, IfMissing: s.request.IfMissing}
+	request.Details = s.request.Details
 	return s.derive(command, request)
 }
 
-func readValue(name string) (secret.Value, error) {
+func readValue(prompt string) (secret.Value, error) {
 	if cli.IsTerminal(os.Stdin) {
-		return cli.Prompt("Value for " + name)
+		return cli.Prompt(prompt)
 	}
 	value, err := cli.ReadFile("-")
 	return cli.TrimLine(value), err

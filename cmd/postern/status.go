@@ -90,7 +90,7 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 		fmt.Fprintf(screen, "The hub is unlocked, at revision %d.\n", status.Revision)
 	}
 	printMembership(screen, status.Hubs, status.Stale)
-	for _, line := range status.Lines() {
+	for _, line := range slices.Concat(status.Lines(), status.Overdue.Lines()) {
 		fmt.Fprintln(screen, cli.Text(line))
 	}
 	if status.Vault == api.Uninitialised {

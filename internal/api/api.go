@@ -24,7 +24,7 @@ const (
 	Reload   localapi.Call[none, ConfigGaps]        = "reload"
 	Set      localapi.Call[SetRequest, Edited]      = "set"
 	Get      localapi.Call[Ref, Plain]              = "get"
-	List     localapi.Call[string, []Version]       = "ls"
+	List     localapi.Call[string, []Listed]        = "ls"
 	Complete localapi.Call[string, []string]        = "complete"
 	History  localapi.Call[string, []Version]       = "history"
 	Remove   localapi.Call[RemoveRequest, Edited]   = "rm"
@@ -98,6 +98,8 @@ type SetRequest struct {
 	Unlink bool `json:"unlink,omitempty"`
 	// NoFolders refuses a new name that is a folder's.
 	NoFolders bool `json:"no_folders,omitempty"`
+	// Details are for every name, but one that IfMissing leaves.
+	Details
 	Care
 }
 
@@ -192,6 +194,8 @@ type EditedName struct {
 	Version uint64  `json:"version"`
 	Effect  Effect  `json:"effect"`
 	Origin  *Origin `json:"origin,omitempty"`
+	// LostExpiry says that the value before had a date from `set --expires`, and this one has none.
+	LostExpiry bool `json:"lost_expiry,omitempty"`
 }
 
 // Versions returns the version that the edit leaves each of its names at, or 0 for one that is not set.

@@ -45,6 +45,7 @@ type Status struct {
 	// FailingWebhooks is why alerts do not go out, by the webhook's name.
 	FailingWebhooks map[string]string `json:"failing_webhooks,omitempty"`
 	Upkeep
+	Overdue Overdue `json:"overdue,omitzero"`
 	// Unconfirmed is a hub that was restored, and sends nothing until its nodes are confirmed.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
 	// Hubs is nil for a hub that is alone.

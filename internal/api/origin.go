@@ -69,6 +69,7 @@ type DeriveRequest struct {
 	Overwrite bool `json:"overwrite,omitempty"`
 	// IfMissing leaves a name that is set as it is.
 	IfMissing bool `json:"if_missing,omitempty"`
+	Details
 	Care
 }
 

@@ -9,7 +9,7 @@ var repeatable = []string{
 	string(Audit), string(VerifyAudit), string(GetAuditExtent), string(ExportAudit), string(ListAccess), string(Backup),
 	string(GetStatus), string(GetOverview), string(ListNodes), string(ShowNode), string(ListInvites), string(ListHubs),
 	string(ListChecks), string(ShowCheck), string(ListHeld), string(GetHeldValues), string(ListRollouts),
-	string(ListRotations), string(TryRotation), string(AwaitRotation),
+	string(ListRotations), string(TryRotation), string(AwaitRotation), string(Search),
 }
 
 // Repeatable reports whether the call of this name may be made again when its answer was lost.

@@ -23,6 +23,8 @@ import (
 	"postern/internal/hub/change"
 	"postern/internal/hub/checks"
 	"postern/internal/hub/config"
+	"postern/internal/hub/expiry"
+	"postern/internal/hub/exposure"
 	"postern/internal/hub/fleet"
 	"postern/internal/hub/holdings"
 	"postern/internal/hub/journald"
@@ -63,6 +65,9 @@ func Open(s *Storage, cfg *config.Hub, log *slog.Logger) (*Hub, error) {
 	}
 	if err == nil {
 		err = h.Configure(cfg)
+	}
+	if err == nil {
+		err = h.assumeExposure()
 	}
 	if err != nil {
 		return nil, err
@@ -115,7 +120,9 @@ func (h *Hub) join(keyring *portkeys.Ring) (err error) {
 	h.joinRotations()
 	h.Secrets = secretadmin.Secrets{
 		Gate: &h.Gate, Vault: h.Vault, Registry: h.Registry, Fleet: h.Fleet, Changes: h.Changes, Rollouts: h.Rollouts, Checks: h.Checks,
+		Exposure: new(exposure.Ledger),
 	}
+	h.Calendar = new(expiry.Calendar)
 	h.Approvals = approvals.New(h.DB, h.Vault, h.Fleet, h.Log)
 	h.Members.OnRenew, h.Members.OnRemove = h.renew, h.forgetNodes
 	h.Uploads = &uploads.Uploads{
@@ -128,8 +135,8 @@ func (h *Hub) join(keyring *portkeys.Ring) (err error) {
 	h.Backups = &backup.Runner{DB: h.DB, Vault: h.Vault, Members: h.Members, Config: h.Config, Log: h.Log, Soon: backoff.NewSignal()}
 	h.monitor = &monitor.Monitor{
 		DB: h.DB, Vault: h.Vault, Registry: h.Registry, Fleet: h.Fleet, Checks: h.Checks, Rollouts: h.Rollouts, Uploads: h.Uploads,
-		Rotations: h.Rotations,
-		Backups:   h.Backups, Alerts: h.Alerts, Config: h.Config, Log: h.Log, Started: time.Now(), Reconfigured: backoff.NewSignal(),
+		Rotations: h.Rotations, Calendar: h.Calendar,
+		Backups: h.Backups, Alerts: h.Alerts, Config: h.Config, Log: h.Log, Started: time.Now(), Reconfigured: backoff.NewSignal(),
 	}
 	h.joinMembership()
 	h.Changes.Stager, h.Vault.OnUnlock, h.Fleet.OnWork, h.Registry.OnChange = h.Rollouts, h.Approvals.Load, h.Server.Wake, h.followRecord

@@ -9,6 +9,19 @@ import (
 	"postern/internal/wire"
 )
 
+// Within returns the names that are in both scopes.
+func (s Scope) Within(other Scope) (both Scope) {
+	if s.All && other.All {
+		return Everything
+	}
+	for _, prefix := range slices.Concat(s.Prefixes, other.Prefixes) {
+		if s.Has(prefix) && other.Has(prefix) {
+			both.Prefixes = append(both.Prefixes, prefix)
+		}
+	}
+	return both
+}
+
 // TrimTarget cuts t down to the scope, and reports whether anything is left.
 func (s Scope) TrimTarget(t api.Target) (api.Target, bool) {
 	if !slices.ContainsFunc(t.Selectors, s.Lacks) {

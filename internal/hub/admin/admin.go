@@ -14,6 +14,7 @@ import (
 	"postern/internal/hub/audit"
 	"postern/internal/hub/backup"
 	"postern/internal/hub/checks"
+	"postern/internal/hub/expiry"
 	"postern/internal/hub/fleet"
 	"postern/internal/hub/journald"
 	"postern/internal/hub/members"
@@ -43,6 +44,7 @@ type Admin struct {
 	Checks    *checks.Board
 	Alerts    *alerts.Alerts
 	Backups   *backup.Runner
+	Calendar  *expiry.Calendar
 	Journal   *journald.Copier
 	// Membership is set before the other parts are made.
 	Membership Membership

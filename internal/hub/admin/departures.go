@@ -29,7 +29,7 @@ func (ad *Admin) RevokeNodes(caller Caller, request api.NodesRequest) ([]api.Dep
 	})
 }
 
-// RemoveNodes revokes nodes, and keeps nothing of them but their audit rows.
+// RemoveNodes revokes nodes, and keeps nothing of them but their audit rows, and which values they have had.
 func (ad *Admin) RemoveNodes(ctx context.Context, caller Caller, request api.NodesRequest) ([]api.Departed, error) {
 	return ad.dismiss(caller, "rm-node", func(a audit.Act) ([]members.Departure, error) {
 		return ad.Members.Remove(ctx, a, request)

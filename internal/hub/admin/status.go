@@ -21,6 +21,9 @@ func (ad *Admin) Status(caller Caller, request api.StatusRequest) (api.Status, e
 		return api.Status{}, err
 	}
 	status := ad.statusOfFleet(sees)
+	if status.Overdue, err = ad.overdue(sees); err != nil {
+		status.Overdue.Failure = err.Error() // the rest of the status is still of use
+	}
 	for _, r := range ad.Rollouts.List(sees, namesFor(request)) {
 		if needsWatching(r.Rollout) {
 			status.Rollouts = append(status.Rollouts, r.Rollout)

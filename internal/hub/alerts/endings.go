@@ -13,6 +13,7 @@ var endings = map[config.AlertKind]string{
 	"check":       "check * no longer fails",
 	"unmeasured":  "check * is no longer unmeasured",
 	"certificate": "check * no longer meets or has a certificate that will soon expire",
+	"expiring":    "there is no more warning of the expiry of *",
 	"locked":      "the hub delivers and checks again",
 	"backup":      "backup_command no longer fails",
 	"file":        "the hub no longer lacks the *",

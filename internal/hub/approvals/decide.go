@@ -10,6 +10,7 @@ import (
 	"postern/internal/api"
 	"postern/internal/approval"
 	"postern/internal/hub/audit"
+	"postern/internal/hub/exposure"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/wire"
@@ -34,7 +35,7 @@ func (as *Approvals) Values(a audit.Act, reviews []Review) (values api.HeldValue
 					}
 				}
 			}
-			return a.Record(tx)
+			return exposure.RecordRead(tx, a)
 		})
 	})
 	if err != nil {

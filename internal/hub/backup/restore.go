@@ -9,8 +9,8 @@ import (
 
 	"postern/internal/durable"
 	"postern/internal/hub/audit"
-	"postern/internal/hub/registry"
 	"postern/internal/hub/cluster"
+	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/secret"

@@ -39,6 +39,11 @@ type Change struct {
 	// read is the versions that the caller has had copied or derived from.
 	read      map[audit.Secret]bool
 	templates []secret.Value
+	// given is the values that the writer has supplied or put back.
+	given []vault.ValueRef
+	// described is the names that get the details.
+	described []string
+	details   api.Details
 }
 
 func newChange(tx store.Tx, keys *vault.Keys, request Request) *Change {
@@ -128,6 +133,7 @@ func (c *Change) set(v vault.Version, value secret.Value, unlinks bool) (api.Eff
 		return "", err
 	case equal && (!derived || !unlinks):
 		c.note(head, api.Unchanged)
+		c.given = append(c.given, vault.RefTo(head.Name, head.Number))
 		return api.Unchanged, nil
 	case derived && !unlinks:
 		return "", api.CodeConflict.Errorf("%s is derived from %s, so nothing was stored: change that, or give it a value of its own with `postern set --unlink`",
@@ -135,6 +141,10 @@ func (c *Change) set(v vault.Version, value secret.Value, unlinks bool) (api.Eff
 	}
 	v, err = c.edit.Add(v, value, secret.Value{})
 	c.note(v, effectAfter(head))
+	c.given = append(c.given, vault.RefTo(v.Name, v.Number))
+	if err == nil && equal { // it only stops following its sources
+		err = c.noteCopy(head, v)
+	}
 	return effectAfter(head), err
 }
 
@@ -145,8 +155,12 @@ func (c *Change) copyValue(name string, v vault.Version) error {
 		return err
 	}
 	defer value.Clear()
-	_, err = c.set(vault.Version{Name: name, Fate: api.Fate{DeniedBy: vault.FateOf(c.Tx, v.Name, v.Number).DeniedBy}}, value, true)
-	return err
+	effect, err := c.set(vault.Version{Name: name, Fate: api.Fate{DeniedBy: vault.FateOf(c.Tx, v.Name, v.Number).DeniedBy}}, value, true)
+	if err != nil || effect == api.Unchanged {
+		return err
+	}
+	made, err := vault.Head(c.Tx, name)
+	return errors.Join(err, c.noteCopy(v, made))
 }
 
 // CheckNotFolder fails for a new name that other secrets lie below.
@@ -197,7 +211,7 @@ func (c *Change) Remove(name string) error {
 
 // record audits the change, and the versions that it has read for its caller.
 func (c *Change) record() error {
-	err := c.auditRow().Record(c.Tx)
+	err := errors.Join(c.auditRow().Record(c.Tx), c.exposureOf(c.given).Store(c.Tx))
 	if len(c.read) == 0 {
 		return err
 	}

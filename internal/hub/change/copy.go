@@ -67,6 +67,7 @@ func (c *Change) Copy(request api.CopyRequest) error {
 		} else {
 			err = errors.Join(c.copyValue(name, head), vault.NoteCopy(c.Tx, head.Name, name))
 		}
+		err = errors.Join(err, c.copyDetails(head.Name, p.newNames[head.Name]))
 	}
 	return err
 }
@@ -89,7 +90,7 @@ func (c *Change) defineAs(name string, v vault.Version, p plan, movedFrom string
 	if recipe, err = c.renamed(recipe, p.newNames); err != nil {
 		return err
 	}
-	return c.define(name, definition{Recipe: recipe, movedFrom: movedFrom})
+	return c.define(name, definition{Recipe: recipe, movedFrom: movedFrom, original: &v})
 }
 
 // Rename stores secrets and their history under new names, and removes the old ones, which it
@@ -163,7 +164,7 @@ func (c *Change) rename(head vault.Version, p plan) error {
 			return err
 		}
 	}
-	if err := c.Remove(head.Name); err != nil {
+	if err := errors.Join(c.Remove(head.Name), c.copyDetails(head.Name, name), vault.PutDetails(c.Tx, head.Name, vault.Details{})); err != nil {
 		return err
 	}
 	return vault.NoteMove(c.Tx, head.Name, name, history[len(history)-1].Number+1)
@@ -181,5 +182,8 @@ func (c *Change) bring(name string, v vault.Version, earlier bool) (vault.Versio
 	if err != nil {
 		return brought, err
 	}
-	return c.edit.Add(brought, value, template)
+	if brought, err = c.edit.Add(brought, value, template); err != nil || v.Removed {
+		return brought, err
+	}
+	return brought, c.noteCopy(v, brought)
 }

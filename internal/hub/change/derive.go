@@ -34,6 +34,8 @@ func (c *Change) Define(name string, recipe *Recipe) error {
 type definition struct {
 	*Recipe
 	movedFrom string
+	// original is the version whose recipe it is, if that was copied or moved.
+	original *vault.Version
 	// isNew says that the caller has chosen its sources, which the audit log must show.
 	isNew bool
 }
@@ -170,6 +172,7 @@ func (d *deriver) readSource(name, dependent string) (s source, err error) {
 
 func (d *deriver) addVersion(name string, head vault.Version, recipe definition, defined bool) error {
 	sources, deniedBy := secret.Set{}, ""
+	var madeFrom []vault.ValueRef
 	for _, sourceName := range recipe.sources {
 		s, err := d.readSource(sourceName, name)
 		if err != nil {
@@ -179,6 +182,7 @@ func (d *deriver) addVersion(name string, head vault.Version, recipe definition,
 			d.noteRead(s.Version)
 		}
 		sources[sourceName], deniedBy = s.value, cmp.Or(deniedBy, s.DeniedBy)
+		madeFrom = append(madeFrom, vault.RefTo(s.Name, s.Number))
 	}
 	value, err := recipe.follow(sources)
 	defer value.Clear()
@@ -191,6 +195,9 @@ func (d *deriver) addVersion(name string, head vault.Version, recipe definition,
 	origin := &api.Origin{Sources: recipe.sources, Link: recipe.isLink(), Follows: !defined, MovedFrom: recipe.movedFrom}
 	fate := api.Fate{DeniedBy: cmp.Or(deniedBy, d.Keys.DenierOf(d.Tx, name, value))}
 	made, err := d.edit.Add(vault.Version{Name: name, Origin: origin, Fate: fate}, value, recipe.template)
+	if err == nil {
+		err = errors.Join(vault.NoteMadeFrom(d.Tx, vault.RefTo(name, made.Number), madeFrom...), d.keepDates(made, value, head, recipe))
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", d.Shown(name)[0], err)
 	}
@@ -200,4 +207,18 @@ func (d *deriver) addVersion(name string, head vault.Version, recipe definition,
 		d.note(made, effectAfter(head))
 	}
 	return nil
+}
+
+// keepDates gives a new version the age and the expiry of the one that it copies or replaces, if its value is the same.
+func (d *deriver) keepDates(made vault.Version, value secret.Value, head vault.Version, recipe definition) error {
+	original := *cmp.Or(recipe.original, &head)
+	if original.Number == 0 || original.Size != made.Size {
+		return nil
+	}
+	before, err := d.Keys.Read(d.Tx, original)
+	defer before.Clear()
+	if err != nil || !before.Equal(value) { // one that no longer decrypts differs
+		return nil
+	}
+	return vault.CopyDates(d.Tx, original, made)
 }

@@ -1,10 +1,13 @@
 package change
 
 import (
+	"errors"
 	"slices"
 
 	"postern/internal/api"
+	"postern/internal/hub/exposure"
 	"postern/internal/hub/lists"
+	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/names"
 	"postern/internal/render"
@@ -15,8 +18,9 @@ import (
 // DryRun says what a change would do, once that is in the audit log.
 func (w *Writer) DryRun(request Request) (result api.Edited, err error) {
 	row := request.Act
+	var guessed *exposure.Record
 	err = w.Rehearse(request, func(c *Change) error {
-		result = c.hide(c.Result)
+		result, guessed = c.hide(c.Result), c.guessed()
 		result.Targets, result.Revision = w.forecast(c, result), w.Fleet.Revision()
 		return nil
 	})
@@ -27,7 +31,7 @@ func (w *Writer) DryRun(request Request) (result api.Edited, err error) {
 	for _, edited := range result.Secrets {
 		row.Name(edited.Name)
 	}
-	return result, w.DB.Update(row.Record)
+	return result, w.DB.Update(func(tx store.Tx) error { return errors.Join(row.Record(tx), guessed.Store(tx)) })
 }
 
 // Changed is what an edit has made or carried, without the names that it leaves as they are.

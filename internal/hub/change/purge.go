@@ -116,7 +116,7 @@ func (p *purge) take(name string, follows bool, doomed func(vault.Version) bool)
 		}
 		return p.spread(name)
 	}
-	if erased, err := vault.Erase(p.Tx, name, doomed); err != nil || !erased {
+	if erased, err := p.Keys.Erase(p.Tx, name, doomed); err != nil || !erased {
 		return err
 	}
 	p.Result.Erased = append(p.Result.Erased, p.Shown(name)...)

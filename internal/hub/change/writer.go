@@ -15,6 +15,7 @@ import (
 	"postern/internal/hub/holdings"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
+	"postern/internal/wire"
 )
 
 // Stager decides which nodes may have a change.
@@ -50,6 +51,8 @@ type Request struct {
 	Purges bool
 	// Rights is nil for a writer with no person behind it.
 	Rights Rights
+	// From is the node that has sent the values, if one has.
+	From wire.NodeID
 	// MayTakeOver says why the writer may not take over a rollout of these names.
 	// It is nil for a writer with no person behind it, which takes over none.
 	MayTakeOver func(secrets []string) error
@@ -114,7 +117,7 @@ func (w *Writer) Step(actor string, step func(*Change) error) error {
 func (w *Writer) prepare(tx store.Tx, keys *vault.Keys, request Request) (*Change, error) {
 	c := newChange(tx, keys, request)
 	defer c.clearTemplates()
-	for _, step := range []func(*Change) error{request.Write, w.Stager.Reinstate, (*Change).derive} {
+	for _, step := range []func(*Change) error{request.Write, w.Stager.Reinstate, (*Change).derive, (*Change).describe} {
 		if err := step(c); err != nil {
 			return nil, err
 		}
@@ -128,11 +131,11 @@ func (w *Writer) prepare(tx store.Tx, keys *vault.Keys, request Request) (*Chang
 	}
 	for _, name := range c.Moved() {
 		head, _ := vault.Head(tx, name) // not found is version 0
-		err = errors.Join(err, vault.Prune(tx, name, w.Config().KeepVersions, append(needed(name), head.Number)...))
+		err = errors.Join(err, keys.Prune(tx, name, w.Config().KeepVersions, append(needed(name), head.Number)...))
 	}
 	// Only now is it certain whether the change makes a revision.
 	for _, name := range slices.Sorted(maps.Keys(c.Delta.Purged)) {
-		at, failure := w.Vault.Purge(tx, name)
+		at, failure := w.Vault.Purge(tx, keys, name)
 		c.Delta.Purged[name], err = at, errors.Join(err, failure)
 	}
 	c.Result.Revision = vault.Revision(tx)

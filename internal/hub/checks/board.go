@@ -236,6 +236,13 @@ func (b *Board) Using(secrets []string) []*checkrule.Rule {
 	return rulesOf(b.users(secrets))
 }
 
+// Rules lists every check, in no order.
+func (b *Board) Rules() []*checkrule.Rule {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return rulesOf(slices.Collect(maps.Values(b.checks)))
+}
+
 func rulesOf(checks []*check) (rules []*checkrule.Rule) {
 	for _, c := range checks {
 		rules = append(rules, c.Rule)

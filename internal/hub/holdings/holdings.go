@@ -4,7 +4,9 @@ package holdings
 
 import (
 	"errors"
+	"slices"
 
+	"postern/internal/hub/exposure"
 	"postern/internal/hub/fleet"
 	"postern/internal/hub/lists"
 	"postern/internal/hub/store"
@@ -31,7 +33,23 @@ func Resolve(tx store.Tx, selectors []names.Selector) (fleet.Delta, error) {
 func SaveReport(tx store.Tx, f *fleet.Fleet, id wire.NodeID, report *fleet.Report, unresolved []names.Selector) error {
 	resolved, err := Resolve(tx, unresolved)
 	tx.OnCommit(func() { f.Accept(id, report, resolved) })
-	return errors.Join(err, tx.PutJSON(store.Observations, string(id), report))
+	return errors.Join(err, tx.PutJSON(store.Observations, string(id), report), assumeSent(tx, id, report))
+}
+
+// assumeSent has a node know the present values of the files that it got after the backup from which the hub was restored.
+func assumeSent(tx store.Tx, id wire.NodeID, report *fleet.Report) error {
+	var selectors []names.Selector
+	for _, t := range report.Targets {
+		if slices.Contains(report.SinceBackup, t.Name) {
+			selectors = append(selectors, t.Selectors...)
+		}
+	}
+	resolved, err := Resolve(tx, selectors)
+	var exposed exposure.Record
+	for _, selection := range resolved.Selections {
+		exposed.GiveSelection(selection, exposure.Node(id))
+	}
+	return errors.Join(err, exposed.Store(tx))
 }
 
 // Load gives a new fleet, which has its members, all else that is stored of them.

@@ -7,9 +7,11 @@ import (
 	"slices"
 
 	"postern/internal/hub/audit"
+	"postern/internal/hub/exposure"
 	"postern/internal/hub/fleet"
 	"postern/internal/hub/lists"
 	"postern/internal/hub/store"
+	"postern/internal/hub/vault"
 	"postern/internal/wire"
 )
 
@@ -21,6 +23,8 @@ func sentTo(tx store.Tx, id wire.NodeID) []wire.Digest {
 type Lent struct {
 	Node wire.NodeID
 	audit.Row
+	// Candidates stand for those of its secrets that have no version yet.
+	Candidates []vault.ValueRef
 }
 
 // RecordSendings stores and audits lists before they go, so a row means that the node may have the values.
@@ -28,16 +32,20 @@ func RecordSendings(tx store.Tx, f *fleet.Fleet, sendings ...fleet.Sending) (err
 	sendings = slices.DeleteFunc(slices.Clone(sendings), func(s fleet.Sending) bool { return s.Deliveries == nil })
 	slices.SortFunc(sendings, func(a, b fleet.Sending) int { return cmp.Compare(a.Node, b.Node) })
 	var rows []Lent
+	var exposed exposure.Record
 	for _, s := range sendings {
 		for _, d := range s.Deliveries {
-			rows = append(rows, Lent{s.Node, deliveryRow(s.NodeName, d)})
+			rows = append(rows, Lent{Node: s.Node, Row: deliveryRow(s.NodeName, d)})
+			for _, part := range d.List.Parts {
+				exposed.GiveSelection(part, exposure.Node(s.Node))
+			}
 			err = errors.Join(err, putManifest(tx, d.List))
 		}
 		kept := fleet.Keep(s, sentTo(tx, s.Node), func(hash wire.Digest) wire.Digest { return hash }, (*lists.List).Stamp)
 		err = errors.Join(err, tx.In(store.Sent).Put([]byte(s.Node), joinDigests(kept)))
 	}
 	tx.OnCommit(func() { f.Sent(sendings) })
-	return errors.Join(err, Audit(tx, rows))
+	return errors.Join(err, auditReceived(tx, rows), exposed.Store(tx))
 }
 
 // deliveryRow lists the versions that are new to the target, or all if none is.
@@ -53,8 +61,17 @@ func deliveryRow(node string, d fleet.Delivery) audit.Row {
 	return row
 }
 
-// Audit appends rows, and notes that their nodes have received their secrets.
+// Audit appends rows, and notes that their nodes have had those values.
 func Audit(tx store.Tx, rows []Lent) error {
+	var exposed exposure.Record
+	for _, row := range rows {
+		exposed.Give(append(exposure.RefsIn(row.Secrets), row.Candidates...), exposure.Node(row.Node))
+	}
+	return errors.Join(auditReceived(tx, rows), exposed.Store(tx))
+}
+
+// auditReceived appends rows, and notes the names that their nodes have received.
+func auditReceived(tx store.Tx, rows []Lent) error {
 	var keys [][]byte
 	for _, row := range rows {
 		if err := audit.Append(tx, row.Row); err != nil {

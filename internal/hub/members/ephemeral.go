@@ -9,7 +9,9 @@ import (
 
 	"postern/internal/backoff"
 	"postern/internal/hub/audit"
+	"postern/internal/hub/exposure"
 	"postern/internal/hub/registry"
+	"postern/internal/hub/store"
 	"postern/internal/wire"
 )
 
@@ -86,7 +88,7 @@ func (m *Members) expire(e *expiry) error {
 	a, due := audit.NewAct(audit.Hub, "rm-node"), []*registry.Node{}
 	_, err := m.Registry.Apply(func() (registry.Change, error) {
 		due = m.overdue(e)
-		return revoking(a, due, why), nil
+		return expiring(a, due, why), nil
 	})
 	if err != nil || len(due) == 0 {
 		return err
@@ -94,6 +96,22 @@ func (m *Members) expire(e *expiry) error {
 	// A name that the config uses stays with its revoked node, so that no token for several can give it away.
 	places := m.places()
 	return m.forget(a, slices.DeleteFunc(due, func(node *registry.Node) bool { return places[node.Name] != nil }), why)
+}
+
+// expiring revokes nodes whose end was expected, so status does not remind of what they have had.
+// One that an operator has revoked before keeps its reminder.
+func expiring(a audit.Act, nodes []*registry.Node, why string) registry.Change {
+	change := revoking(a, nodes, why)
+	if record, revoked := change.Record, change.Nodes; record != nil {
+		change.Record = func(tx store.Tx) error {
+			err := record(tx)
+			for _, node := range revoked {
+				err = errors.Join(err, exposure.Dismiss(tx, node.ID))
+			}
+			return err
+		}
+	}
+	return change
 }
 
 // overdue adds the time since the last look to each silence, and returns the nodes whose time is up.

@@ -90,7 +90,7 @@ func (m *Members) departures(nodes []*registry.Node, cancelled []*registry.Invit
 }
 
 // Remove revokes nodes, lets those that are online learn of it, and then
-// deletes them with the machines that they have replaced. Only audit rows stay.
+// deletes them with the machines that they have replaced. Only audit rows and their exposure stay.
 func (m *Members) Remove(ctx context.Context, a audit.Act, request api.NodesRequest) ([]Departure, error) {
 	var nodes, records []*registry.Node
 	var online []wire.NodeID

@@ -2,12 +2,15 @@ package members
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
 	"postern/internal/api"
 	"postern/internal/hub/audit"
+	"postern/internal/hub/exposure"
 	"postern/internal/hub/registry"
+	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/names"
 	"postern/internal/wire"
@@ -27,7 +30,8 @@ func (m *Members) Rename(a audit.Act, request api.RenameRequest) (renamed *regis
 			if err != nil {
 				return change, err
 			}
-			for _, record := range m.recordsOf(node.Name) {
+			records := m.recordsOf(node.Name)
+			for _, record := range records {
 				moved := *record
 				moved.Name = request.Name
 				if record.Verify(keys) == nil {
@@ -39,7 +43,7 @@ func (m *Members) Rename(a audit.Act, request api.RenameRequest) (renamed *regis
 				change.Nodes = append(change.Nodes, &moved)
 			}
 			a.Node, a.Detail = request.Name, "id "+string(node.ID)+", was "+node.Name
-			change.Record = a.Record
+			change.Record = func(tx store.Tx) error { return errors.Join(a.Record(tx), exposure.KeepNames(tx, records)) }
 			return change, nil
 		})
 		return err

@@ -47,6 +47,7 @@ func (f fleet) Collect(out chan<- prometheus.Metric) {
 	s.gauge("config_unusable_files", "How many files that the config names cannot be used.")(float64(len(status.UnusableFiles)))
 	s.gauge("config_needs_restart", "Whether an edit of the config waits for a restart.")(flag(status.NeedsRestart != nil))
 	s.members(status.Hubs)
+	s.overdue(status.Overdue)
 	s.nodes(status.Nodes)
 	s.targets(status.Nodes)
 	s.checks(status.Checks)

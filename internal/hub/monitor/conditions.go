@@ -15,6 +15,7 @@ import (
 	"postern/internal/hub/backup"
 	"postern/internal/hub/checks"
 	"postern/internal/hub/config"
+	"postern/internal/hub/expiry"
 	"postern/internal/hub/fleet"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/rollout"
@@ -36,6 +37,7 @@ type Monitor struct {
 	Rotations *rotation.Rotations
 	Uploads   *uploads.Uploads
 	Backups   *backup.Runner
+	Calendar  *expiry.Calendar
 	Alerts    *alerts.Alerts
 	Config    func() *config.Hub
 	Log       *slog.Logger
@@ -57,7 +59,8 @@ func (m *Monitor) RaiseAlerts(ctx context.Context) error {
 			continue
 		}
 		started := time.Now()
-		conditions := slices.Concat(m.checkConditions(cfg), m.hubConditions(cfg), m.rolloutConditions(cfg), m.rotationConditions(), m.nodeConditions(cfg))
+		conditions := slices.Concat(m.checkConditions(cfg), m.hubConditions(cfg), m.expiryConditions(cfg),
+			m.rolloutConditions(cfg), m.rotationConditions(), m.nodeConditions(cfg))
 		rest := 100 * time.Since(started)
 		if err := m.Alerts.Update(conditions); err != nil {
 			m.Log.Error("cannot raise alerts", "error", err)

@@ -37,6 +37,7 @@ type lending struct {
 type loan struct {
 	row audit.Row
 	lending
+	candidates []vault.ValueRef
 }
 
 // sealAttempts makes the attempts of a reply, and returns the audit rows that
@@ -51,7 +52,11 @@ func (srv *Server) sealAttempts(tx store.Tx, keys *vault.Keys, node *registry.No
 			continue
 		}
 		attempt := wire.Attempt{ID: order.Attempt, Rule: order.Rule.Name, Revision: order.Rule.Revision, Expiry: p.attemptExpiry, Probe: order.Rule.Probe}
-		sent, err := srv.sealAttempt(tx, keys, node, order, &attempt)
+		var sent []audit.Secret
+		candidates, err := candidatesIn(tx, keys, order) // first, since sealing clears them
+		if err == nil {
+			sent, err = srv.sealAttempt(tx, keys, node, order, &attempt)
+		}
 		room -= max(0, len(attempt.Envelope)*4/3-200)
 		if err != nil {
 			p.withdrawn[order.Attempt] = wire.Printable(err.Error())
@@ -61,7 +66,7 @@ func (srv *Server) sealAttempts(tx store.Tx, keys *vault.Keys, node *registry.No
 		if len(sent) == 0 {
 			continue
 		}
-		l := loan{nodeRow(node, "check", attempt.Rule), lending{revision: attempt.Revision}}
+		l := loan{nodeRow(node, "check", attempt.Rule), lending{revision: attempt.Revision}, candidates}
 		l.row.Secrets = sent
 		for _, s := range sent {
 			l.versions += strconv.FormatUint(s.Version, 10) + " "
@@ -103,6 +108,17 @@ func (srv *Server) sealAttempt(tx store.Tx, keys *vault.Keys, node *registry.Nod
 		return sent, nil
 	}
 	return sent, seal.Attempt(attempt, node.Keys.Sealing, credential)
+}
+
+// candidatesIn stands for those of an order's candidates that its check logs in with.
+func candidatesIn(tx store.Tx, keys *vault.Keys, order checks.Order) (refs []vault.ValueRef, err error) {
+	for _, name := range order.Rule.Secrets() {
+		if candidate, found := order.Candidates[name]; found {
+			ref, failure := keys.RefOf(tx, name, candidate)
+			refs, err = append(refs, ref), errors.Join(err, failure)
+		}
+	}
+	return refs, err
 }
 
 // versionFor keeps a change that is queued, or is another wave's, out of the checks that prove a wave.

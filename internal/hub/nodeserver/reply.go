@@ -134,7 +134,7 @@ func (srv *Server) record(s *session, p *plan, loans []loan) error {
 		rows = append(rows, holdings.Lent{Node: s.id, Row: row})
 	}
 	for _, l := range s.unlogged(loans) {
-		rows = append(rows, holdings.Lent{Node: s.id, Row: l.row})
+		rows = append(rows, holdings.Lent{Node: s.id, Row: l.row, Candidates: l.candidates})
 	}
 	if rows == nil && p.work.Sending.Deliveries == nil {
 		return nil

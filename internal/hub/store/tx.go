@@ -24,6 +24,11 @@ const (
 	Fates         Bucket = "vault-fates"
 	Origins       Bucket = "vault-origins"
 	Purges        Bucket = "vault-purges"
+	Dates         Bucket = "vault-dates"
+	Details       Bucket = "vault-details"
+	Traces        Bucket = "vault-traces"
+	Exposures     Bucket = "exposure-parcels"
+	Holders       Bucket = "exposure-holders"
 	Nodes         Bucket = "registry-nodes"
 	Invites       Bucket = "registry-invites"
 	Observations  Bucket = "observations"
@@ -45,6 +50,7 @@ const (
 var buckets = []Bucket{
 	Meta, Audit, Heads, Versions, Fates, Origins, Purges, Nodes, Invites, Observations, Marks, Sent, Manifests, Received,
 	Rules, RuleRevisions, CheckHistory, Firing, Outbox, Rulings, Rollouts, RolloutNames, Rotations,
+	Dates, Details, Traces, Exposures, Holders,
 }
 
 // Tables lists them all.

@@ -36,7 +36,7 @@ func (u *Uploads) Take(node *registry.Node, upload *wire.Upload, nodeTime time.T
 		asked, request.Act = known.asked, audit.NewAct(known.asked.actor, "pull")
 		request.Rights, request.MayTakeOver = nil, func([]string) error { return nil } // only an administrator pulls
 	}
-	request.Act.Node = node.Name
+	request.Act.Node, request.From = node.Name, node.ID
 	var secrets []string
 	for _, file := range upload.Files {
 		secrets = append(secrets, cmp.Or(asked.name, file.Name))
@@ -113,7 +113,9 @@ func (u *Uploads) store(c *change.Change, node *registry.Node, upload *wire.Uplo
 			err = api.CodeInvalid.Errorf("%s is the source of %s and of another target", name, file.Target)
 		// Nothing says that a file which is seen for the first time is the newer one. Its next change is.
 		case strings.HasPrefix(upload.ID, followPrefix) && stored[file.Target] == "" && u.followedElsewhere(node, name):
-			if !c.KeepIfSet(name) {
+			if c.KeepIfSet(name) {
+				err = c.NoteOffered(name, content)
+			} else {
 				_, err = c.Set(name, content)
 			}
 		default:

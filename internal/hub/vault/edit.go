@@ -124,7 +124,7 @@ func (e *Edit) Add(v Version, value, template secret.Value) (Version, error) {
 		err = errors.Join(err, AmendFate(e.tx, v.Name, v.Number, func(fate *api.Fate) { *fate = v.Fate }))
 	}
 	if !v.Removed {
-		err = errors.Join(err, e.keys.putValue(stored, v, value, template), noteSources(e.tx, v))
+		err = errors.Join(err, e.keys.putValue(stored, v, value, template), noteSources(e.tx, v), noteCertificate(e.tx, v, value))
 	}
 	switch heads := e.tx.In(store.Heads); {
 	case earlier:
@@ -154,7 +154,7 @@ func (e *Edit) charge(v Version, template secret.Value) error {
 }
 
 // Prune deletes all but the newest keep versions of name, and those that are needed.
-func Prune(tx store.Tx, name string, keep int, needed ...uint64) error {
+func (k *Keys) Prune(tx store.Tx, name string, keep int, needed ...uint64) error {
 	last := lastNumber(tx, name)
 	if last <= uint64(keep) {
 		return nil
@@ -163,5 +163,13 @@ func Prune(tx store.Tx, name string, keep int, needed ...uint64) error {
 		number := wire.Number([]byte(key[len(name)+1:]))
 		return number <= last-uint64(keep) && !slices.Contains(needed, number)
 	}
-	return errors.Join(tx.DeleteWhere(store.Versions, name+"\x00", doomed), tx.DeleteWhere(store.Fates, name+"\x00", doomed))
+	var err error
+	trace := func(key string) bool {
+		if doomed(key) {
+			err = errors.Join(err, k.leaveTrace(tx, ValueRef(key)))
+		}
+		return doomed(key)
+	}
+	deleted := tx.DeleteWhere(store.Versions, name+"\x00", trace)
+	return errors.Join(err, deleted, tx.DeleteWhere(store.Fates, name+"\x00", doomed))
 }

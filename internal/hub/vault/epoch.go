@@ -28,6 +28,14 @@ func (v *Vault) Unconfirmed() bool {
 	return h != nil && h.Unconfirmed
 }
 
+// RestoredAt is when the vault was last restored from a backup, or zero.
+func (v *Vault) RestoredAt() time.Time {
+	if h := v.header.Load(); h != nil && h.Lineage != nil {
+		return time.UnixMilli(int64(h.Epoch)).UTC()
+	}
+	return time.Time{}
+}
+
 // BeginEpoch marks the vault in tx as restored. The epoch is the time, so that
 // two restores of one backup differ.
 func BeginEpoch(tx store.Tx) error {

@@ -144,7 +144,7 @@ func WithRelatives(tx store.Tx, secrets []string) []string {
 }
 
 // Erase deletes some versions of name, but never the current one. It reports whether there were any.
-func Erase(tx store.Tx, name string, doomed func(Version) bool) (erased bool, err error) {
+func (k *Keys) Erase(tx store.Tx, name string, doomed func(Version) bool) (erased bool, err error) {
 	history, err := History(tx, name)
 	if err != nil {
 		return false, err
@@ -155,6 +155,7 @@ func Erase(tx store.Tx, name string, doomed func(Version) bool) (erased bool, er
 			continue
 		}
 		key := versionKey(name, v.Number)
+		err = errors.Join(err, k.leaveTrace(tx, ValueRef(key)))
 		if erased = true; i == len(history)-1 {
 			// It was taken back. Its row stays, so that no later version gets its number.
 			stored := tx.In(store.Versions).Bucket(key)
@@ -170,8 +171,12 @@ func Erase(tx store.Tx, name string, doomed func(Version) bool) (erased bool, er
 // NamesUnder lists the names at and below prefix that have a history, be they set or not.
 func NamesUnder(tx store.Tx, prefix string) (found []string) {
 	cursor := tx.In(store.Versions).Cursor()
-	for _, start := range [][]byte{[]byte(prefix + "\x00"), []byte(prefix + "/")} {
-		for key, _ := cursor.Seek(start); bytes.HasPrefix(key, start); {
+	starts := [][]byte{[]byte(prefix + "\x00"), []byte(prefix + "/")}
+	if prefix == "" {
+		starts = [][]byte{{}}
+	}
+	for _, start := range starts {
+		for key, _ := cursor.Seek(start); key != nil && bytes.HasPrefix(key, start); {
 			name, _, _ := bytes.Cut(key, []byte{0})
 			found = append(found, string(name))
 			key, _ = cursor.Seek(slices.Concat(name, []byte{1}))

@@ -10,9 +10,9 @@ import (
 
 // Purge deletes every version of name but the removal that it ends with. It
 // records when, since nodes that were sent one must still be told to forget it.
-func (v *Vault) Purge(tx store.Tx, name string) (wire.Moment, error) {
+func (v *Vault) Purge(tx store.Tx, keys *Keys, name string) (wire.Moment, error) {
 	at := wire.Moment{Epoch: v.Epoch(), Revision: Revision(tx)}
-	return at, errors.Join(Prune(tx, name, 1), tx.PutJSON(store.Purges, name, at))
+	return at, errors.Join(keys.Prune(tx, name, 1), PutDetails(tx, name, Details{}), tx.PutJSON(store.Purges, name, at))
 }
 
 // Purges returns when each name was last purged.

@@ -27,6 +27,13 @@ func (r *Renewal) Store(tx store.Tx) error {
 	if err != nil || r.RecoveryKey.Len() == 0 {
 		return err
 	}
+	fingerprinting, err := r.Old.fingerprintKey(tx)
+	if err == nil {
+		err = r.New.putFingerprintKey(tx, fingerprinting)
+	}
+	if err != nil {
+		return err
+	}
 	return r.reencrypt(tx, nil)
 }
 

@@ -161,6 +161,9 @@ func (v *Vault) admit(h *header, master key, record func(store.Tx) error) error 
 		return err
 	}
 	err = v.db.Update(func(tx store.Tx) error {
+		if err := keys.prepare(tx); err != nil {
+			return err
+		}
 		if v.OnUnlock != nil {
 			v.OnUnlock(tx, keys)
 		}

@@ -128,4 +128,7 @@ func (s *scene) timeEnrolment() {
 	s.run("postern node rename $NAME re$NAME", command{before: enrolSpare, want: "re$NAME"})
 	s.run("postern node rm $NAME", command{before: enrolSpare, want: "Removed $NAME"})
 	s.run("postern node revoke db1", command{once: true, after: s.lists(s.folders*s.each, "/KEY_")})
+	s.run("postern ls --exposed-to db1", command{want: "/KEY_"})
+	s.run("postern status", command{note: "with a revoked node", want: "revoked nodes still know"})
+	s.run("postern node dismiss db1", command{once: true, want: "Dismissed 1 node"})
 }

@@ -26,7 +26,7 @@ const Passphrase = "a passphrase"
 var Root = hub.Itself()
 
 // Must ends the test on any error.
-func Must(t *testing.T, errs ...error) {
+func Must(t testing.TB, errs ...error) {
 	t.Helper()
 	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
@@ -42,14 +42,14 @@ func Plain(text string) api.Plain { return api.Plain{Value: secret.New([]byte(te
 // Hub is unlocked, and runs its tasks.
 type Hub struct {
 	*hub.Hub
-	t    *testing.T
+	t    testing.TB
 	cfg  *config.Hub
 	dir  *durable.Dir
 	stop func()
 }
 
 // Open makes a hub with this in its hub.toml.
-func Open(t *testing.T, settings string) *Hub {
+func Open(t testing.TB, settings string) *Hub {
 	path := filepath.Join(t.TempDir(), "hub.toml")
 	Must(t, os.WriteFile(path, []byte("state_dir = \"state\"\nurl = \"https://127.0.0.1:1\"\n"+settings), 0o600))
 	cfg, err := config.Load(path)

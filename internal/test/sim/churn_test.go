@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,12 +17,12 @@ import (
 	"postern/internal/hub/store"
 )
 
-var passers = flag.Int("ephemeral", 6, "how many nodes come and go in TestOnlyAuditRowsRemainOfEphemeralNodes")
+var passers = flag.Int("ephemeral", 6, "how many nodes come and go in TestOnlyAuditRowsAndExposureRemainOfEphemeralNodes")
 
 // passerMark is in the name of each node that comes and goes, and in that of a secret which only it selects.
 const passerMark = "passer"
 
-func TestOnlyAuditRowsRemainOfEphemeralNodes(t *testing.T) {
+func TestOnlyAuditRowsAndExposureRemainOfEphemeralNodes(t *testing.T) {
 	t.Parallel()
 	Run(t, alerting+Checks+follows+staged("app")+"waves = ['rest']\nsoak = '0s'\n", func(w *World) {
 		w.Force("app/PW@0", "db/USER@0", "db/PW@0"+Wrong, "own/KEY@0")
@@ -41,10 +42,16 @@ func TestOnlyAuditRowsRemainOfEphemeralNodes(t *testing.T) {
 		}
 		for table, count := range w.countRows() {
 			// Each crowd is sent a new value, whose versions and rollout are no node's.
-			if !slices.Contains([]store.Bucket{store.Audit, store.Versions, store.Fates, store.Rollouts, store.Outbox}, table) {
+			ofValues := []store.Bucket{store.Versions, store.Fates, store.Traces, store.Exposures, store.Rollouts}
+			switch {
+			case table == store.Holders:
+				expect(w, "rows for the nodes' numbers and names", count, rows[table]+2*(*passers-atOnce))
+			case table != store.Audit && table != store.Outbox && !slices.Contains(ofValues, table):
 				expect(w, "rows in "+string(table), count, rows[table])
 			}
 		}
+		w.expectReminder("", 0)
+		expect(w, "the first is known to have had a value", strings.Contains(w.search(Root, api.SearchRequest{ExposedTo: passerMark + "-0"}), "own/KEY"), true)
 		const freePages = 256 << 10
 		grown, audited := len(w.Backup())-backup, w.auditBytes()-auditBefore
 		if grown > audited+audited/10+freePages {
@@ -124,7 +131,7 @@ func (w *World) auditBytes() (size int) {
 }
 
 // findOnDisk searches nodes.json, and every table but the audit log, the vault's history
-// of who set what, and the alerts that the webhook has yet to take.
+// of who set what, the holders of values, and the alerts that the webhook has yet to take.
 func (w *World) findOnDisk(traces []string) (places []string) {
 	search := func(place string, data []byte) {
 		if slices.ContainsFunc(traces, func(trace string) bool { return bytes.Contains(data, []byte(trace)) }) {
@@ -136,7 +143,7 @@ func (w *World) findOnDisk(traces []string) (places []string) {
 	search(registry.File, file)
 	var searchTable func(name store.Bucket, table *store.Table)
 	searchTable = func(name store.Bucket, table *store.Table) {
-		if slices.Contains([]store.Bucket{store.Audit, store.Outbox, store.Versions, store.Heads}, name) {
+		if slices.Contains([]store.Bucket{store.Audit, store.Outbox, store.Versions, store.Heads, store.Holders}, name) {
 			return
 		}
 		w.Must(table.ForEach(func(key, value []byte) error {

@@ -45,7 +45,7 @@ var verbOf = map[string][]config.Verb{
 	"get": {config.Get}, "export": {config.Get}, "run": {config.Get}, "diff": {config.Get},
 	"show-check": {config.See}, "history": {config.See, config.Get},
 	"set": {config.Set}, "rollback": {config.Set}, "derive": {config.Set}, "cp": {config.Set}, "mv": {config.Set},
-	"rotate-secret": {config.Set}, "abandon": {config.Set},
+	"rotate-secret": {config.Set}, "abandon": {config.Set}, "describe": {config.Set},
 	"rm":      {config.Remove},
 	"approve": {config.Approve}, "deny": {config.Approve},
 	"resume": {config.Operate}, "abort": {config.Operate}, "run-check": {config.Operate}, "mute": {config.Operate},

@@ -34,6 +34,7 @@ func (ad *Secrets) Derive(ctx context.Context, caller Caller, request api.Derive
 				return api.CodeConflict.Errorf("%s has a value of its own, so nothing was stored: the source comes second; pass --overwrite to replace it", request.Name)
 			}
 			c.AllowsEmpty = request.AllowEmpty
+			c.Describe(request.Name, request.Details)
 			return cmp.Or(c.CheckNotFolder(request.Name), c.Define(request.Name, recipe))
 		})
 		return err

@@ -3,7 +3,6 @@ package secretadmin
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"postern/internal/api"
 	"postern/internal/hub/access"
@@ -11,6 +10,7 @@ import (
 	"postern/internal/hub/audit"
 	"postern/internal/hub/compare"
 	"postern/internal/hub/config"
+	"postern/internal/hub/exposure"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/names"
@@ -35,6 +35,9 @@ func (ad *Secrets) Template(caller Caller, ref api.Ref) (api.Plain, error) {
 	})
 }
 
+// noValueShown is the detail of a read that only compares.
+const noValueShown = "no value is shown"
+
 // performRead is Perform for a command that decrypts. It succeeds only once the row, which read completes, is in the audit log.
 func (ad *Secrets) performRead(caller Caller, action string, secrets []string, read func(store.Tx, *vault.Keys, *audit.Act) error) error {
 	return ad.Perform(caller, action, secrets, func(a audit.Act) error {
@@ -43,7 +46,10 @@ func (ad *Secrets) performRead(caller Caller, action string, secrets []string, r
 			if err := ad.DB.View(func(tx store.Tx) error { return read(tx, keys, &a) }); err != nil {
 				return err
 			}
-			return ad.DB.Update(a.Record)
+			if a.Detail == noValueShown {
+				return ad.DB.Update(a.Record)
+			}
+			return ad.DB.Update(func(tx store.Tx) error { return exposure.RecordRead(tx, a) })
 		})
 	})
 }
@@ -68,7 +74,7 @@ func (ad *Secrets) Diff(caller Caller, request api.DiffRequest) (comparison api.
 	sides := []string{request.A.Name, request.B.Name}
 	err = ad.performRead(caller, "diff", sides, func(tx store.Tx, keys *vault.Keys, a *audit.Act) (err error) {
 		comparison, err = compare.Diff(tx, keys, request)
-		a.Secrets, a.Detail = []audit.Secret{audit.Secret(request.A), audit.Secret(request.B)}, "no value is shown"
+		a.Secrets, a.Detail = []audit.Secret{audit.Secret(request.A), audit.Secret(request.B)}, noValueShown
 		if shown := compare.Shown(comparison); shown != nil {
 			a.Secrets, a.Detail = shown, "these values are shown"
 		}
@@ -85,15 +91,6 @@ func find(tx store.Tx, ref api.Ref) (vault.Version, error) {
 		return vault.Head(tx, ref.Name)
 	}
 	return vault.Find(tx, ref.Name, ref.Version)
-}
-
-// List returns the secrets at and below prefix. A locked hub can answer.
-func (ad *Secrets) List(caller Caller, prefix string) ([]vault.Version, error) {
-	sees, err := ad.Authorise(caller, "ls", config.See, config.Get)
-	if err != nil {
-		return nil, err
-	}
-	return ad.list(strings.TrimSuffix(prefix, "/"), sees)
 }
 
 func (ad *Secrets) list(prefix string, sees access.Scope) ([]vault.Version, error) {

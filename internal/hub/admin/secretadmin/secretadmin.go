@@ -5,6 +5,7 @@ import (
 	"postern/internal/hub/admin/gate"
 	"postern/internal/hub/change"
 	"postern/internal/hub/checks"
+	"postern/internal/hub/exposure"
 	"postern/internal/hub/fleet"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/rollout"
@@ -20,6 +21,7 @@ type Secrets struct {
 	Changes  *change.Writer
 	Rollouts *rollout.Rollouts
 	Checks   *checks.Board
+	Exposure *exposure.Ledger
 }
 
 // Caller is the operator behind an admin call.

@@ -1,6 +1,7 @@
 package secretadmin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -18,7 +19,7 @@ import (
 
 // Set stores values as one revision.
 func (ad *Secrets) Set(ctx context.Context, caller Caller, request api.SetRequest) (result api.Edited, err error) {
-	if err := request.CheckSize(); err != nil {
+	if err := cmp.Or(request.CheckSize(), request.Check()); err != nil {
 		return result, err
 	}
 	secrets := slices.Sorted(maps.Keys(request.Values))
@@ -52,6 +53,7 @@ func setAll(c *change.Change, secrets []string, request api.SetRequest) error {
 				return api.CodeConflict.Errorf("someone else has changed %s meanwhile, so nothing was stored", name)
 			}
 		}
+		c.Describe(name, request.Details)
 		effect, err := set(name, request.Values[name].Value)
 		if err != nil {
 			return err

@@ -49,7 +49,7 @@ func (ad *Secrets) verify(ctx context.Context, caller Caller, request *change.Re
 	request.Verified = true
 	var rules []*checkrule.Rule
 	var basis map[string]standing
-	candidates := secret.Set{}
+	candidates, lineage := secret.Set{}, change.Lineage{}
 	defer candidates.Clear()
 	err := ad.Changes.Rehearse(*request, func(c *change.Change) error {
 		rules, basis = ad.basisOf(c)
@@ -61,8 +61,11 @@ func (ad *Secrets) verify(ctx context.Context, caller Caller, request *change.Re
 			return fmt.Errorf("%w: a check logs in with another secret too, on which %s needs the verb %q or %q to verify",
 				gate.ErrForbidden, caller.Name, config.See, config.Set)
 		}
-		return readCandidates(c, basis, candidates)
+		return readCandidates(c, basis, candidates, lineage)
 	})
+	if err == nil && len(lineage) > 0 {
+		err = ad.DB.Update(lineage.Store)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -75,8 +78,9 @@ func (ad *Secrets) verify(ctx context.Context, caller Caller, request *change.Re
 	return ad.try(ctx, rules, candidates)
 }
 
-func readCandidates(c *change.Change, basis map[string]standing, into secret.Set) error {
+func readCandidates(c *change.Change, basis map[string]standing, into secret.Set, lineage change.Lineage) error {
 	into.Clear()
+	clear(lineage)
 	for name := range c.Result.Versions() {
 		if _, used := basis[name]; !used {
 			continue
@@ -86,6 +90,9 @@ func readCandidates(c *change.Change, basis map[string]standing, into secret.Set
 			return api.CodeConflict.Errorf("a check logs in with %s, which this would remove, so nothing was stored", name)
 		}
 		if into[name], err = c.Keys.Read(c.Tx, head); err != nil {
+			return err
+		}
+		if _, err := lineage.Trace(c, vault.RefTo(name, head.Number)); err != nil {
 			return err
 		}
 	}
