@@ -43,7 +43,8 @@ func (s *step) withCommands() wire.Outcome {
 	case s.Action == wire.Add && commands.MakesValue:
 		return s.makeValue(commands.Add)
 	case s.Action == wire.Add:
-		_, outcome := s.run("add", commands.Add, changes, changes.Password)
+		output, outcome := s.run("add", commands.Add, changes, changes.Password)
+		output.Clear()
 		return outcome
 	}
 
@@ -52,7 +53,8 @@ func (s *step) withCommands() wire.Outcome {
 		defer made.Clear()
 		value = made // the hub may never have heard of it
 	}
-	_, outcome := s.run("retire", commands.Retire, changes, value)
+	output, outcome := s.run("retire", commands.Retire, changes, value)
+	output.Clear()
 	if outcome.Verdict == wire.Up {
 		s.made.forget(s.attempt)
 	}

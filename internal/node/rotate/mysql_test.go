@@ -38,6 +38,12 @@ func mariaDBParticulars(first turn) {
 	u = u.next()
 	u.rotate()
 
+	db.SQL(u, "INSTALL SONAME 'simple_password_check'")
+	u = u.next()
+	u.refuses(wire.Add, "strict_password_validation")
+	db.SQL(u, "SET GLOBAL strict_password_validation = OFF")
+	u.rotate()
+
 	me, err := user.Current()
 	if err != nil {
 		u.Fatal(err)
