@@ -169,7 +169,9 @@ func (db *mysql) change() error {
 		case "1227":
 			err = probe.Failure("the admin user may not change this user: it needs CREATE USER (error 1227)")
 		case "1290", "1836":
-			err = probe.Failure("the server takes no such change: it is read-only, or has strict_password_validation (error %s)", code)
+			err = probe.Failure("the server is read-only: put the primary in the rotation's addresses (error %s)", code)
+		case "1396":
+			err = probe.Failure("the server would not alter the account: MariaDB takes no hash under strict_password_validation (error 1396)")
 		default:
 			untouched = false
 		}

@@ -132,6 +132,10 @@ func (v *vaultServer) put(name, value string) error {
 
 // startAgents starts agents that render the secret at the given interval, and waits for their files.
 func (v *vaultServer) startAgents(t *testing.T, count int, interval string) (files []string, pids []int) {
+	return v.startAgentsWith(t, count, interval, `{{ with secret "kv/data/app" }}{{ .Data.data.password }}{{ end }}`)
+}
+
+func (v *vaultServer) startAgentsWith(t *testing.T, count int, interval, template string) (files []string, pids []int) {
 	for range count {
 		dir := t.TempDir()
 		testfleet.WriteFile(t, dir+"/role", "app")
@@ -150,8 +154,8 @@ func (v *vaultServer) startAgents(t *testing.T, count int, interval string) (fil
 			template_config { static_secret_render_interval = %[5]q }
 			template {
 				destination = "%[1]s/out/password"
-				contents = "{{ with secret \"kv/data/app\" }}{{ .Data.data.password }}{{ end }}"
-			}`, dir, v.url, v.dir, testserver.CertificateName, interval))
+				contents = %[6]q
+			}`, dir, v.url, v.dir, testserver.CertificateName, interval, template))
 		files, pids = append(files, dir+"/out/password"), append(pids, daemon(t, v.program, "agent", "-config", dir+"/agent.hcl").Process.Pid)
 	}
 	for _, file := range files {
