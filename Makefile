@@ -36,11 +36,11 @@ demo: build
 bench: build
 	POSTERN_BIN=$(CURDIR)/bin $(GO) test -tags bench -count=1 -timeout 60m -v -run '$(or $(ONLY),.)' ./internal/test/bench
 
-# All tests under the race detector, a million steps of the model test, the long form of the fault tests, and an hour's soak. Disk and network faults need root.
+# All tests under the race detector, a million steps of the model test, the long form of the fault tests, an hour's soak, and an hour of three hubs on a poor link. Disk and network faults need root.
 soak: build
 	$(if $(ONLY),,POSTERN_EXHAUSTIVE=1 $(GO) test -count=1 -timeout 120m $(RACE) ./...)
 	$(GO) test -count=1 -timeout 240m -run '$(or $(ONLY),TestModel)' ./internal/test/sim -steps 1000000
-	POSTERN_BIN=$(CURDIR)/bin $(GO) test -tags soak -count=1 -timeout 120m -v -run '$(or $(ONLY),.)' ./internal/test/faults
+	POSTERN_BIN=$(CURDIR)/bin $(GO) test -tags soak -count=1 -timeout 180m -v -run '$(or $(ONLY),.)' ./internal/test/faults
 
 # PROGRAMS=postern-node installs the node alone, and postern-client the command line with no service.
 # Run `make` first, so that root needs no Go.
