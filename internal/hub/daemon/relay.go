@@ -12,10 +12,10 @@ import (
 type relayCluster struct{ *cluster.Cluster }
 
 func (c relayCluster) Roster() relay.Roster {
-	if !c.Several() {
-		return relay.Roster{}
-	}
 	status := c.Status()
+	if !status.Several || status.Removed {
+		return relay.Roster{Removed: status.Removed}
+	}
 	roster := relay.Roster{Self: status.Name, Active: status.Active, Term: status.Term}
 	for _, m := range c.Members() {
 		roster.Members = append(roster.Members, relay.Member{Name: m.Name, URL: m.URL})

@@ -144,6 +144,9 @@ func (p *Port) dispatch(r request, route route) error {
 		if served {
 			return err
 		}
+		if view.Removed {
+			return errNoActive
+		}
 		select {
 		case <-seated:
 		case <-view.Ended:

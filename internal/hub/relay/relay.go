@@ -33,6 +33,8 @@ type Roster struct {
 	Self, Active string
 	Term         uint64
 	Members      []Member
+	// Removed is a hub that has been taken out of the members, and has no election to wait for.
+	Removed bool
 }
 
 // Member is a hub, and its address for nodes.
@@ -107,7 +109,7 @@ func (r *Relay) Follow(ctx context.Context) error {
 func (r *Relay) refresh() {
 	before, now := r.View(), r.cluster.Roster()
 	isSameTerm := before.Self == now.Self && before.Active == now.Active && before.Term == now.Term
-	if isSameTerm && slices.Equal(before.Members, now.Members) {
+	if isSameTerm && before.Removed == now.Removed && slices.Equal(before.Members, now.Members) {
 		return
 	}
 	next := &View{Roster: now, Ended: make(chan struct{}), upstream: before.upstream}

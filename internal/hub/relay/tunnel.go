@@ -33,6 +33,14 @@ func (r *Relay) Others() (names []string) {
 // Through returns a transport whose connections the member opens to that node. It cannot read them.
 func (r *Relay) Through(member string, node wire.NodeID) *http.Transport {
 	transport := transportTo(r.cluster, member)
+	dial := transport.DialContext
+	// The caller's trace must not see the member answer, and take that for the node.
+	transport.DialContext = func(traced context.Context, network, address string) (net.Conn, error) {
+		ctx, cancel := context.WithCancel(context.Background())
+		defer cancel()
+		defer context.AfterFunc(traced, cancel)()
+		return dial(ctx, network, address)
+	}
 	transport.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: "hub"})
 	transport.ProxyConnectHeader = http.Header{nodeHeader: {string(node)}}
 	return transport
