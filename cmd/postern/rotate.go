@@ -19,7 +19,7 @@ func (h *hubClient) rotate() *cobra.Command {
 		h.rotateKey(api.ApprovalKey, "Replace the key that signs replies, and the one that uploads are sealed to"),
 		h.rotateKey(api.Passphrase, "Change the passphrase, and with it the master key, the recovery key and the approval key"),
 		h.rotateKey(api.RecoveryKey, "Replace the recovery key, and with it the master key and the approval key"))
-	h.rotatePasswords(command)
+	h.rotatePasswords(command).addExposedTo(command)
 	return command
 }
 

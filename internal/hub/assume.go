@@ -21,6 +21,16 @@ func (h *Hub) assumeExposure() error {
 				prefixes = append(prefixes, rule.Secrets()...)
 			}
 		}
+		for _, rotation := range h.Config().Rotations {
+			check, err := h.Checks.Rule(rotation.Check)
+			if err != nil || !node.Matches(rotation.From) && (rotation.From != nil || !check.Entitles(node)) {
+				continue
+			}
+			prefixes = append(prefixes, check.Secrets()...)
+			if rotation.AdminSecret != "" {
+				prefixes = append(prefixes, rotation.AdminSecret)
+			}
+		}
 		return prefixes
 	}
 	return h.DB.Update(func(tx store.Tx) error {

@@ -126,8 +126,17 @@ func Describe(tx store.Tx, actor string, secrets []string, details api.Details) 
 // Lineage is what candidate values are made from, so that a node which is sent one is known to have its sources.
 type Lineage map[vault.ValueRef][]vault.ValueRef
 
-// Trace adds the version of a rehearsed change, and all that went into it. It returns what stands for it afterwards.
-func (l Lineage) Trace(c *Change, ref vault.ValueRef) (vault.ValueRef, error) {
+// Trace adds the value that a rehearsed change gives name, and all that went into it.
+func (l Lineage) Trace(c *Change, name string) error {
+	head, err := vault.Head(c.Tx, name)
+	if err == nil {
+		_, err = l.trace(c, vault.RefTo(name, head.Number))
+	}
+	return err
+}
+
+// trace returns what stands for a version once the rehearsal is rolled back.
+func (l Lineage) trace(c *Change, ref vault.ValueRef) (vault.ValueRef, error) {
 	v, _, kept := ref.Resolve(c.Tx)
 	if !kept || v.Revision != c.Result.Revision || len(c.edit.Replaced) == 0 {
 		return ref, nil // it outlasts the rehearsal
@@ -143,7 +152,7 @@ func (l Lineage) Trace(c *Change, ref vault.ValueRef) (vault.ValueRef, error) {
 	}
 	var sources []vault.ValueRef
 	for _, source := range vault.MadeFrom(c.Tx, ref) {
-		if source, err = l.Trace(c, source); err != nil {
+		if source, err = l.trace(c, source); err != nil {
 			return "", err
 		}
 		sources = append(sources, source)

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 
+	"postern/internal/hub/audit"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/steps"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/seal"
+	"postern/internal/secret"
 	"postern/internal/wire"
 )
 
@@ -30,6 +32,10 @@ func (srv *Server) sealSteps(tx store.Tx, keys *vault.Keys, node *registry.Node,
 		order.Attempt.Expiry = p.attemptExpiry
 		attempt, row := order.Attempt, nodeRow(node, "rotation-step", order.Attempt.Rule)
 		logins, sent, err := order.Logins(tx, keys)
+		var candidates []vault.ValueRef
+		if err == nil {
+			candidates, err = loginsIn(tx, keys, logins, sent)
+		}
 		switch {
 		case err != nil:
 		case !node.Matches(order.From):
@@ -44,9 +50,22 @@ func (srv *Server) sealSteps(tx store.Tx, keys *vault.Keys, node *registry.Node,
 			continue
 		}
 		row.Secrets, row.Detail = sent, string(attempt.Step.Action)
-		p.Attempts, loans = append(p.Attempts, attempt), append(loans, loan{row: row})
+		p.Attempts, loans = append(p.Attempts, attempt), append(loans, loan{row: row, candidates: candidates})
 	}
 	return loans
+}
+
+// loginsIn stands for a step's old and new login, which need not be in the vault. Their secret is sent with no version.
+func loginsIn(tx store.Tx, keys *vault.Keys, logins seal.Logins, sent []audit.Secret) (refs []vault.ValueRef, err error) {
+	for _, s := range sent {
+		for _, value := range []secret.Value{logins.Old.User, logins.Old.Password, logins.New.User, logins.New.Password} {
+			if s.Version == 0 && value.Len() > 0 {
+				ref, failure := keys.RefOf(tx, s.Name, value)
+				refs, err = append(refs, ref), errors.Join(err, failure)
+			}
+		}
+	}
+	return refs, err
 }
 
 // settleSteps gives the desk back those that do not go out.

@@ -160,13 +160,22 @@ func (w *worker) candidates(t *turn) (candidates secret.Set, err error) {
 	if err != nil || w.Checks.Using(derived) == nil { // a rehearsal holds up the database's writer
 		return candidates, err
 	}
-	return candidates, w.Changes.Rehearse(w.delivery(t), func(c *change.Change) (err error) {
+	lineage := change.Lineage{}
+	err = w.Changes.Rehearse(w.delivery(t), func(c *change.Change) (err error) {
+		clear(lineage)
 		for _, name := range derived {
 			candidates[name].Clear()
 			if candidates[name], err = read(c.Tx, c.Keys, name); err != nil {
 				return err
 			}
+			if err := lineage.Trace(c, name); err != nil {
+				return err
+			}
 		}
 		return nil
 	})
+	if err != nil {
+		return candidates, err
+	}
+	return candidates, w.DB.Update(lineage.Store)
 }

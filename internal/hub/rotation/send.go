@@ -12,6 +12,7 @@ import (
 
 	"postern/internal/backoff"
 	"postern/internal/hub/audit"
+	"postern/internal/hub/exposure"
 	"postern/internal/hub/steps"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
@@ -207,7 +208,10 @@ func (rs *Rotations) sendTo(ctx context.Context, e errand, id wire.NodeID) (r re
 		result = rs.Desk.Do(ctx, order)
 	}
 	if result.Verdict == wire.Up && result.Envelope != nil && p.Commands != "" && e.action == wire.Add {
-		if r.made, err = answers.OpenMade(&order.Attempt, result.Envelope); err != nil {
+		if r.made, err = answers.OpenMade(&order.Attempt, result.Envelope); err == nil {
+			err = rs.noteMaker(id, p.Rule.Secret, r.made)
+		}
+		if err != nil {
 			result.Outcome = wire.Outcome{Verdict: wire.Unmeasured, Reason: err.Error()}
 		}
 	}
@@ -221,6 +225,21 @@ func (rs *Rotations) sendTo(ctx context.Context, e errand, id wire.NodeID) (r re
 	}
 	r.Reason = fmt.Sprintf("%s failed on %s: %s", e.action, rs.nameOf(id), cmp.Or(r.Reason, string(r.Verdict)))
 	return r
+}
+
+// noteMaker records that a node knows the value which its command has made.
+func (rs *Rotations) noteMaker(id wire.NodeID, name string, made secret.Value) error {
+	return rs.Vault.With(func(keys *vault.Keys) error {
+		return rs.DB.Update(func(tx store.Tx) error {
+			ref, err := keys.RefOf(tx, name, made)
+			if err != nil {
+				return err
+			}
+			var exposed exposure.Record
+			exposed.Give([]vault.ValueRef{ref}, exposure.Node(id))
+			return exposed.Store(tx)
+		})
+	})
 }
 
 func (rs *Rotations) nameOf(id wire.NodeID) string {

@@ -224,3 +224,20 @@ func TestExposureTellsAScopedCallerNothingOfOtherValues(t *testing.T) {
 		w.expectCode(Err(w.Hub.Dismiss(alice, api.DismissRequest{All: true})), api.CodeForbidden)
 	})
 }
+
+func TestARotationsStepsExposeItsCandidateAndItsAdmin(t *testing.T) {
+	t.Parallel()
+	// With another node for the check, only the steps go to db1.
+	apart := strings.Replace(twoUsers, `from = ["db1"]`, `from = ["web1"]`, 1) + "from = ['db1']\n"
+	runRotating(t, apart, func(w *rotating) {
+		w.expectExposed("db1", "")
+		w.Must(Err(w.Hub.Revoke(Root, "web2")))
+		w.excuse(w.web2)
+		w.expectExposed("web2", "app/URL db/PW db/USER")
+		w.Must(w.rotate()) // the old password is kept, so no step follows the delivery
+		w.expectExposed("db1", "admin/PW app/URL db/PW db/USER")
+		w.expectExposed("web2", "")
+		w.expectRead(Root.Name, "admin/PW")
+		expect(w.World, "unused", w.search(Root, api.SearchRequest{Unused: true}), "app/URL")
+	})
+}

@@ -90,10 +90,13 @@ func (ad *Secrets) usedBy(request api.SearchRequest) map[names.Selector]bool {
 	return used
 }
 
-// configuredSecrets lists those that checks log in with.
+// configuredSecrets lists those that checks and rotations log in with. A rotation changes those of its check.
 func (ad *Secrets) configuredSecrets() (secrets []string) {
 	for _, rule := range ad.Checks.Rules() {
 		secrets = append(secrets, rule.Secrets()...)
+	}
+	for _, rotation := range ad.Config().Rotations {
+		secrets = append(secrets, rotation.AdminSecret)
 	}
 	return secrets
 }

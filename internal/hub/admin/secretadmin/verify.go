@@ -92,7 +92,7 @@ func readCandidates(c *change.Change, basis map[string]standing, into secret.Set
 		if into[name], err = c.Keys.Read(c.Tx, head); err != nil {
 			return err
 		}
-		if _, err := lineage.Trace(c, vault.RefTo(name, head.Number)); err != nil {
+		if err := lineage.Trace(c, name); err != nil {
 			return err
 		}
 	}
