@@ -93,13 +93,16 @@ func Open(config Config) (*Cluster, error) {
 	if err := errors.Join(idErr, err); err != nil {
 		return nil, err
 	}
-	if id == nil && at.Index > 0 {
+	c.identity.Store(id)
+	if err := c.loadRoster(); err != nil {
+		return nil, err
+	}
+	if at.Index > 0 && !c.removed() && c.Name() == "" && c.roster.Load().removalOf(c.key()) == nil {
 		return nil, fmt.Errorf("%s is missing or %w, and this hub is one of several: move the state directory away, "+
 			"then join it again or restore a backup", config.Dir.Path(identityFile), durable.ErrDamaged)
 	}
-	c.identity.Store(id)
 	c.setSeveral(at.Index > 0 || id != nil && (id.Joining != nil || id.Removed))
-	return c, c.loadRoster()
+	return c, nil
 }
 
 func (c *Cluster) setSeveral(several bool) {

@@ -118,7 +118,7 @@ func (c *Cluster) beginJoining(members *roster) error {
 	}
 	c.Keys.Lock()
 	err := c.config.DB.Local().Update(func(tx store.Tx) error {
-		return errors.Join(replica.Detach(tx), tx.In(store.Meta).Delete([]byte(rosterRow)))
+		return errors.Join(replica.Detach(tx, 0), tx.In(store.Meta).Delete([]byte(rosterRow)))
 	})
 	if err := errors.Join(err, replica.Erase(c.config.Dir)); err != nil {
 		return err

@@ -65,19 +65,12 @@ func (c *Cluster) track(conn *Conn, open bool) {
 	}
 }
 
-func (c *Cluster) connsWhere(matches func(*Conn) bool) (found []*Conn) {
+func (c *Cluster) closeConns(doomed func(*Conn) bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for conn := range c.conns {
-		if matches(conn) {
-			found = append(found, conn)
+		if doomed(conn) {
+			_ = conn.Close()
 		}
-	}
-	return found
-}
-
-func (c *Cluster) closeConns(doomed func(*Conn) bool) {
-	for _, conn := range c.connsWhere(doomed) {
-		_ = conn.Close()
 	}
 }

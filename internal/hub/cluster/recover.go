@@ -20,7 +20,7 @@ func BeginAlone(tx store.Tx) error {
 	all := func(string) bool { return true }
 	_, err := tx.In(store.Nodes).NextSequence() // so that nodes.json is written without the invites
 	return errors.Join(err, vault.BeginEpoch(tx), tx.DeleteWhere(store.Invites, "", all), tx.DeleteWhere(store.Rulings, "", all),
-		replica.Detach(tx), tx.In(store.Meta).Delete([]byte(rosterRow)))
+		replica.Detach(tx, 0), tx.In(store.Meta).Delete([]byte(rosterRow)))
 }
 
 // CheckRecover says why Recover would refuse. It asks each member now.

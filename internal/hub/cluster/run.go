@@ -8,6 +8,7 @@ import (
 
 	"postern/internal/hub/replica"
 	"postern/internal/hub/store"
+	"postern/internal/hub/vault"
 )
 
 // Run calls serve each time that this hub becomes active, one call at a time. serve works until its context ends.
@@ -109,9 +110,10 @@ func (c *Cluster) claim(ctx context.Context) (*Tenure, error) {
 	if r == nil || !r.Leads() || !c.Keys.Unlocked() && !c.triedAllPeers() {
 		return nil, nil
 	}
+	var stayUntil time.Time
 	for range 3 {
-		if to, found := c.betterHub(r, func(string) bool { return true }); found && r.Leads() {
-			_ = c.handTo(r, to.record) // it has logged why not
+		if to, found := c.betterHub(r, func(string) bool { return true }); found && r.Leads() && c.handTo(r, to.record) != nil {
+			stayUntil = time.Now().Add(5 * time.Second)
 		}
 	}
 	lease, err := r.Lead(ctx)
@@ -120,7 +122,9 @@ func (c *Cluster) claim(ctx context.Context) (*Tenure, error) {
 		return nil, nil
 	}
 	c.config.Log.Info("this hub is now active", "term", lease.Term())
-	return c.newTenure(lease, lease.Term()), nil
+	t := c.newTenure(lease, lease.Term())
+	t.stayUntil = stayUntil
+	return t, nil
 }
 
 var errServed = errors.New("serve has returned by itself")
@@ -157,10 +161,10 @@ func (c *Cluster) hold(ctx context.Context, t *Tenure, serve func(context.Contex
 // watchTenure calls end when the tenure should end, and waits for serve. It returns the errand that ended it, if one did.
 func (c *Cluster) watchTenure(t *Tenure, served <-chan error, end func()) (next *errand, err error) {
 	// settle lets `postern lock` reach every hub before any takes it for a reason to move.
-	const settle, retry = 300 * time.Millisecond, 5 * time.Second
+	const settle = 300 * time.Millisecond
 	var again <-chan time.Time
 	var misplacedSince time.Time
-	for errands, began := c.errands, time.Now(); ; {
+	for errands := c.errands; ; {
 		changed := c.Changed()
 		if t.check() != nil {
 			t.lose()
@@ -170,12 +174,12 @@ func (c *Cluster) watchTenure(t *Tenure, served <-chan error, end func()) (next 
 		if c.Several() {
 			again = time.After(settle)
 		}
-		switch misplaced, urgent := c.misplaced(t); {
-		case !misplaced:
+		switch {
+		case !c.misplaced(t):
 			misplacedSince = time.Time{}
 		case misplacedSince.IsZero():
 			misplacedSince = time.Now()
-		case time.Since(misplacedSince) >= settle && (urgent || misplacedSince.Sub(began) > settle || time.Since(began) > retry):
+		case time.Since(misplacedSince) >= settle:
 			if !c.Keys.Unlocked() {
 				t.lose() // the unlocked hubs would refuse its last commits
 			}
@@ -194,15 +198,15 @@ func (c *Cluster) watchTenure(t *Tenure, served <-chan error, end func()) (next 
 	}
 }
 
-// misplaced reports whether another hub should be active, or this one anew. That is urgent if it cannot have been tried yet.
-func (c *Cluster) misplaced(t *Tenure) (misplaced, urgent bool) {
-	r := c.replica.Load()
-	if v := t.vault.Load(); v != nil && c.Keys.Unlocked() && v.State() != c.Keys.State() {
-		return true, true // it was unlocked as a standby, just as it became active
+// misplaced reports whether another hub should be active, or this one anew.
+func (c *Cluster) misplaced(t *Tenure) bool {
+	if v := t.vault.Load(); v != nil && c.Keys.Unlocked() && v.State() != vault.Unlocked {
+		return true // it was unlocked as a standby, just as it became active
 	}
-	if r == nil {
-		return false, false
+	r := c.replica.Load()
+	if r == nil || time.Now().Before(t.stayUntil) {
+		return false
 	}
 	_, found := c.betterHub(r, r.CaughtUp)
-	return found, false
+	return found
 }

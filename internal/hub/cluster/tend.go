@@ -175,7 +175,7 @@ func (c *Cluster) dissolve(t *Tenure) error {
 			t.lease.Store(nil)
 			c.setSeveral(false)
 		})
-		return replica.Detach(tx)
+		return replica.Detach(tx, t.Term())
 	})
 	if err != nil {
 		return err

@@ -19,11 +19,13 @@ type Tenure struct {
 
 	c *Cluster
 	// lease is nil while the hub is alone. Only the database's writer changes that.
-	lease  atomic.Pointer[replica.Lease]
-	term   atomic.Uint64
-	vault  atomic.Pointer[vault.Vault]
-	losing sync.Once
-	lost   chan struct{}
+	lease atomic.Pointer[replica.Lease]
+	term  atomic.Uint64
+	vault atomic.Pointer[vault.Vault]
+	// stayUntil spaces the attempts to hand over, each of which ends a tenure.
+	stayUntil time.Time
+	losing    sync.Once
+	lost      chan struct{}
 }
 
 func (c *Cluster) newTenure(lease *replica.Lease, term uint64) *Tenure {

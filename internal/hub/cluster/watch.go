@@ -30,6 +30,8 @@ type bulletin struct {
 	// Members and Successions are for a hub that has been away, and must know them to catch up.
 	Members     []wire.VerifyKey   `json:"members"`
 	Successions []vault.Succession `json:"successions,omitempty"`
+	// Missing is the members that do not answer it.
+	Missing []wire.VerifyKey `json:"missing,omitempty"`
 }
 
 // peer is what this hub knows of another. It is under the Cluster's mu.
@@ -41,10 +43,10 @@ type peer struct {
 	seen      time.Time
 	dialTime  time.Duration
 	// The rest is from its last bulletin.
-	report         Report
-	active, proved bool
-	url            string
-	members        []wire.VerifyKey
+	report           Report
+	active, proved   bool
+	url              string
+	members, missing []wire.VerifyKey
 }
 
 // peerStates is a copy, by name.
@@ -149,7 +151,8 @@ func (c *Cluster) follow(ctx context.Context, m record, p *peer) error {
 		}
 		c.editPeer(p, func(p *peer) {
 			p.tried, p.up, p.seen, p.dialTime = true, true, time.Now(), dialTime
-			p.report, p.active, p.proved, p.url, p.members = b.Report, b.Active, proved, b.URL, b.Members
+			p.report, p.active, p.proved, p.url = b.Report, b.Active, proved, b.URL
+			p.members, p.missing = b.Members, b.Missing
 		})
 	}
 }
@@ -176,8 +179,11 @@ func (c *Cluster) serveWatch(conn *Conn) {
 		b := bulletin{Report: c.report(), Active: c.tenure.Load() != nil, URL: c.config.Self().URL}
 		b.Proof = conn.Prove(c.Keys.MACs(hublink.ProofLabel))
 		b.Successions, _ = c.Keys.Successions() // another member will tell of them
-		for _, m := range c.roster.Load().Members {
-			b.Members = append(b.Members, m.Key)
+		for _, p := range c.peerStates() {
+			b.Members = append(b.Members, p.Key)
+			if !p.up {
+				b.Missing = append(b.Missing, p.Key)
+			}
 		}
 		_ = conn.SetDeadline(time.Now().Add(10 * time.Second))
 		if conn.Send(b) != nil {
@@ -189,29 +195,5 @@ func (c *Cluster) serveWatch(conn *Conn) {
 		case <-conn.Closed():
 			return
 		}
-	}
-}
-
-// replaceIfGone spares the wait for raft's timeout when the active hub's process has ended, which closes all of its
-// connections at once. The standbys stand one after the other, the best first, so that they do not split the vote.
-func (c *Cluster) replaceIfGone(gone record) {
-	r := c.replica.Load()
-	if r == nil || r.Leader() != gone.id() || !votes(r, c.self()) || !backoff.Sleep(c.running, 20*time.Millisecond, nil) {
-		return
-	}
-	contact, own := r.LastContact(), c.standing()
-	var wait time.Duration
-	for _, p := range c.peerStates() {
-		if p.up && votes(r, p.record) && cmp.Or(preference(p.report, own), cmp.Compare(p.Name, c.Name())) < 0 {
-			wait += 150*time.Millisecond + 2*p.dialTime
-		}
-	}
-	if !backoff.Sleep(c.running, wait, nil) {
-		return
-	}
-	back := slices.ContainsFunc(c.peerStates(), func(p peer) bool { return p.Key == gone.Key && p.up })
-	connected := c.connsWhere(func(conn *Conn) bool { return conn.Key == gone.Key && conn.kind == raftKind }) != nil
-	if !back && !connected && !r.Leads() && r.LastContact().Equal(contact) && r.Problem() == "" && c.spare(r, wire.VerifyKey{}) >= 0 {
-		r.Campaign()
 	}
 }

@@ -97,7 +97,7 @@ func (m *Members) renewVault(rekey *vault.Rekey, change registry.Change, result 
 			}
 			return change, nil
 		})
-		if rekey != nil && errors.Is(err, store.ErrInDoubt) {
+		if rekey != nil && (errors.Is(err, store.ErrInDoubt) || errors.Is(err, store.ErrUnknownOutcome)) {
 			err = fmt.Errorf("%w. If it was kept, you have no recovery key or boot key: run `postern rotate recovery-key` again", err)
 		}
 		return err

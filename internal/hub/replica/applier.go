@@ -44,7 +44,7 @@ type commit struct {
 }
 
 func newApplier(r *Replica) *applier {
-	return &applier{r: r, local: r.config.DB.Local(), wake: backoff.NewSignal()}
+	return &applier{r: r, local: r.config.DB.Local(), wake: backoff.NewSignal(), failure: trouble{log: r.config.Log}}
 }
 
 var errVoid = errors.New("the entry is void")
@@ -92,12 +92,8 @@ func (a *applier) forget(upTo uint64) {
 
 func (a *applier) run() {
 	for wait := time.Hour; backoff.Sleep(a.r.stopped, wait, a.wake) && backoff.Sleep(a.r.stopped, gather, nil); {
-		known := a.failure.recent() != nil
 		wait = time.Hour
-		if err := a.catchUp(); err != nil {
-			if !known {
-				a.r.config.Log.Error("this hub falls behind the others", "error", err)
-			}
+		if a.catchUp() != nil {
 			backoff.Sleep(a.r.stopped, 500*time.Millisecond, nil)
 			wait = gather
 		}

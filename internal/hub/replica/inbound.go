@@ -3,7 +3,9 @@ package replica
 import (
 	"errors"
 	"hash"
+	"io"
 	"net"
+	"slices"
 
 	"github.com/hashicorp/raft"
 )
@@ -37,7 +39,7 @@ func (t *transport) receive() {
 		case rpc := <-t.NetworkTransport.Consumer():
 			if err := t.check(&rpc); err != nil {
 				rpc.Respond(nil, err)
-			} else {
+			} else if !t.skipKnown(rpc) {
 				t.deliver(rpc)
 			}
 		case <-t.r.stopped.Done():
@@ -71,6 +73,31 @@ func (t *transport) check(rpc *raft.RPC) error {
 		rpc.Reader = checkSnapshot(t.requiredMACs(snapshotLabel), request, rpc.Reader, func(err error) error { return verdict(request.Term, err) })
 	}
 	return nil
+}
+
+// skipKnown deals with what a leader sends again because an answer was lost, and reports whether nothing is left of it.
+// raft would look for entries that have been trimmed, and panic if a snapshot takes it back to before them.
+func (t *transport) skipKnown(rpc raft.RPC) bool {
+	switch request := rpc.Command.(type) {
+	case *raft.AppendEntriesRequest:
+		var first raft.Log
+		if trimmed := t.r.log.trimmed.Load(); request.PrevLogEntry >= trimmed || t.r.log.GetLog(trimmed, &first) != nil {
+			return false
+		}
+		// All up to there is committed, so every leader has it too.
+		request.PrevLogEntry, request.PrevLogTerm = first.Index, first.Term
+		request.Entries = slices.DeleteFunc(request.Entries, func(entry *raft.Log) bool { return entry.Index <= first.Index })
+		if len(request.Entries) == 0 {
+			request.LeaderCommitIndex = 0
+		}
+	case *raft.InstallSnapshotRequest:
+		if term := t.r.Term(); request.LastLogIndex <= t.r.raft.AppliedIndex() {
+			_, err := io.Copy(io.Discard, rpc.Reader)
+			rpc.Respond(&raft.InstallSnapshotResponse{Term: term, Success: request.Term >= term}, err)
+			return true
+		}
+	}
+	return false
 }
 
 func (t *transport) requiredMACs(label string) []hash.Hash {

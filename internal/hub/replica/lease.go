@@ -196,6 +196,7 @@ func (p *proposal) End(err error) error {
 			p.lease.r.scrub.Raise()
 		}
 	case p.agreed:
+		p.lease.r.config.Log.Error("cannot store a change that the other hubs have", "error", err)
 		p.lease.End()
 		return fmt.Errorf("%w: the other hubs have it, but this one failed: %w", store.ErrUnknownOutcome, err)
 	case errors.Is(err, context.Canceled) && p.lease.ctx.Err() != nil:

@@ -3,7 +3,9 @@ package replica
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
@@ -23,6 +25,8 @@ type logFile struct {
 	dir     *durable.Dir
 	keys    Keys
 	failure trouble
+	// trimmed is the index of the last trim.
+	trimmed atomic.Uint64
 
 	// mu is held for writing only to replace or close the file.
 	mu   sync.RWMutex
@@ -31,8 +35,8 @@ type logFile struct {
 	unsynced bool
 }
 
-func openLog(dir *durable.Dir, keys Keys) (*logFile, error) {
-	l := &logFile{dir: dir, keys: keys}
+func openLog(dir *durable.Dir, keys Keys, log *slog.Logger) (*logFile, error) {
+	l := &logFile{dir: dir, keys: keys, failure: trouble{log: log}}
 	err := dir.Remove(freshLogName)
 	if err == nil {
 		l.file, err = l.open(logName)
@@ -40,6 +44,8 @@ func openLog(dir *durable.Dir, keys Keys) (*logFile, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", dir.Path(logName), err)
 	}
+	trimmed, _ := l.file.GetUint64([]byte(trimmedKey)) // not found is 0
+	l.trimmed.Store(trimmed)
 	return l, dir.Sync()
 }
 
@@ -102,19 +108,11 @@ func (l *logFile) write(change func() error) (err error) {
 	return l.failure.note(err)
 }
 
-// trimmedTo is the index of the last trim.
-func (l *logFile) trimmedTo() uint64 {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	index, _ := l.file.GetUint64([]byte(trimmedKey)) // not found is 0
-	return index
-}
-
 // trim moves the entries after a snapshot to a fresh file. Deleting the others would leave them in free pages.
 func (l *logFile) trim(index, term uint64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if done, _ := l.file.GetUint64([]byte(trimmedKey)); done >= index {
+	if l.trimmed.Load() >= index {
 		return nil
 	}
 	defer l.dir.Remove(freshLogName) //nolint:errcheck // openLog tries again
@@ -130,6 +128,7 @@ func (l *logFile) trim(index, term uint64) error {
 	}
 	old := l.file
 	l.file = fresh
+	defer l.trimmed.Store(index)
 	err = l.dir.Sync()
 	l.unsynced = err != nil
 	return errors.Join(err, old.Close())

@@ -45,11 +45,11 @@ func (at Position) after(h header, index uint64) Position {
 	return at
 }
 
-// Detach makes the database in tx that of a hub alone.
-func Detach(tx store.Tx) error {
+// Detach makes the database in tx that of a hub alone. term is the latest that a node may have seen, if that is known.
+func Detach(tx store.Tx, term uint64) error {
 	at, err := positionIn(tx)
 	if at.Index == 0 {
 		return err
 	}
-	return errors.Join(err, Position{Term: at.Term}.store(tx))
+	return errors.Join(err, Position{Term: max(at.Term, term)}.store(tx))
 }

@@ -134,7 +134,7 @@ func (r *Replica) openFiles(founding bool) (err error) {
 	if r.state, err = openState(r, at.Index > 0); err != nil {
 		return err
 	}
-	if r.log, err = openLog(r.dir, r.config.Keys); err != nil {
+	if r.log, err = openLog(r.dir, r.config.Keys, r.config.Log); err != nil {
 		return err
 	}
 	if founding {
@@ -148,7 +148,7 @@ func (r *Replica) openFiles(founding bool) (err error) {
 			}
 		})
 	}
-	if s := r.state.read(); err == nil && s.Installed > r.log.trimmedTo() { // the last process stopped half way
+	if s := r.state.read(); err == nil && s.Installed > r.log.trimmed.Load() { // the last process stopped half way
 		err = r.log.trim(s.Snapshot.Index, s.Snapshot.Term)
 	}
 	return err
@@ -188,41 +188,6 @@ func (r *Replica) Salvage() error {
 		err = r.applier.replayRest(r.state.read().snapshotIndex())
 	}
 	return errors.Join(err, r.Close())
-}
-
-// Problem says why this replica does not keep up, or is "".
-func (r *Replica) Problem() string {
-	for _, err := range []error{r.log.failure.recent(), r.state.failure.recent(), r.applier.failure.recent(), r.transport.refusal.recent()} {
-		if err != nil {
-			return err.Error()
-		}
-	}
-	return ""
-}
-
-// trouble is the last error of something that is tried again and again.
-type trouble struct{ last atomic.Pointer[timedError] }
-
-type timedError struct {
-	error
-	at time.Time
-}
-
-func (t *trouble) note(err error) error {
-	if err == nil {
-		t.last.Store(nil)
-	} else {
-		t.last.Store(&timedError{err, time.Now()})
-	}
-	return err
-}
-
-// recent forgets an error after a while, since there may have been no reason to try again.
-func (t *trouble) recent() error {
-	if last := t.last.Load(); last != nil && time.Since(last.at) < 3*time.Second {
-		return last.error
-	}
-	return nil
 }
 
 // debugLog takes raft's own log, which calls much an error that is part of every failover.

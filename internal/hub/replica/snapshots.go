@@ -90,9 +90,10 @@ func (s *sink) Close() error {
 	if err := s.record(); err != nil {
 		return err
 	}
-	// The older entries may never have been committed, and must not be passed on.
-	defer s.r.scrub.Raise()
-	return s.failed(s.r.log.trim(s.meta.Index, s.meta.Term))
+	// The older entries may never have been committed, and must not be passed on. raft must
+	// take the snapshot even if they cannot go yet, since it is recorded: keepLogClean tries again.
+	_ = s.failed(s.r.log.trim(s.meta.Index, s.meta.Term))
+	return nil
 }
 
 func (s *sink) record() error {

@@ -47,7 +47,7 @@ func (s stored) snapshotIndex() uint64 {
 }
 
 func openState(r *Replica, mustExist bool) (*state, error) {
-	s := &state{r: r, stored: stored{Numbers: map[string]uint64{}, Values: map[string][]byte{}}}
+	s := &state{r: r, failure: trouble{log: r.config.Log}, stored: stored{Numbers: map[string]uint64{}, Values: map[string][]byte{}}}
 	slot, record, err := r.dir.OpenSlot(stateFile)
 	if _, logErr := r.dir.Stat(logName); mustExist && (errors.Is(err, fs.ErrNotExist) || errors.Is(logErr, fs.ErrNotExist)) {
 		// Without them it could vote twice, or forget a change that it has confirmed.

@@ -61,6 +61,7 @@ type heard struct {
 
 func newTransport(r *Replica, logger hclog.Logger) *transport {
 	t := &transport{r: r, logger: logger, checked: make(chan raft.RPC), started: make(chan struct{}), routes: map[raft.ServerID]*route{}}
+	t.refusal.log = r.config.Log
 	t.accepted = newStreams(r.stopped, r.config.Self.Address, nil)
 	t.NetworkTransport = t.over(t.accepted, 0)
 	return t

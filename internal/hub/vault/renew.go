@@ -15,7 +15,8 @@ type Renewal struct {
 	// RecoveryKey is set if the master key changes. Then the change must go into a fresh file.
 	RecoveryKey secret.Value
 
-	header header
+	header  header
+	custody *Custody
 }
 
 // Store writes the change, and encrypts every version anew if the master key changes.
@@ -33,6 +34,9 @@ func (r *Renewal) Store(tx store.Tx) error {
 	}
 	if err != nil {
 		return err
+	}
+	if r.custody != nil { // the other hubs take only the new key from the next commit on
+		tx.OnCommit(func() { r.custody.Learn(r.header.Successions) })
 	}
 	return r.reencrypt(tx, nil)
 }
@@ -85,7 +89,7 @@ func (v *Vault) Renew(rekey *Rekey, commit func(*Renewal) error) error {
 		return err
 	}
 	before := v.header.Load()
-	r := &Renewal{header: *before}
+	r := &Renewal{header: *before, custody: v.custody.Load()}
 	var master key
 	var err error
 	if rekey != nil {
@@ -109,10 +113,9 @@ func (v *Vault) Renew(rekey *Rekey, commit func(*Renewal) error) error {
 		return err
 	}
 	r.header.Handovers = append(slices.Clone(before.Handovers), wire.HandOver(r.Old.Approval, r.New.Approval.Public()))
-	custody := v.custody.Load()
 	if rekey != nil {
 		r.header.Successions = before.succeeded(r.Old.master, master)
-		custody.announce(master)
+		r.custody.announce(master)
 	}
 	if err := commit(r); err != nil {
 		r.New.clear()
@@ -120,7 +123,7 @@ func (v *Vault) Renew(rekey *Rekey, commit func(*Renewal) error) error {
 	}
 	v.header.Store(&r.header)
 	v.keys.Store(r.New)
-	custody.follow(r.New)
+	r.custody.follow(r.New)
 	r.Old.clear()
 	return nil
 }
