@@ -47,6 +47,9 @@ func describeMember(m api.HubMember) (notes []string) {
 	if m.ConfigDiffers != nil {
 		notes = append(notes, "The config of "+m.Name+" differs in "+strings.Join(m.ConfigDiffers, ", ")+".")
 	}
+	for _, line := range m.Upkeep {
+		notes = append(notes, "On "+m.Name+": "+line)
+	}
 	if m.ShutOutBy != nil {
 		notes = append(notes, m.Name+" is not in the hub_addresses of "+names.Summarise(m.ShutOutBy)+".")
 	}

@@ -92,6 +92,8 @@ type HubMember struct {
 	Fault string `json:"fault,omitempty"`
 	// ConfigDiffers is the keys in which its config is not the active hub's.
 	ConfigDiffers []string `json:"config_differs,omitempty"`
+	// Upkeep has a sentence for each part of its own config that is not in force, and for a failed unattended unlock.
+	Upkeep []string `json:"upkeep,omitempty"`
 	// ShutOutBy is the listening nodes whose hub_addresses would refuse it.
 	ShutOutBy []string `json:"shut_out_by,omitempty"`
 }
@@ -118,7 +120,8 @@ func (h Hubs) Describe() string {
 		if m.Role != HubUnreachable {
 			answering++
 		}
-		troubled = troubled || m.Role == HubUnreachable || m.Vault != Unlocked || m.Fault != "" || m.ConfigDiffers != nil || m.ShutOutBy != nil
+		troubled = troubled || m.Role == HubUnreachable || m.Vault != Unlocked || m.Fault != "" ||
+			len(m.ConfigDiffers)+len(m.Upkeep)+len(m.ShutOutBy) > 0
 	}
 	line := fmt.Sprintf("%d of %d hubs answer", answering, len(h.Members))
 	switch {

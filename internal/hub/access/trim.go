@@ -78,7 +78,8 @@ func (s Scope) TrimHubs(hubs api.Hubs) api.Hubs {
 	}
 	hubs.Members = slices.Clone(hubs.Members)
 	for i := range hubs.Members {
-		hubs.Members[i].Fault, hubs.Members[i].ShutOutBy = "", nil
+		m := &hubs.Members[i]
+		m.Fault, m.Upkeep, m.ShutOutBy = "", nil, nil
 	}
 	return hubs
 }

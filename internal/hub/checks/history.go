@@ -1,11 +1,13 @@
 package checks
 
 import (
+	"context"
 	"encoding/json"
 	"slices"
 	"strings"
 	"time"
 
+	"postern/internal/backoff"
 	"postern/internal/hub/checkrule"
 	"postern/internal/hub/checkseries"
 	"postern/internal/hub/store"
@@ -66,11 +68,29 @@ func (b *Board) loadHistory(tx store.Tx, rules []*checkrule.Rule) (map[string]ma
 	return stored, tx.DeleteWhere(store.CheckHistory, "", func(name string) bool { return !configured[name] })
 }
 
+// SaveOften keeps the stored history seconds behind while wanted is true, for a standby that may take
+// over at any moment. A large history is saved less often, since all of it crosses the network.
+func (b *Board) SaveOften(ctx context.Context, wanted func() bool) error {
+	const leastGap, bytesPerSecond = 2 * time.Second, 16 << 10
+	for gap := leastGap; backoff.Sleep(ctx, gap, nil); {
+		if wanted() {
+			written, _ := b.save() // the next Save reports it
+			gap = max(leastGap, time.Duration(written/bytesPerSecond)*time.Second)
+		}
+	}
+	return nil
+}
+
 // Save stores the history, a little at a time so that no change waits long behind it.
 func (b *Board) Save() error {
+	_, err := b.save()
+	return err
+}
+
+func (b *Board) save() (written int, _ error) {
 	const atOnce = 200
 	if err := b.savePauses(); err != nil {
-		return err
+		return 0, err
 	}
 	b.mu.Lock()
 	var unsaved []*check
@@ -95,8 +115,9 @@ func (b *Board) Save() error {
 			})
 			var err error
 			if rows[name], err = json.Marshal(copies); err != nil {
-				return err
+				return written, err
 			}
+			written += len(rows[name])
 		}
 		err := b.db.Update(func(tx store.Tx) error {
 			for name, row := range rows {
@@ -107,8 +128,8 @@ func (b *Board) Save() error {
 			return nil
 		})
 		if err != nil {
-			return err
+			return written, err
 		}
 	}
-	return nil
+	return written, nil
 }

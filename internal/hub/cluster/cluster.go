@@ -44,6 +44,8 @@ type Self struct {
 	URL, Listen string
 	// Config is a digest of each section that should be alike on every hub.
 	Config map[string]string
+	// Upkeep has a sentence for each thing that is wrong with this hub's own config or start.
+	Upkeep []string
 }
 
 // ErrRemoved is the answer of a hub that has been removed.

@@ -19,6 +19,7 @@ type Report struct {
 	// Applied is how far its database has followed the log.
 	Applied uint64            `json:"applied"`
 	Config  map[string]string `json:"config,omitempty"`
+	Upkeep  []string          `json:"upkeep,omitempty"`
 	// Problem is why it cannot keep up.
 	Problem string `json:"problem,omitempty"`
 	// Scrubbing is set while its log still has what a purge or a new master key deleted. Scrubbed is the last that is gone.
@@ -49,7 +50,7 @@ type MemberStatus struct {
 
 func (c *Cluster) report() Report {
 	self, report := c.config.Self(), c.standing()
-	report.Version, report.Config = self.Version, self.Config
+	report.Version, report.Config, report.Upkeep = self.Version, self.Config, self.Upkeep
 	at, err := replica.ReadPosition(c.config.DB)
 	if r := c.replica.Load(); r != nil {
 		report.Problem, report.Scrubbed = r.Problem(), r.Scrubbed()

@@ -22,8 +22,13 @@ func (d *daemon) unlockUnattended(k keys) {
 	}
 	if err != nil {
 		d.log.Error("unattended unlock failed", "error", err)
-		d.unlockFailure = err.Error()
+		d.bootFault.Store(err.Error())
 	}
+}
+
+func (d *daemon) unlockFailure() string {
+	fault, _ := d.bootFault.Load().(string)
+	return fault
 }
 
 func unlockByBootKey(k keys) error {

@@ -43,9 +43,9 @@ type daemon struct {
 	started *config.Hub
 	config  atomic.Pointer[config.Hub]
 
-	// boot tries the unattended unlock, and sets unlockFailure.
-	boot          sync.Once
-	unlockFailure string
+	// boot tries the unattended unlock, and may set bootFault.
+	boot      sync.Once
+	bootFault atomic.Value
 
 	// turning keeps a reload or an unlock from falling between the opening of a Hub and its taking the seat.
 	turning sync.Mutex
@@ -91,10 +91,8 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 	}
 	defer nodes.Close()
 	defer admin.Close()
-	d.cluster, err = cluster.Open(cluster.Config{Dir: dir, DB: d.storage.DB, Log: d.log, Self: func() cluster.Self {
-		cfg := d.config.Load()
-		return cluster.Self{Version: service.Version, URL: cfg.URL, Listen: nodes.Addr().String(), Config: cfg.Digests()}
-	}})
+	self := func() cluster.Self { return d.describe(nodes.Addr()) }
+	d.cluster, err = cluster.Open(cluster.Config{Dir: dir, DB: d.storage.DB, Log: d.log, Self: self})
 	if err != nil {
 		return err
 	}

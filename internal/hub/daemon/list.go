@@ -2,21 +2,19 @@ package daemon
 
 import (
 	"context"
-	"log/slog"
 	"maps"
-	"net/http"
+	"net"
 	"slices"
 	"time"
 
 	"postern/internal/api"
 	"postern/internal/backoff"
 	"postern/internal/hub"
-	"postern/internal/hub/access"
 	"postern/internal/hub/admin"
-	"postern/internal/hub/admin/gate"
 	"postern/internal/hub/cluster"
 	"postern/internal/hub/config"
-	"postern/internal/localapi"
+	"postern/internal/service"
+	"postern/internal/wire"
 )
 
 // hubs is the members as this one knows them. It never waits.
@@ -38,7 +36,7 @@ func (d *daemon) hubs() api.Hubs {
 	for _, m := range status.Members {
 		member := api.HubMember{
 			Name: m.Name, URL: m.URL, Role: roleOf(m), Vault: m.Report.Vault, Version: m.Report.Version,
-			LastContact: m.Seen.UTC().Truncate(time.Millisecond), Fault: m.Report.Problem,
+			LastContact: m.Seen.UTC().Truncate(time.Millisecond), Fault: m.Report.Problem, Upkeep: m.Report.Upkeep,
 		}
 		if m.Report.Vault != "" {
 			member.Lag, member.ConfigDiffers = newest-m.Report.Applied, differing(standard, m.Report.Config)
@@ -53,6 +51,18 @@ func (d *daemon) hubs() api.Hubs {
 	}
 	hubs.MayFail = min(hubs.MayFail, max(0, unlocked-1))
 	return hubs
+}
+
+// describe is what this member tells the others of itself. listening is its node port.
+func (d *daemon) describe(listening net.Addr) cluster.Self {
+	const mostLines = 8 // it is sent twice a second
+	cfg := d.config.Load()
+	self := cluster.Self{Version: service.Version, URL: cfg.URL, Listen: listening.String(), Config: cfg.Digests()}
+	lines := api.Upkeep{ConfigGaps: admin.GapsOf(cfg), UnlockFailure: d.unlockFailure()}.Lines()
+	for _, line := range lines[:min(len(lines), mostLines)] {
+		self.Upkeep = append(self.Upkeep, wire.Printable(line))
+	}
+	return self
 }
 
 // hubsAsked is hubs for a caller who may be on another member.
@@ -111,54 +121,6 @@ func (d *daemon) findShutOuts(ctx context.Context, h *hub.Hub) {
 		found[m.Name] = h.Server.ShutOut(ctx, m.URL)
 	}
 	d.shutOuts.Store(&found)
-}
-
-// staleRoutes answer from this member's own copy.
-func (d *daemon) staleRoutes(stale api.Stale) http.Handler {
-	mux := http.NewServeMux()
-	localapi.Handle(mux, api.ListHubs, func(c caller, _ none) (api.Hubs, error) {
-		sees := access.Of(d.config.Load(), c, config.See)
-		if !sees.All && sees.Prefixes == nil {
-			return api.Hubs{}, gate.ErrForbidden
-		}
-		hubs := sees.TrimHubs(d.hubs())
-		hubs.Stale = &stale
-		return hubs, nil
-	})
-	localapi.Handle(mux, api.GetStatus, func(c caller, request api.StatusRequest) (status api.Status, err error) {
-		err = d.peek(stale, func(h *hub.Hub) error {
-			status, err = h.Status(c, request)
-			return err
-		})
-		status.Vault = d.cluster.Keys.State()
-		return status, err
-	})
-	localapi.Handle(mux, api.GetOverview, func(c caller, request api.OverviewRequest) (overview api.Overview, err error) {
-		request.Held = api.Query{} // reviews need the keys
-		err = d.peek(stale, func(h *hub.Hub) error {
-			overview, err = h.Overview(c, request)
-			return err
-		})
-		overview.Vault = d.cluster.Keys.State()
-		return overview, err
-	})
-	return mux
-}
-
-// peek opens a locked Hub that runs no task, and whose writes are dropped.
-func (d *daemon) peek(stale api.Stale, look func(*hub.Hub) error) error {
-	d.peeking.Lock()
-	defer d.peeking.Unlock()
-	storage, err := d.storage.Through(d.storage.DB.Rehearsal(), admin.Membership{List: d.hubs, Stale: &stale})
-	if err != nil {
-		return err
-	}
-	h, err := hub.Open(storage, d.config.Load(), slog.New(slog.DiscardHandler))
-	if err != nil {
-		return err
-	}
-	h.UnlockFailure = d.unlockFailure
-	return look(h)
 }
 
 // summary is the line for `systemctl status`.

@@ -55,10 +55,13 @@ func (d *daemon) lockAll(ctx context.Context, c caller, _ none) (locking api.Loc
 		ctx := context.WithoutCancel(ctx) // half a lock is none
 		wasUnlocked := d.cluster.Keys.State() == api.Unlocked
 		// The row goes first, since a locked member cannot pass it on. The lock waits only briefly for that.
-		d.record(a.Row)
-		brief, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		d.backlog.await(brief)
+		brief, recorded := context.WithTimeout(ctx, time.Second)
+		go func() {
+			defer recorded()
+			d.record(a.Row)
+			d.backlog.await(brief)
+		}()
+		<-brief.Done()
 
 		locking = d.lockOthers(ctx)
 		d.lockHere()

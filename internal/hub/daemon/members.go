@@ -68,10 +68,11 @@ func (d *daemon) whenCalm(ctx context.Context, handOver func() error) error {
 	if !d.cluster.Several() {
 		return handOver()
 	}
-	if h, _, leave := d.seat.Enter(ctx); h != nil {
-		_ = h.Checks.Save() // what is left is saved, or reported, when the term ends
-		leave()
+	h, _, leave := d.seat.Enter(ctx)
+	if h != nil {
+		_ = h.Checks.Save() // so that little is left for the end of the term, which reports a failure
 	}
+	leave()
 	for began := time.Now(); time.Since(began) < calmTime; {
 		brief, cancel := context.WithTimeout(ctx, time.Second)
 		reopen, drained := d.router.Drain(brief)

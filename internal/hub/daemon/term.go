@@ -27,6 +27,7 @@ func (d *daemon) serveTerm(ctx context.Context, t *cluster.Tenure) error {
 	reopen := func() {}
 	err = service.RunTasks(working, append(h.Tasks(),
 		func(working context.Context) error { return d.port.Reach(working, h) },
+		func(working context.Context) error { return h.Checks.SaveOften(working, d.cluster.Several) },
 		func(working context.Context) error { return d.watchShutOuts(working, h) },
 		func(working context.Context) error {
 			select {
@@ -64,7 +65,7 @@ func (d *daemon) beginTerm(t *cluster.Tenure) (h *hub.Hub, vacate func(), err er
 		return nil, nil, errors.Join(err, h.Close())
 	}
 	d.boot.Do(func() { d.unlockUnattended(activeKeys{h}) })
-	h.UnlockFailure = d.unlockFailure
+	h.UnlockFailure = d.unlockFailure()
 	d.office.Store(&forward.Office{Tenure: t, Routes: d.routes(h), Admit: h.Admit})
 	return h, d.seat.Take(h), nil
 }

@@ -60,8 +60,13 @@ func TestAStandbyTakesCommandsOnlyWhileItIsUnlocked(t *testing.T) {
 	awaitRow(t, active, me+" reload hub2")
 	hubs.AwaitListed(standby, func(m api.HubMember) bool { return m.ConfigDiffers != nil })
 	hubs[2].Run("hub", "ls").Exits(0, "The config of hub2 differs in alert_after.")
+	standby.Configure("misspelt = 1")
+	standby.Run("reload").Exits(1, "misspelt")
+	hubs.AwaitListed(standby, func(m api.HubMember) bool { return m.Upkeep != nil })
+	active.Run("hub", "ls").Exits(0, "On hub2: The hub runs on its earlier config")
 
 	standby.Stop()
+	standby.Configure("")
 	standby.Start()
 	hubs.AwaitListed(standby, func(m api.HubMember) bool { return m.Vault == api.Locked })
 	standby.Run("ls").Exits(1, "locked standby")

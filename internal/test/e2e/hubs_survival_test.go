@@ -12,7 +12,9 @@ import (
 
 	"postern/internal/api"
 	"postern/internal/node/config"
+	"postern/internal/test/rotationtest"
 	"postern/internal/test/testfleet"
+	"postern/internal/test/testserver"
 	"postern/internal/wire"
 )
 
@@ -136,4 +138,56 @@ func TestAFailoverAddsNoAlertBackupOrRemoval(t *testing.T) {
 			t.Errorf("the failover is in the history:\n%s", shown)
 		}
 	})
+}
+
+func TestARotationSurvivesAFailover(t *testing.T) {
+	eachFailover(t, func(t *testing.T, hubs testfleet.Hubs, failOver func() *testfleet.Hub) {
+		f := rotationtest.Start(t, hubs[0], testserver.Rotatables["redis"](t), 2, 0)
+		text, err := os.ReadFile(hubs[0].ConfigPath)
+		testfleet.Must(t, err)
+		reconfigureAll(hubs[1:], string(text[strings.Index(string(text), "[[check]]"):]))
+		f.Hub.AddNode("db1", config.Dial, rotationtest.Rotator, "--grant", "none")
+		awaitCheck(t, f.Hub, rotationtest.Name, wire.Up, "")
+		old := f.InForce()
+
+		f.Nodes[1].Signal(syscall.SIGSTOP) // so that the turn stays half way
+		waiting := hubs[1].Begin("rotate", rotationtest.Name, "--wait")
+		f.Hub.Eventually(func() error {
+			if login, err := rotationtest.ReadLogin(f.Files[0]); err != nil || login == old {
+				return fmt.Errorf("web1 has no new password: %w", err)
+			}
+			return nil
+		})
+		f.Hub = failOver()
+		f.Hub.AwaitNode("db1", api.Online)
+		f.Expect(old)
+		f.Nodes[1].Signal(syscall.SIGCONT)
+		if code := waiting.Exit(); code != 0 {
+			t.Fatalf("exit %d: %s", code, waiting.Log())
+		}
+		f.Expect(f.InForce(), old)
+		if history := testfleet.JSON[[]api.Version](f.Hub, "history", "app/PASSWORD"); len(history) != 2 {
+			t.Errorf("one turn has left %d versions", len(history))
+		}
+	})
+}
+
+func TestTheHistoryOfACheckSurvivesACrash(t *testing.T) {
+	t.Parallel()
+	hubs := testfleet.StartHubs(t, 3)
+	node := hubs[0].AddNode("web1", config.Dial, allowLoopback)
+	reconfigureAll(hubs, healthPage(t, "web1", func() error { return os.ErrClosed }))
+	hubs[0].Run("checks", "run", "web1").Exits(4, "down")
+	node.Kill() // so that no later result can stand in for it
+	// A locked standby shows what its own copy has.
+	hubs[2].Stop()
+	hubs[2].Start()
+	hubs[2].Eventually(func() error {
+		if checks := hubs[2].Status().Checks; len(checks) != 1 || checks[0].Verdict != wire.Down {
+			return fmt.Errorf("it has %+v", checks)
+		}
+		return nil
+	})
+	hubs[0].Kill()
+	hubs[1].Run("checks", "show", "web1").Exits(0, "down")
 }
