@@ -98,7 +98,7 @@ func (r *rotator) follow(command *cobra.Command, asked api.RotationAsked) (last 
 	case err != nil:
 	case r.now && last.CutOff.Count > 0:
 		err = fmt.Errorf("the old password is retired, but these targets do not have the new one: %s", last.CutOff)
-	case last.Step == api.StepKeepOld || last.Step == api.StepRetire || last.Step == api.StepProveRetired:
+	case last.Step != api.StepIdle || last.Failure != "":
 		cli.Say("Every target has the new %s, after %s. The old one may still work: see `postern rotations`.", last.Secret, since(started))
 	default:
 		cli.Say("Every target has the new %s, and the server refuses the old one, after %s.", last.Secret, since(started))

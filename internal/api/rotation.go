@@ -79,6 +79,9 @@ func (r Rotation) Notes() (notes []string) {
 	if r.WaitsFor != "" {
 		notes = append(notes, "it waits for "+r.WaitsFor)
 	}
+	if r.Overdue && r.WaitsFor == "" && r.Failure == "" {
+		notes = append(notes, "it has missed its time, and begins in the next window")
+	}
 	if r.Restored && r.WaitsFor != "" {
 		notes = append(notes, "if the password has changed since the backup, store the login from a node's file with --verify before you approve")
 	}

@@ -5,8 +5,6 @@ import (
 	"slices"
 
 	"postern/internal/api"
-	"postern/internal/hub/access"
-	"postern/internal/names"
 )
 
 // Unfinished is a rollout that has not ended.
@@ -14,7 +12,7 @@ type Unfinished struct {
 	Chosen
 	Revision          uint64
 	Halted, TakenBack bool
-	// Why it has halted names no secret outside its prefix.
+	// Why it has halted may name any secret.
 	Why string
 }
 
@@ -27,6 +25,6 @@ func (rs *Rollouts) Holding(secrets []string) (open Unfinished, found bool) {
 	r := holding[0]
 	return Unfinished{
 		Chosen: Chosen{r.Plan.Prefix, slices.Sorted(maps.Keys(r.Names)), r.key()}, Revision: r.Revision,
-		Halted: r.Phase == api.RolloutHalted, TakenBack: r.takenBack(), Why: r.Why.toldTo(access.Scope{Prefixes: names.Grants{r.Plan.Prefix}}),
+		Halted: r.Phase == api.RolloutHalted, TakenBack: r.takenBack(), Why: r.Why.Error(),
 	}, true
 }

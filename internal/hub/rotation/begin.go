@@ -3,7 +3,7 @@ package rotation
 import (
 	"context"
 	"crypto/rand"
-	"errors"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -69,10 +69,27 @@ func (w *worker) begin(ctx context.Context, p *plan, r *record) (*hold, error) {
 	if h, err := w.obstacle(p, r.isHurried()); h != nil || err != nil {
 		return h, err
 	}
-	own := w.ownServers(p)
-	return nil, w.commit(ctx, nil, func(tx store.Tx, keys *vault.Keys, r *record) error {
-		// A change may have come since the look at the targets.
-		if present, _, _ := w.state(); present != p || p.basis(tx) != basis {
+	if r.Asked == nil && w.isRefused(p) {
+		return &hold{why: "check " + p.Check + " to be up, since another wrong password might lock the account"}, nil
+	}
+	return nil, w.start(ctx, p, r, basis)
+}
+
+func (rs *Rotations) isRefused(p *plan) bool {
+	check, _ := rs.Checks.Show(p.Check) // one that is gone has no results
+	return slices.ContainsFunc(check.Series, func(s api.CheckSeries) bool { return s.Verdict == wire.Rejected })
+}
+
+// start stores a turn with its candidate, unless anything has changed since the look at the targets.
+func (w *worker) start(ctx context.Context, p *plan, seen *record, basis wire.Digest) error {
+	began, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	id, own := rand.Text(), w.ownServers(p)
+	w.touched = touches{turnID: id, nodes: map[wire.NodeID]bool{}}
+	return w.commit(ctx, nil, func(tx store.Tx, keys *vault.Keys, r *record) error {
+		if present, _, _ := w.state(); present != p || p.basis(tx) != basis || r.Turns != seen.Turns {
 			return errOvertaken
 		}
 		asked := request{By: audit.Hub}
@@ -85,10 +102,10 @@ func (w *worker) begin(ctx context.Context, p *plan, r *record) (*hold, error) {
 		defer logins.clear()
 		if err != nil {
 			r.pauseAfter(tx, p, err.Error(), wire.Outcome{}, turnRetries)
-			return r.fail(tx, p, err.Error())
+			return r.fail(tx, p, cause{What: err.Error()})
 		}
 		r.Pause.Until = time.Time{}
-		r.Turn = &turn{request: asked, ID: rand.Text(), Plan: p, Nodes: own}
+		r.Turn = &turn{request: asked, ID: id, Began: began, Plan: p, Nodes: own}
 		r.Turn.seal(keys, logins)
 		return r.goTo(tx, api.StepAdd)
 	})
@@ -129,89 +146,6 @@ func (w *worker) awaitRollout(p *plan) (*hold, error) {
 		return nil, err
 	}
 	return holdFor(open), err
-}
-
-// addTries is how often a step is sent that may have been done in part.
-const addTries = 3
-
-// add puts the candidate on the server.
-func (w *worker) add(ctx context.Context, t *turn) (*hold, error) {
-	var result report
-	for range addTries {
-		var err error
-		if result, err = w.sendStep(ctx, t, wire.Add); err != nil {
-			return nil, err
-		}
-		w.noteTouched(t, result.touched)
-		if !result.failed() {
-			return nil, w.added(ctx, t, result)
-		}
-		if err := w.Vault.CheckCanSend(); err != nil {
-			return nil, vault.ErrLocked
-		}
-		if h := w.awaitNode(t.Plan, t.Nodes); h != nil {
-			return h, nil
-		}
-		if result.touched == nil || result.Penalty != "" {
-			break
-		}
-	}
-	return nil, w.giveUp(ctx, t, w.touchedBy(t), result.Reason, result.Outcome)
-}
-
-func (w *worker) added(ctx context.Context, t *turn, result report) error {
-	defer result.made.Clear()
-	return w.commit(ctx, t, func(tx store.Tx, keys *vault.Keys, r *record) error {
-		if result.made.Len() > 0 {
-			logins, err := r.Turn.open(keys)
-			if err != nil {
-				return err
-			}
-			defer logins.clear()
-			r.Turn.seal(keys, pair{logins.old, login{logins.fresh.user, result.made}})
-		}
-		return r.goTo(tx, api.StepProve)
-	})
-}
-
-// touches is where a turn's candidate may be.
-type touches struct {
-	turnID string
-	// anywhere says that the hub cannot tell, as after it has started anew.
-	anywhere bool
-	nodes    map[wire.NodeID]bool
-}
-
-var mayBeAdded = touches{anywhere: true}
-
-func (w *worker) touchedBy(t *turn) touches {
-	if w.touched.turnID != t.ID {
-		w.touched = touches{t.ID, !t.At.After(w.started), map[wire.NodeID]bool{}}
-	}
-	return w.touched
-}
-
-func (w *worker) noteTouched(t *turn, nodes []wire.NodeID) {
-	touched := w.touchedBy(t)
-	for _, id := range nodes {
-		touched.nodes[id] = true
-	}
-}
-
-// giveUp fails a turn that has delivered nothing. Its candidate is discarded wherever it may be.
-func (w *worker) giveUp(ctx context.Context, t *turn, touched touches, why string, outcome wire.Outcome) error {
-	return w.commit(ctx, t, func(tx store.Tx, _ *vault.Keys, r *record) error {
-		r.pauseAfter(tx, t.Plan, why, outcome, turnRetries)
-		err := r.fail(tx, t.Plan, why)
-		if !touched.anywhere && len(touched.nodes) == 0 {
-			return errors.Join(err, r.goTo(tx, api.StepIdle))
-		}
-		if !touched.anywhere {
-			r.Turn.Nodes = slices.DeleteFunc(r.Turn.Nodes, func(id wire.NodeID) bool { return !touched.nodes[id] })
-		}
-		r.Turn.TakenBack, r.Turn.Retry, r.Pause = true, r.Pause, pause{}
-		return errors.Join(err, r.goTo(tx, api.StepDiscard))
-	})
 }
 
 func holdFor(open rollout.Unfinished) *hold {

@@ -98,7 +98,7 @@ func (rs *Rotations) Abandon(ctx context.Context, a audit.Act, chosen Chosen) er
 				a.Target = r.Turn.Plan.Name
 				err = r.drop(tx, a.Actor, a.Actor+" abandoned it")
 				if r.Asked != nil { // whoever waits for that turn is told the same
-					r.dropRequest(r.Failure.Why)
+					r.dropRequest(r.Failure.What)
 				}
 			case r.Asked != nil:
 				r.dropRequest(a.Actor + " abandoned it before it began")
@@ -179,7 +179,7 @@ func (rs *Rotations) Await(ctx context.Context, chosen Chosen, wait api.Rotation
 		switch {
 		case r.Reached >= wait.Turn:
 		case r.Failure != nil && r.Failure.Turn >= wait.Turn:
-			err = api.CodeConflict.Errorf("rotation %s has failed: %s", wait.Name, r.Failure.Why)
+			err = api.CodeConflict.Errorf("rotation %s has failed: %s", wait.Name, view.Failure)
 		case r.Turn == nil && r.Asked == nil:
 			err = api.CodeNotFound.Errorf("rotation %s has no such turn under way", wait.Name)
 		case s.hold.halted:

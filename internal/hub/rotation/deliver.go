@@ -38,7 +38,7 @@ func (w *worker) prove(ctx context.Context, r *record) (*hold, error) {
 		if h := w.awaitNode(t.Plan, t.Nodes); h != nil {
 			return h, nil
 		}
-		w.setHold(hold{why: "another try, after: " + doubt})
+		w.setHold(hold{why: "every check to pass with the new password"})
 		backoff.Sleep(ctx, wait, nil)
 		doubt, err = w.verify(ctx, t)
 	}
@@ -47,7 +47,7 @@ func (w *worker) prove(ctx context.Context, r *record) (*hold, error) {
 	case w.Vault.CheckCanSend() != nil:
 		err = vault.ErrLocked
 	case doubt != "":
-		return nil, w.giveUp(ctx, t, mayBeAdded, "the new password was not delivered, since "+doubt, wire.Outcome{})
+		return nil, w.giveUp(ctx, t, mayBeAdded, cause{"a check does not pass with the new password, so it was not delivered", doubt}, wire.Outcome{})
 	default:
 		err = w.deliver(ctx, t)
 	}
@@ -55,7 +55,7 @@ func (w *worker) prove(ctx context.Context, r *record) (*hold, error) {
 	case errors.Is(err, rollout.ErrOpen):
 		return &hold{why: "a rollout of the same names", rollout: true}, nil
 	case code == api.CodeConflict, code == api.CodeInvalid, code == api.CodeNotFound:
-		return nil, w.giveUp(ctx, t, mayBeAdded, "the new password cannot be delivered: "+err.Error(), wire.Outcome{})
+		return nil, w.giveUp(ctx, t, mayBeAdded, cause{"the new password cannot be delivered", err.Error()}, wire.Outcome{})
 	}
 	return nil, err
 }
@@ -133,7 +133,7 @@ func (w *worker) doubtIn(trials []api.Trial) string {
 			if t.Verdict != verdict || verdict == wire.Unmeasured && passed[t.Check] && !w.isOnline(t.Node) {
 				continue
 			}
-			return fmt.Sprintf("check %s is %s with it on %s: %s", t.Check, t.Verdict, cmp.Or(t.Node, "no node"), t.Reason)
+			return fmt.Sprintf("check %s is %s on %s: %s", t.Check, t.Verdict, cmp.Or(t.Node, "no node"), t.Reason)
 		}
 	}
 	return ""

@@ -16,7 +16,7 @@ func (rs *Rotations) Guard(c *change.Change) error {
 		return nil
 	}
 	for _, w := range rs.users(slices.Concat(c.Moved(), c.Result.Names())) {
-		r, err := getRecord(c.Tx, w.secret)
+		r, err := w.getRecord(c.Tx)
 		_, purged := c.Delta.Purged[w.secret]
 		switch {
 		case err != nil:

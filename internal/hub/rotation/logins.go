@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -56,8 +57,8 @@ func (p pair) sides(takenBack bool) (stays, goes login) {
 
 const pairLabel = "postern-rotation-v1"
 
-// binding keeps the logins from being sent to another turn's server.
-func (t *turn) binding() []byte { return wire.Frame([]byte(t.Plan.Rule.Secret), []byte(t.ID)) }
+// binding covers the plan, so that nobody without the master key can have it send other secrets, or to other nodes.
+func (t *turn) binding() []byte { return wire.Frame(t.Began, []byte(t.ID)) }
 
 func (t *turn) seal(keys *vault.Keys, p pair) {
 	plain := secret.New(wire.Frame(p.old.user.Expose(), p.old.password.Expose(), p.fresh.user.Expose(), p.fresh.password.Expose()))
@@ -174,17 +175,20 @@ func (p *plan) lend(tx store.Tx, keys *vault.Keys, logins pair) (l seal.Logins, 
 		}
 		sent = append(sent, audit.Secret{Name: name, Version: head.Number})
 	}
-	present := p.Rule.Credential(values)
-	l = seal.Logins{Old: present, New: present}
-	l.Admin = seal.Credential{
-		User: secret.New([]byte(p.AdminUser)), Password: values[p.AdminSecret], Certificate: present.Certificate, Key: present.Key,
+	with := func(one login) seal.Credential {
+		own := maps.Clone(values)
+		own[p.Rule.Secret] = one.password
+		if p.Rule.UserSecret != "" {
+			own[p.Rule.UserSecret] = one.user
+		}
+		return p.Rule.Credential(own)
 	}
-	l.Old.Password, l.New.Password = logins.old.password, logins.fresh.password
-	if p.Rule.UserSecret != "" {
-		l.Old.User, l.New.User = logins.old.user, logins.fresh.user
+	l = seal.Logins{Old: with(logins.old), New: with(logins.fresh)}
+	l.Admin = seal.Credential{
+		User: secret.New([]byte(p.AdminUser)), Password: values[p.AdminSecret], Certificate: l.Old.Certificate, Key: l.Old.Key,
 	}
 	if p.AdminSecret != p.Rule.Secret {
-		present.Password.Clear()
+		values[p.Rule.Secret].Clear()
 	}
 	return l, append(sent, audit.Secret{Name: p.Rule.Secret}), nil
 }

@@ -89,6 +89,9 @@ func (rs *Rotations) Configure(cfg *config.Hub) error {
 			}
 		}
 		for secret, r := range records {
+			if err := r.follow(plans[secret]); err != nil {
+				return err
+			}
 			err = errors.Join(err, rs.conform(tx, r, plans[secret]))
 			if plans[secret] == nil && r.Turn == nil {
 				delete(records, secret)
@@ -119,11 +122,6 @@ func (rs *Rotations) conform(tx store.Tx, r *record, p *plan) (err error) {
 	case r.Scheduled.IsZero():
 		r.Scheduled = audit.Now()
 	}
-	if t := r.Turn; t != nil {
-		if t.Removed = !t.Plan.sameLogin(p); !t.Removed {
-			t.Plan = p
-		}
-	}
 	return err
 }
 
@@ -148,7 +146,7 @@ func (rs *Rotations) install(plans map[string]*plan, records map[string]*record)
 			if p == w.plan || rs.byName[p.Name] == nil {
 				rs.byName[p.Name] = w
 			}
-			for _, name := range []string{secret, p.Rule.UserSecret, p.AdminSecret} {
+			for _, name := range append(p.Rule.Secrets(), p.AdminSecret) {
 				rs.using[name] = append(rs.using[name], w)
 			}
 		}

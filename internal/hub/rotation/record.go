@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"postern/internal/api"
+	"postern/internal/hub/access"
 	"postern/internal/hub/audit"
 	"postern/internal/hub/store"
 	"postern/internal/wire"
@@ -49,9 +50,10 @@ type turn struct {
 	request
 	ID   string           `json:"id"`
 	Step api.RotationStep `json:"step"`
-	Plan *plan            `json:"plan"`
-	// Removed says that the config no longer has this plan.
-	Removed bool `json:"removed,omitempty"`
+	// Began is the plan that it began with. Plan is the config's, or that one if the config has Removed it.
+	Began   json.RawMessage `json:"plan"`
+	Plan    *plan           `json:"-"`
+	Removed bool            `json:"-"`
 	// Sealed is the old login and the new one, encrypted.
 	Sealed []byte `json:"sealed"`
 	// Nodes each have a server of their own, on which the candidate may be.
@@ -69,7 +71,20 @@ type turn struct {
 type failure struct {
 	Turn uint64    `json:"turn"`
 	At   time.Time `json:"at"`
-	Why  string    `json:"why"`
+	cause
+}
+
+// cause is why a turn has failed. Detail may name any secret or check, and is for administrators.
+type cause struct {
+	What   string `json:"what"`
+	Detail string `json:"detail,omitempty"`
+}
+
+func (c cause) toldTo(sees access.Scope) string {
+	if c.Detail == "" || !sees.All {
+		return c.What
+	}
+	return c.What + ": " + c.Detail
 }
 
 // pause keeps a step that fails from being tried too often. It ends early when its basis changes.
@@ -94,10 +109,28 @@ func (r *record) isHurried() bool {
 	return r.Turn != nil && r.Turn.Now || r.Asked != nil && r.Asked.Now
 }
 
-func getRecord(tx store.Tx, secret string) (*record, error) {
+func (w *worker) getRecord(tx store.Tx) (*record, error) {
 	r := new(record)
-	_, err := tx.GetJSON(store.Rotations, secret, r)
-	return r, err
+	if _, err := tx.GetJSON(store.Rotations, w.secret, r); err != nil {
+		return nil, err
+	}
+	p, _, _ := w.state()
+	return r, r.follow(p)
+}
+
+// follow gives the turn its Plan. configured is nil if the config has none.
+func (r *record) follow(configured *plan) error {
+	t := r.Turn
+	if t == nil {
+		return nil
+	}
+	if err := json.Unmarshal(t.Began, &t.Plan); err != nil || t.Plan == nil || t.Plan.Rule == nil || t.Plan.KeepOld == nil {
+		return store.Damaged(store.Rotations, errors.New("a turn has no plan"))
+	}
+	if t.Removed = !t.Plan.sameLogin(configured); !t.Removed {
+		t.Plan = configured
+	}
+	return nil
 }
 
 func (r *record) put(tx store.Tx, secret string) error {
@@ -128,30 +161,30 @@ func (r *record) goTo(tx store.Tx, step api.RotationStep) error {
 }
 
 // fail notes why the latest turn has gone wrong.
-func (r *record) fail(tx store.Tx, p *plan, why string) error {
+func (r *record) fail(tx store.Tx, p *plan, why cause) error {
 	r.Failure = &failure{r.Turns, audit.Now(), why}
 	row := p.auditRow(audit.Hub, fmt.Sprint("turn ", r.Turns))
-	row.Refused = wire.Printable(why)
+	row.Refused = wire.Printable(why.What)
 	return audit.Append(tx, row)
 }
 
 // drop forgets the turn with its passwords, and leaves the server as it is.
-func (r *record) drop(tx store.Tx, actor, cause string) error {
+func (r *record) drop(tx store.Tx, actor, what string) error {
 	t := r.Turn
 	if t.changesServer() {
 		r.Quiet = audit.Now().Add(t.Plan.longestStep())
 	}
-	why := fmt.Sprintf("%s in the step %s, so the server may accept a second password until a later turn or you remove it", cause, t.Step)
+	why := fmt.Sprintf("%s in the step %s, so the server may accept a second password until a later turn or you remove it", what, t.Step)
 	r.Skipped, r.Pause = audit.Now(), pause{}
-	err := errors.Join(r.fail(tx, t.Plan, why), audit.Append(tx, t.Plan.auditRow(actor, fmt.Sprintf("turn %d: dropped", r.Turns))))
+	err := errors.Join(r.fail(tx, t.Plan, cause{What: why}), audit.Append(tx, t.Plan.auditRow(actor, fmt.Sprintf("turn %d: dropped", r.Turns))))
 	r.Turn = nil
 	return err
 }
 
-// dropRequest fails the turn that was asked for. There must be none under way, or its number is lost.
+// dropRequest forgets the turn that was asked for. Unless another is under way, that counts as its failure.
 func (r *record) dropRequest(why string) {
 	if r.Asked = nil; r.Turn == nil {
 		r.Turns++
-		r.Failure = &failure{r.Turns, audit.Now(), why}
+		r.Failure = &failure{r.Turns, audit.Now(), cause{What: why}}
 	}
 }

@@ -54,10 +54,8 @@ func (w *worker) awaitTargets(ctx context.Context, r *record) (*hold, error) {
 		if h.until = t.Moved.Add(hurryTime); len(h.laggards) > 0 && time.Now().Before(h.until) {
 			return h, nil
 		}
-	case len(laggards) > 0 && t.Step == api.StepDeliver:
-		return h, nil
 	case len(laggards) > 0:
-		return nil, w.commit(ctx, t, func(tx store.Tx, _ *vault.Keys, r *record) error { return r.goTo(tx, api.StepDeliver) })
+		return h, nil
 	case *t.Plan.KeepOld == 0:
 	case t.Step == api.StepDeliver:
 		return nil, w.commit(ctx, t, func(tx store.Tx, _ *vault.Keys, r *record) error {
@@ -72,13 +70,13 @@ func (w *worker) awaitTargets(ctx context.Context, r *record) (*hold, error) {
 
 // abort ends a rollout for good, since to resume it later would deliver a password that is gone.
 func (w *worker) abort(t *turn, open rollout.Unfinished) error {
-	why := fmt.Sprintf("the rollout of change %d has halted: %s", open.Revision, open.Why)
+	why := cause{fmt.Sprintf("the old password stays, since the rollout of change %d has halted", open.Revision), open.Why}
 	if !open.Halted {
-		why = fmt.Sprintf("`--now` has ended the rollout of change %d", open.Revision)
+		why = cause{What: fmt.Sprintf("`--now` has ended the rollout of change %d", open.Revision)}
 	}
 	act := audit.NewAct(audit.Hub, "abort")
 	act.Also = func(tx store.Tx) error {
-		return w.amendTurn(tx, t, func(r *record) error { return r.fail(tx, t.Plan, why+"; the old password stays") })
+		return w.amendTurn(tx, t, func(r *record) error { return r.fail(tx, t.Plan, why) })
 	}
 	_, err := w.Rollouts.Abort(act, open.Chosen)
 	if api.CodeOf(err) == api.CodeNotFound {
@@ -109,7 +107,7 @@ func (r *record) turnAround(tx store.Tx) error {
 	case !t.TakenBack && hasFailed:
 		r.Failure = nil
 	case t.TakenBack && !hasFailed:
-		return r.fail(tx, t.Plan, fmt.Sprintf("change %d was taken back; the old password stays", t.Revision))
+		return r.fail(tx, t.Plan, cause{What: fmt.Sprintf("the old password stays, since change %d was taken back", t.Revision)})
 	}
 	return nil
 }
@@ -187,5 +185,6 @@ func (r *record) tryAgain(tx store.Tx, result report) error {
 		return nil
 	}
 	r.Pause = pause{}
-	return errors.Join(r.fail(tx, t.Plan, "the old password may still work: "+result.Reason), r.goTo(tx, api.StepIdle))
+	why := cause{What: "the old password may still work: " + result.Reason}
+	return errors.Join(r.fail(tx, t.Plan, why), r.goTo(tx, api.StepIdle))
 }

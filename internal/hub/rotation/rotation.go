@@ -2,7 +2,7 @@
 //
 // A turn is one change of one password. Each of its steps is stored before it is taken (record.go) and is
 // safe to repeat, so a hub that starts anew, here or on another machine, just goes on. Each rotation has a
-// worker (worker.go), which takes the steps in begin.go, deliver.go and remove.go. survey.go finds who
+// worker (worker.go), which takes the steps in begin.go, add.go, deliver.go and remove.go. survey.go finds who
 // lacks the password in force, and guard.go keeps other writers from getting in a turn's way.
 package rotation
 

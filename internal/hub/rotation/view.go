@@ -70,7 +70,7 @@ func (rs *Rotations) describe(s standing, sees access.Scope) api.Rotation {
 		view.WaitsFor = "keep_old to pass, at " + t.Stepped.Add(time.Duration(*p.KeepOld)).Format(time.RFC3339)
 	}
 	if r.Failure != nil {
-		view.Failure, view.FailedAt = r.Failure.Why, r.Failure.At
+		view.Failure, view.FailedAt = r.Failure.toldTo(sees), r.Failure.At
 	}
 	patience := time.Duration(rs.Config().AlertSilentAfter)
 	view.Overdue, view.Stuck = s.isOverdue(patience), s.isStuck(patience)
@@ -106,6 +106,9 @@ func (s standing) isStuck(patience time.Duration) bool {
 		return false
 	}
 	since := latest(t.Moved, t.Stepped)
+	if t.Step == api.StepKeepOld {
+		since = since.Add(time.Duration(*t.Plan.KeepOld))
+	}
 	return (s.hold.why != "" || s.record.Pause.Count > 0) && time.Since(since) > patience
 }
 

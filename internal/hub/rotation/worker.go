@@ -106,7 +106,7 @@ func (w *worker) advance(ctx context.Context, p *plan, r *record) (*hold, error)
 	case t.isDelivering():
 		return w.awaitTargets(ctx, r)
 	case t.Removed && t.isUndelivered():
-		return nil, w.giveUp(ctx, t, mayBeAdded, "it was removed from the config, or given another login", wire.Outcome{})
+		return nil, w.giveUp(ctx, t, mayBeAdded, cause{What: "it was removed from the config, or given another login"}, wire.Outcome{})
 	}
 	if h := w.awaitNodes(r); h != nil {
 		return h, nil
@@ -183,7 +183,7 @@ func (w *worker) setHold(h hold) (isNew bool) {
 
 // amend changes the record within tx.
 func (w *worker) amend(tx store.Tx, change func(*record) error) error {
-	r, err := getRecord(tx, w.secret)
+	r, err := w.getRecord(tx)
 	if err == nil {
 		err = change(r)
 	}
@@ -230,7 +230,7 @@ func (rs *Rotations) view(look func(store.Tx, *vault.Keys) error) error {
 
 // openTurn returns the logins of t as they are stored, since the master key may have changed. The caller clears them.
 func (w *worker) openTurn(tx store.Tx, keys *vault.Keys, t *turn) (pair, error) {
-	r, err := getRecord(tx, w.secret)
+	r, err := w.getRecord(tx)
 	switch {
 	case err != nil:
 		return pair{}, err

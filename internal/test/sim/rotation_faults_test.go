@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"postern/internal/api"
+	"postern/internal/hub/store"
 )
 
 // eachMoment has a fault strike before and after each step of a turn has reached the server.
@@ -120,6 +122,20 @@ func TestRestoredHubTouchesNeitherServerNorFiles(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestForgedPlanSendsNothing(t *testing.T) {
+	runRotating(t, twoUsers+"keep_old = '1m'", func(w *rotating) {
+		w.Must(w.rotate(), w.Hub.DB.Update(func(tx store.Tx) error {
+			table, key := tx.In(store.Rotations), []byte("db/PW")
+			return table.Put(key, bytes.Replace(table.Get(key), []byte(`"admin/PW"`), []byte(`"app/URL"`), 1))
+		}))
+		w.ConfigureHub("")
+		w.Finish()
+		w.expectActions("add")
+		w.expectText(w.rotation().WaitsFor, "do not decrypt")
+		w.Must(Err(w.Hub.AbandonRotation(w.T.Context(), Root, "db")))
+	})
 }
 
 func TestRestoredHubGoesOnIfNothingWasRotated(t *testing.T) {

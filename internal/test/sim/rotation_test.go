@@ -268,6 +268,24 @@ func TestFailuresNameTheirCauseAndLockNoAccount(t *testing.T) {
 	})
 }
 
+func TestScheduleSparesAnAccountThatRefusesItsPassword(t *testing.T) {
+	runRotating(t, atOnce+"every = '1m'", func(w *rotating) {
+		w.excuse(w.web1, w.web2)
+		w.Must(w.store(api.Care{}, "db/PW", "mistyped"))
+		w.Pass(4 * time.Minute)
+		w.expectActions("")
+		w.expectText(w.alert("overdue"), "check db to be up")
+	})
+}
+
+func TestDerivedPasswordIsNotRotated(t *testing.T) {
+	runRotating(t, atOnce, func(w *rotating) {
+		w.Must(w.store(api.Care{}, "shared/PW", firstLogin.Password))
+		w.Edited(w.Hub.Derive(w.T.Context(), Root, api.DeriveRequest{Name: "db/PW", Link: "shared/PW", Overwrite: true}))
+		w.expectText(Err(w.Hub.RotateSecret(Root, api.RotationRequest{Name: "db"})), "db/PW is derived from shared/PW")
+	})
+}
+
 func TestChangesByHandNeverDeliverARetiredPassword(t *testing.T) {
 	runRotating(t, twoUsers+"keep_old = '1m'", func(w *rotating) {
 		ctx := w.T.Context()
