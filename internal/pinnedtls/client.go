@@ -108,11 +108,14 @@ func (c *Conn) Post(ctx context.Context, path string, claim *wire.Claim, body []
 	return c.http.RoundTrip(request)
 }
 
+// ErrNoActiveHub is a member that can neither answer a request nor pass it on.
+var ErrNoActiveHub = errors.New("it is not the active hub, and is in touch with none")
+
 // Refusal explains a response that is not a success. A 401 says nothing
 // itself, but its Date shows whether the clocks are to blame.
 func Refusal(response *http.Response, now time.Time) error {
 	if response.StatusCode == http.StatusMisdirectedRequest {
-		return errors.New("it is not the active hub, and is in touch with none")
+		return ErrNoActiveHub
 	}
 	if response.StatusCode >= http.StatusInternalServerError {
 		return fmt.Errorf("it answered with HTTP status %d, and its log says why", response.StatusCode)

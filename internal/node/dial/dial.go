@@ -11,6 +11,7 @@ import (
 
 	"postern/internal/backoff"
 	"postern/internal/node"
+	"postern/internal/pinnedtls"
 	"postern/internal/wire"
 )
 
@@ -84,7 +85,8 @@ func retry(ctx context.Context, connect Connector, agent *node.Agent, hubURL str
 			failures--
 			continue
 		}
-		if agent.NoteContact(err) {
+		isHandover := failures == 1 && errors.Is(err, pinnedtls.ErrNoActiveHub) // each change of hub brings one
+		if !isHandover && agent.NoteContact(err) {
 			agent.Log.Warn("cannot reach the hub, and will keep trying", "reason", agent.Contact().Problem)
 		}
 		if !backoff.Sleep(ctx, reconnect.After(failures), nil) {
