@@ -22,6 +22,7 @@ import (
 	"postern/internal/hub/metrics"
 	"postern/internal/hub/monitor"
 	"postern/internal/hub/port"
+	"postern/internal/hub/registry"
 	"postern/internal/localapi"
 	"postern/internal/pinnedtls"
 	"postern/internal/service"
@@ -97,6 +98,11 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 		return err
 	}
 	defer d.cluster.Keys.Lock()
+	if status := d.cluster.Status(); !status.Several && !status.Removed {
+		if err := registry.CheckNotOlder(dir, d.storage.DB); err != nil {
+			return err
+		}
+	}
 	d.port = port.New(d.storage, &d.seat, relayCluster{d.cluster}, d.log)
 	d.router = &forward.Router{
 		Cluster: d.cluster, Config: d.config.Load, Enter: d.enter,

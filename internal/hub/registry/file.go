@@ -27,6 +27,21 @@ type file struct {
 	Invites    []*Invite `json:"invites"`
 }
 
+// CheckNotOlder fails if an earlier hub.db has been put back by hand, which would undo revocations unnoticed.
+// It is for a hub that is alone: a member's database is replaced when it joins.
+func CheckNotOlder(dir *durable.Dir, db *store.DB) error {
+	var stored struct {
+		Generation uint64 `json:"generation"`
+	}
+	_ = dir.ReadJSON(File, FileVersion, &stored) // Open deals with a file that cannot be read
+	return db.View(func(tx store.Tx) error {
+		if stored.Generation > tx.In(store.Nodes).Sequence() {
+			return fmt.Errorf("%s is missing or older than %s: restore a backup", dir.Path(store.File), File)
+		}
+		return nil
+	})
+}
+
 func (r *Registry) loadFile() error {
 	var stored file
 	err := r.dir.ReadJSON(File, FileVersion, &stored)
@@ -36,8 +51,6 @@ func (r *Registry) loadFile() error {
 		return nil
 	case err != nil:
 		return err
-	case stored.Generation > r.generation:
-		return fmt.Errorf("%s is missing or older than %s: restore a backup", r.dir.Path(store.File), File)
 	}
 	r.written = stored.Generation
 	have, haveErr := json.Marshal(stored)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -54,6 +55,18 @@ func TestNodesFollowTheActiveHubAndItsKeys(t *testing.T) {
 			t.Errorf("%s is %s: %s", node.Name, node.State, node.Reason)
 		}
 	}
+}
+
+func TestTheNodesFileOfAFormerFleetStopsNoMember(t *testing.T) {
+	t.Parallel()
+	hubs := testfleet.StartHubs(t, 3)
+	testfleet.WriteFile(t, filepath.Join(hubs[1].StateDir, "nodes.json"), `{"version": 2, "generation": 500}`)
+	hubs[1].Stop()
+	hubs[1].Start()
+	hubs[1].UnlockQuickly()
+	hubs.AwaitAll()
+	hubs[0].Run("hub", "transfer", hubs[1].Name).OK()
+	hubs[1].Run("invite", "web1").OK()
 }
 
 func TestANodeBehindAProxyFindsTheNextHub(t *testing.T) {

@@ -53,6 +53,21 @@ func TestHubRefusesLooseOrDamagedState(t *testing.T) {
 	hub.Run("ls").Exits(0, "app/PASSWORD")
 }
 
+func TestHubRefusesAnEarlierDatabaseThatWasPutBackByHand(t *testing.T) {
+	t.Parallel()
+	hub := testfleet.StartHub(t)
+	path := filepath.Join(hub.StateDir, "hub.db")
+	hub.Stop()
+	earlier, err := os.ReadFile(path)
+	testfleet.Must(t, err)
+	hub.Start()
+	hub.UnlockQuickly()
+	hub.Run("invite", "web1").OK()
+	hub.Stop()
+	testfleet.WriteFile(t, path, string(earlier))
+	hub.Run("serve", "--config", hub.ConfigPath).Exits(1, "older than nodes.json")
+}
+
 func TestNodeRefusesLooseOrDamagedState(t *testing.T) {
 	t.Parallel()
 	hub := testfleet.StartHub(t)
