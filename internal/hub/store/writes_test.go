@@ -80,3 +80,16 @@ func TestReplayingTheRecordedCommitsGivesTheSameRows(t *testing.T) {
 		}
 	}
 }
+
+func TestARehearsalRunsItsEffectsAndStoresNothing(t *testing.T) {
+	db, _ := openDB(t)
+	before, effects := dump(t, db), 0
+	change := func(tx Tx) error {
+		tx.OnCommit(func() { effects++ })
+		return tx.In(Heads).Put([]byte("key"), []byte("value"))
+	}
+	must(t, errors.Join(db.Rehearsal().Update(change), db.Rehearsal().Rewrite(change), db.Rehearsal().Close()))
+	if after := dump(t, db); after != before || effects != 2 {
+		t.Fatalf("after %d effects the database has %s", effects, after)
+	}
+}
