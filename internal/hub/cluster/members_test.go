@@ -194,3 +194,15 @@ func TestRecoverMakesOneHubThatTheOthersCannotDisturb(t *testing.T) {
 	eventually(t, "the others know", func() bool { return active.Status().Removed && other.Status().Removed })
 	must(t, after.DB.Update(put("still", "the same tenure")))
 }
+
+func TestAMachineIsReplacedUnderAnyActiveHub(t *testing.T) {
+	f := newFleet(t, 3)
+	f.transfer(f.hubs[1]) // it was itself sent the database, so its log begins differently
+	replaced := f.hubs[2]
+	f.remove(replaced.name)
+	replaced.stop()
+	must(t, os.RemoveAll(replaced.path))
+	replaced.start(false)
+	f.join(replaced)
+	f.settle()
+}

@@ -93,7 +93,7 @@ func (l *Lease) confirmedSince(began time.Time) bool {
 
 // Adopt makes the database in tx the one that the log of Found begins with.
 func (l *Lease) Adopt(tx store.Tx) error {
-	return errors.Join(l.Check(), Position{Index: 1, Commit: rand.Text(), Term: l.term}.store(tx))
+	return errors.Join(l.Check(), Position{Index: firstIndex, Commit: rand.Text(), Term: l.term}.store(tx))
 }
 
 // Begin is as store.Replicator's.

@@ -30,6 +30,10 @@ const Directory = "raft"
 // outlasts a lost packet. A follower that times out alone does no harm: pre-vote asks the others first.
 const silence = 600 * time.Millisecond
 
+// firstIndex is that of the first snapshot. It is not 1: raft would send an empty peer the entry
+// that trim leaves there, in place of the snapshot, since entry 1 needs none before it.
+const firstIndex = 2
+
 // Peer is a member as raft knows it.
 type Peer struct {
 	ID, Address string
@@ -143,7 +147,7 @@ func (r *Replica) openFiles(founding bool) (err error) {
 			term := max(at.Term, 1)
 			s.Numbers[termKey] = term
 			s.Snapshot = &raft.SnapshotMeta{
-				Version: raft.SnapshotVersionMax, Index: 1, Term: term, ConfigurationIndex: 1,
+				Version: raft.SnapshotVersionMax, Index: firstIndex, Term: term, ConfigurationIndex: firstIndex,
 				Configuration: raft.Configuration{Servers: []raft.Server{r.config.Self.server()}},
 			}
 		})
