@@ -30,7 +30,7 @@ func TestWholeRotation(t *testing.T) {
 					asked, err := api.RotateSecret.Do(t.Context(), f.Hub.API, api.RotationRequest{Name: rotationtest.Name})
 					testfleet.Must(t, err)
 					wait := api.RotationWait{Name: rotationtest.Name, Turn: asked.Turn, Timeout: time.Minute}
-					testfleet.Must(t, api.AwaitRotation.Do(t.Context(), f.Hub.API, wait, func(api.Rotation) error { return nil }))
+					testfleet.Must(t, api.AwaitRotation.Each(t.Context(), f.Hub.API, wait, func(api.Rotation) error { return nil }))
 				}))
 				f.Expect(f.InForce(), old)
 			}
