@@ -61,7 +61,7 @@ func guardTurn(c *change.Change, t *turn) error {
 // guardUser refuses to give the password to the other user, who does not have it.
 func (w *worker) guardUser(c *change.Change, r *record) error {
 	p, _, _ := w.state()
-	if p == nil || p.Users == nil || r.Last.IsZero() || c.Verified || c.Renames {
+	if p == nil || p.Users == nil || r.Turns == 0 || c.Verified || c.Renames {
 		return nil
 	}
 	moved := c.Moved()

@@ -165,7 +165,7 @@ func TestRotationWalk(t *testing.T) {
 }
 
 func (w *rotating) walk(random *rand.Rand) {
-	ctx := w.T.Context()
+	ctx, setUp := w.T.Context(), w.Status().Revision
 	anyNode := func() *Node { return w.Nodes[random.IntN(len(w.Nodes))] }
 	mend := func() {
 		w.Database.Misbehave(Faults{})
@@ -185,7 +185,11 @@ func (w *rotating) walk(random *rand.Rand) {
 		func() { w.breakOn(w.web2, w.web2.login()) },
 		func() { _, _ = w.Hub.AbortRollout(Root, "db") },
 		func() { _, _ = w.Hub.ResumeRollout(Root, "db") },
-		func() { _, _ = w.Hub.Rollback(ctx, Root, api.RollbackRequest{Revision: w.Status().Revision}) },
+		func() {
+			if latest := w.Status().Revision; latest > setUp {
+				_, _ = w.Hub.Rollback(ctx, Root, api.RollbackRequest{Revision: latest})
+			}
+		},
 		func() { _, _ = w.Hub.Rollback(ctx, Root, api.RollbackRequest{Ref: api.Ref{Name: "db/PW"}}) },
 		func() { _, _ = w.Hub.Rollback(ctx, Root, api.RollbackRequest{Ref: api.Ref{Name: "db/USER"}}) },
 		func() { _ = w.store(api.Care{}, "db/OTHER", fmt.Sprint(random.Int())) },

@@ -176,6 +176,7 @@ func TestHaltedRolloutLeavesTheOldPasswordAndDiscardsTheNew(t *testing.T) {
 		w.expectText(w.alert("rotation"), "web2")
 		w.expectCode(Err(w.Hub.ResumeRollout(Root, "db")), api.CodeNotFound)
 		w.expectText(Err(w.Hub.Rollback(w.T.Context(), Root, api.RollbackRequest{Ref: api.Ref{Name: "db/PW", Version: 2}})), "nothing was stored")
+		w.expectText(w.store(api.Care{}, "db/USER", "app_b"), "db/USER changes together with db/PW")
 		expect(w.World, "it is tried again only at its next time", time.Until(w.rotation().Next) > 50*time.Minute, true)
 	})
 }
