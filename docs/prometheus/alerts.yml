@@ -126,6 +126,12 @@ groups:
         annotations:
           summary: "A rollout stands still: see postern rollout status"
 
+      - alert: PosternRotationTroubled
+        expr: postern_rotation_failed + postern_rotation_overdue + postern_rotation_unretired > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Rotation {{ $labels.rotation }} has failed or is held up: see postern rotations"
+
       - alert: PosternCheckFailing
         expr: >
           sum without (result) (postern_check_result{result=~"down|rejected"}) == 1

@@ -81,6 +81,9 @@ tests:
       - {series: 'postern_rollouts{state="halted"}', values: 1x70}
       - {series: 'postern_rollouts{state="running"}', values: 1x70}
       - {series: 'postern_rollouts{state="paused"}', values: 1x70}
+      - {series: 'postern_rotation_failed{rotation="db"}', values: 0x70}
+      - {series: 'postern_rotation_overdue{rotation="db"}', values: 0x70}
+      - {series: 'postern_rotation_unretired{rotation="db"}', values: 1x70}
       - {series: 'postern_check_certificate_expiry_timestamp_seconds{check="soon"}', values: 864000x70}
       - {series: 'postern_check_certificate_expiry_timestamp_seconds{check="later"}', values: 2592000x70}
       # Two certificates of six days: a new one, and one with half a day left.
@@ -99,6 +102,7 @@ tests:
           - {labels: '{alertname="PosternWebhookFailing",severity="warning"}', value: 1}
           - {labels: '{alertname="PosternPushHeld",severity="info"}', value: 1}
           - {labels: '{alertname="PosternRolloutHalted",severity="warning"}', value: 1}
+          - {labels: '{alertname="PosternRotationTroubled",severity="warning"}', value: 1}
           - {labels: '{alertname="PosternRolloutPaused",severity="warning"}', value: 1}
           - {labels: '{alertname="PosternCertificateExpiring",severity="warning",check="soon"}', value: 1}
           - {labels: '{alertname="PosternCertificateExpiring",severity="warning",check="stale"}', value: 1}

@@ -56,6 +56,12 @@ let
       settings.alert_member_after = "10m";
       settings.grant = [ { to = [ "role=web" ]; prefixes = [ "app" "hosts/{node}" ]; } ];
     })
+    {
+      services.postern.hub.settings = {
+        check = [ { name = "cache"; kind = "redis"; address = "127.0.0.1:6379"; secret = "app/CACHE"; from = [ "db1" ]; } ];
+        rotation = [ { check = "cache"; admin_user = "rotator"; every = "30d"; window = "Sun 02:00-04:00 Europe/Berlin"; } ];
+      };
+    }
     { services.postern.hub.settings.grant = [ { to = [ "db1" ]; prefixes = [ "db" ]; } ]; }
     { services.postern.node.targets.own.secrets = [ "hosts/{node}/KEY" ]; }
     (listener {

@@ -54,6 +54,23 @@ in
           description = "What those nodes may receive; {node} stands for each one's name.";
         };
       })) [ ] "Grants by name or label. Those of several modules add up.";
+      rotation = option (types.listOf (table {
+        check = lib.mkOption {
+          type = types.str;
+          description = "The check whose password changes.";
+        };
+        name = optional types.str "What `postern rotate` calls it; by default the check's name.";
+        every = optional types.str "The time between turns, such as 30d.";
+        window = optional types.str "When a turn may begin, such as Mon-Fri 02:00-04:00 Europe/Berlin.";
+        users = optional strings "Two users that take turns, where a user has only one password.";
+        admin_user = optional types.str "Who changes passwords on the server.";
+        admin_secret = optional types.str "The name in the vault of that user's password.";
+        keep_old = optional types.str "How long the old password works after every target has the new one.";
+        addresses = optional strings "The servers to change, if not the check's.";
+        from = optional strings "The nodes that take the steps, if not the check's.";
+        commands = optional types.str "The name of a node's own pair of commands, in place of an admin.";
+        timeout = optional types.str "How long one step may take.";
+      })) [ ] "Passwords that Postern changes. Those of several modules add up.";
       webhook = option (types.listOf (table {
         url_file = optional runtimePath "A file with the webhook's URL.";
         url_credential = optional types.str "A systemd credential with the webhook's URL.";

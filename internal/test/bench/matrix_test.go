@@ -46,6 +46,7 @@ func TestMatrix(t *testing.T) {
 			s.timeSecrets()
 			s.timeFleet()
 			s.timeChecks()
+			s.timeRotation()
 			s.timeNode()
 			s.timeOffline()
 			s.timeSafeChange()
