@@ -82,18 +82,19 @@ func (r *rotator) run(command *cobra.Command, name string) error {
 // follow says what a turn waits for, if that takes more than a moment.
 func (r *rotator) follow(command *cobra.Command, asked api.RotationAsked) (last api.Rotation, err error) {
 	const moment = time.Second
-	started, said := time.Now(), time.Now()
+	started, hush := time.Now(), func() bool { return false }
 	last = asked.Rotation
 	err = carryOn(command.Context(), r.timeout, func() error {
 		wait := api.RotationWait{Name: asked.Name, Turn: asked.Turn, Timeout: r.timeout - time.Since(started)}
 		return api.AwaitRotation.Each(command.Context(), r.api(), wait, func(rotation api.Rotation) error {
-			if last = rotation; rotation.WaitsFor != "" && time.Since(said) > moment && rotation.Step != api.StepKeepOld {
-				cli.Say("It waits for %s", rotation.WaitsFor)
-				said = time.Now()
+			hush()
+			if last = rotation; rotation.WaitsFor != "" {
+				hush = time.AfterFunc(moment, func() { cli.Say("It waits for %s.", rotation.WaitsFor) }).Stop
 			}
 			return nil
 		})
 	})
+	hush()
 	switch {
 	case err != nil:
 	case r.now && last.CutOff.Count > 0:
@@ -103,7 +104,7 @@ func (r *rotator) follow(command *cobra.Command, asked api.RotationAsked) (last 
 	default:
 		cli.Say("Every target has the new %s, and the server refuses the old one, after %s.", last.Secret, since(started))
 	}
-	return last, err
+	return last, cli.Exit(cli.Undelivered, err)
 }
 
 func since(start time.Time) time.Duration { return time.Since(start).Round(time.Millisecond) }
