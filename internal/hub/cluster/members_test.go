@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"postern/internal/api"
+	"postern/internal/durable"
 	"postern/internal/hub/store"
 )
 
@@ -205,4 +206,28 @@ func TestAMachineIsReplacedUnderAnyActiveHub(t *testing.T) {
 	replaced.start(false)
 	f.join(replaced)
 	f.settle()
+}
+
+func TestAMembersDatabaseServesElsewhereOnlyAsOneHub(t *testing.T) {
+	f := newFleet(t, 2)
+	f.put("key", "value")
+	active, _ := f.active()
+	snapshot, err := active.db.Snapshot()
+	must(t, err)
+	file, err := snapshot.Copy()
+	must(t, err)
+	restored := f.add()
+	dir, err := durable.OpenState(durable.OS{}, restored.path)
+	must(t, err, dir.WriteFrom(store.File, file), file.Close())
+	db, err := store.Open(dir)
+	must(t, err)
+	if _, err := Open(Config{Dir: dir, DB: db}); !errors.Is(err, durable.ErrDamaged) {
+		t.Errorf("as it is, it opens with %v", err)
+	}
+	must(t, db.Update(BeginAlone), db.Close(), dir.Close())
+	restored.start(true)
+	eventually(t, "it is active", func() bool { return restored.seat.Load() != nil })
+	if restored.Several() || restored.Name() != "" || restored.get("key") != "value" || !restored.seat.Load().vault.Unconfirmed() {
+		t.Fatalf("it is %+v", restored.Status())
+	}
 }

@@ -117,7 +117,10 @@ func (c *Cluster) watch(ctx context.Context, m record, p *peer) {
 		if wasUp {
 			c.config.Log.Warn("another hub does not answer", "hub", m.Name, "error", err)
 		}
-		if wasUp && !errors.Is(err, os.ErrDeadlineExceeded) {
+		if wasUp && errors.Is(err, os.ErrDeadlineExceeded) {
+			// raft cannot vote while it waits for the rest of a snapshot.
+			c.closeConns(func(conn *Conn) bool { return conn.Key == m.Key && conn.kind == raftKind })
+		} else if wasUp {
 			c.tasks.Go(func() { c.replaceIfGone(m) })
 		}
 		if refused, ok := errors.AsType[refusedError](err); ok && refused.Removal != nil {

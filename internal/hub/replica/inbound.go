@@ -18,11 +18,15 @@ func (t *transport) Consumer() <-chan raft.RPC { return t.checked }
 // SetHeartbeatHandler ignores a leader whose entries are being refused, so that the unlocked hubs elect another.
 func (t *transport) SetHeartbeatHandler(handle func(raft.RPC)) {
 	t.NetworkTransport.SetHeartbeatHandler(func(rpc raft.RPC) {
-		if err := t.shunned(rpc.Command.(*raft.AppendEntriesRequest)); err != nil {
+		request := rpc.Command.(*raft.AppendEntriesRequest)
+		switch err := t.shunned(request); {
+		case err != nil:
 			rpc.Respond(nil, err)
-			return
+		case request.Term == t.r.Term() && t.r.raft.State() == raft.Follower:
+			handle(rpc)
+		default:
+			t.deliver(rpc) // handle would change the term or the role beside raft's own loop
 		}
-		handle(rpc)
 	})
 }
 
