@@ -182,6 +182,9 @@ func TestADatabaseThatDiffersIsNotBuiltOn(t *testing.T) {
 }
 
 func TestTheLogStaysBounded(t *testing.T) {
+	if os.Getenv("POSTERN_EXHAUSTIVE") == "" {
+		t.Skip("it writes 200 MiB: set POSTERN_EXHAUSTIVE=1")
+	}
 	p := newPair(t, store.Format)
 	for range largestLog>>20 + 1 {
 		must(t, p.db.Update(put(make([]byte, 1<<20))))
