@@ -25,7 +25,7 @@ func hubIsAway(err error) bool {
 }
 
 // carryOn calls follow until it ends for another reason than the loss of the hub, or the limit has passed.
-// It is for waiting on a change that is stored. A standby that has restarted may be locked at first.
+// It is for a command that has already had an answer. A standby that has restarted may be locked at first.
 func carryOn(ctx context.Context, limit time.Duration, follow func() error) error {
 	started := time.Now()
 	for failures := 1; ; failures++ {

@@ -3,6 +3,7 @@ package api
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -113,15 +114,20 @@ type Locking struct {
 	Unreached []string `json:"unreached,omitempty"`
 }
 
+// NeedsAttention reports whether any member is not as it should be.
+func (h Hubs) NeedsAttention() bool {
+	return slices.ContainsFunc(h.Members, func(m HubMember) bool {
+		return m.Role == HubUnreachable || m.Vault != Unlocked || m.Fault != "" || len(m.ConfigDiffers)+len(m.Upkeep)+len(m.ShutOutBy) > 0
+	})
+}
+
 // Describe is one line on the members.
 func (h Hubs) Describe() string {
-	answering, troubled := 0, false
+	answering := 0
 	for _, m := range h.Members {
 		if m.Role != HubUnreachable {
 			answering++
 		}
-		troubled = troubled || m.Role == HubUnreachable || m.Vault != Unlocked || m.Fault != "" ||
-			len(m.ConfigDiffers)+len(m.Upkeep)+len(m.ShutOutBy) > 0
 	}
 	line := fmt.Sprintf("%d of %d hubs answer", answering, len(h.Members))
 	switch {
@@ -132,7 +138,7 @@ func (h Hubs) Describe() string {
 	default:
 		line += fmt.Sprintf(", %s is active, and %d may fail", h.Active, h.MayFail)
 	}
-	if troubled {
+	if h.NeedsAttention() {
 		line += "; some need attention in `postern hub ls`"
 	}
 	return line + "."

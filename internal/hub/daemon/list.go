@@ -27,24 +27,24 @@ func (d *daemon) hubs() api.Hubs {
 	hubs.Asked, hubs.Active, hubs.Term, hubs.MayFail = status.Name, status.Active, status.Term, max(0, status.MayFail)
 	standard, newest, unlocked := d.config.Load().Digests(), uint64(0), 0
 	for _, m := range status.Members {
-		newest = max(newest, m.Report.Applied)
-		if m.Active && m.Report.Config != nil {
-			standard = m.Report.Config
+		newest = max(newest, m.Applied)
+		if m.Active && m.Config != nil {
+			standard = m.Config
 		}
 	}
 	shutOuts := d.shutOuts.Load()
 	for _, m := range status.Members {
 		member := api.HubMember{
-			Name: m.Name, URL: m.URL, Role: roleOf(m), Vault: m.Report.Vault, Version: m.Report.Version,
-			LastContact: m.Seen.UTC().Truncate(time.Millisecond), Fault: m.Report.Problem, Upkeep: m.Report.Upkeep,
+			Name: m.Name, URL: m.URL, Role: roleOf(m), Vault: m.Vault, Version: m.Version,
+			LastContact: m.Seen.UTC().Truncate(time.Millisecond), Fault: m.Problem, Upkeep: m.Upkeep,
 		}
-		if m.Report.Vault != "" {
-			member.Lag, member.ConfigDiffers = newest-m.Report.Applied, differing(standard, m.Report.Config)
+		if m.Vault != "" {
+			member.Lag, member.ConfigDiffers = newest-m.Applied, differing(standard, m.Config)
 		}
 		if shutOuts != nil {
 			member.ShutOutBy = (*shutOuts)[m.Name]
 		}
-		if m.Reachable && m.Voter && m.Report.Vault == api.Unlocked {
+		if m.Reachable && m.Voter && m.Vault == api.Unlocked {
 			unlocked++
 		}
 		hubs.Members = append(hubs.Members, member)

@@ -105,7 +105,7 @@ func (d *daemon) lockMember(ctx context.Context, name string) error {
 		_, err := forward.Ask(ctx, d.cluster, name, peerLock, none{})
 		// One that is locked takes no call, and may have been unlocked since it last said so.
 		saysLocked := func(m cluster.MemberStatus) bool {
-			return m.Name == name && m.Report.Vault != api.Unlocked && m.Seen.After(began)
+			return m.Name == name && m.Vault != api.Unlocked && m.Seen.After(began)
 		}
 		if err == nil || slices.ContainsFunc(d.cluster.Status().Members, saysLocked) {
 			return nil

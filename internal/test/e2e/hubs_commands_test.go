@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http/httptrace"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -198,10 +199,10 @@ func TestAHubThatWasPausedGivesNoOldAnswer(t *testing.T) {
 	paused.Set("app/OLD", "one").OK()
 	paused.Signal(syscall.SIGSTOP)
 	hubs.Without(paused).Active().Set("app/NEW", "two").OK()
-	listing := paused.Begin("ls")
-	paused.Signal(syscall.SIGCONT)
-	if code := listing.Exit(); code != 0 || !strings.Contains(listing.Log(), "app/NEW") {
-		t.Errorf("exit %d: %s", code, listing.Log())
+	// It finds the call waiting when it wakes, before it has heard from the others.
+	wake := &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { paused.Signal(syscall.SIGCONT) }}
+	if versions, err := api.List.Do(httptrace.WithClientTrace(t.Context(), wake), paused.API, ""); len(versions) != 2 {
+		t.Errorf("got %+v, %v", versions, err)
 	}
 }
 
