@@ -105,7 +105,7 @@ func (h *hubClient) removeHub() *cobra.Command {
 		Use:   "remove NAME",
 		Short: "Take a hub out, whether it is running or not",
 		Long: "Take a hub out, whether it is running or not. Its disk keeps a copy of the database, which the\n" +
-			"passphrase opens. If the machine is not in safe hands, also run `postern rotate master`.",
+			"passphrase opens. If the machine is not in safe hands, also run `postern rotate passphrase`.",
 		Example:           "  postern hub remove hub3",
 		Args:              cli.Args(1, 1),
 		ValidArgsFunction: h.completeHubs,

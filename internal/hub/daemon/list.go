@@ -128,7 +128,7 @@ func (d *daemon) summary() string {
 	h, _, leave := d.seat.Enter(context.Background())
 	defer leave()
 	status := d.cluster.Status()
-	state := string(d.cluster.Keys.State())
+	state := string(d.vaultState())
 	if state == string(api.Locked) {
 		state = "LOCKED: run `postern unlock`"
 	}

@@ -21,7 +21,7 @@ type (
 // ownRoutes are the calls that concern this member. They work on a standby, and without a majority.
 func (d *daemon) ownRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
-	localapi.Handle(mux, api.State, func(caller, none) (api.VaultState, error) { return d.cluster.Keys.State(), nil })
+	localapi.Handle(mux, api.State, func(caller, none) (api.VaultState, error) { return d.vaultState(), nil })
 	localapi.Handle(mux, api.Unlock, d.unlock)
 	localapi.Handle(mux, api.BootKey, d.bootKey)
 	localapi.HandleSlow(mux, api.Lock, d.lockAll)
@@ -29,6 +29,21 @@ func (d *daemon) ownRoutes() *http.ServeMux {
 	localapi.HandleSlow(mux, api.JoinHub, d.join)
 	localapi.HandleSlow(mux, api.RecoverHub, d.recoverAlone)
 	return mux
+}
+
+// isJoining reports whether this member has yet to be sent the vault.
+func (d *daemon) isJoining() bool {
+	return d.cluster.Several() && d.cluster.Keys.State() == api.Uninitialised
+}
+
+var errJoining = api.CodeConflict.Errorf("this hub is still being sent the vault: see `postern hub ls`, and try again")
+
+// vaultState calls a member that is joining locked, so that nobody is told to run `postern init` on it.
+func (d *daemon) vaultState() api.VaultState {
+	if d.isJoining() {
+		return api.Locked
+	}
+	return d.cluster.Keys.State()
 }
 
 func (d *daemon) admit(c caller) error { return (&gate.Gate{Config: d.config.Load}).Admit(c) }
@@ -59,10 +74,16 @@ func (d *daemon) administer(c caller, action string, command func() error) error
 }
 
 func (d *daemon) unlock(c caller, phrase api.Plain) (none, error) {
+	if d.isJoining() {
+		return none{}, errJoining
+	}
 	return none{}, d.withHub(func(h *hub.Hub) error { return d.keysOf(h).unlock(c, phrase) })
 }
 
 func (d *daemon) bootKey(c caller, phrase api.Plain) (master api.Plain, err error) {
+	if d.isJoining() {
+		return master, errJoining
+	}
 	err = d.withHub(func(h *hub.Hub) (err error) {
 		if h != nil {
 			master, err = h.BootKey(c, phrase)

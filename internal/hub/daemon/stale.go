@@ -30,7 +30,7 @@ func (d *daemon) staleRoutes(stale api.Stale) http.Handler {
 			status, err = h.Status(c, request)
 			return err
 		})
-		status.Vault = d.cluster.Keys.State()
+		status.Vault = d.vaultState()
 		return status, err
 	})
 	localapi.Handle(mux, api.GetOverview, func(c caller, request api.OverviewRequest) (overview api.Overview, err error) {
@@ -39,7 +39,7 @@ func (d *daemon) staleRoutes(stale api.Stale) http.Handler {
 			overview, err = h.Overview(c, request)
 			return err
 		})
-		overview.Vault = d.cluster.Keys.State()
+		overview.Vault = d.vaultState()
 		return overview, err
 	})
 	return mux
