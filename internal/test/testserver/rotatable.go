@@ -129,8 +129,8 @@ func (r *Redis) rotatable(t testing.TB, privileges string) *Rotatable {
 	t.Helper()
 	r.Do(t, "ACL", redis.Args{"SETUSER", AdminUser, "on", ">" + AdminPassword}.AddFlat(strings.Fields(privileges))...)
 	r.Do(t, "ACL", "SETUSER", "app", "on", ">"+FirstPassword, "~*", "+@read", "+ping")
-	r.Do(t, "CONFIG", "SET", "loglevel", "debug", "slowlog-log-slower-than", 0)
-	r.argv = append(r.argv, "--loglevel", "debug", "--slowlog-log-slower-than", "0")
+	r.Do(t, "CONFIG", "SET", "loglevel", "debug", "slowlog-log-slower-than", 0, "slowlog-max-len", 200_000)
+	r.argv = append(r.argv, "--loglevel", "debug", "--slowlog-log-slower-than", "0", "--slowlog-max-len", "200000")
 	return &Rotatable{Server: r.Server, Kind: "redis", Address: r.Addr, Users: []string{"app"}, Redis: r}
 }
 
