@@ -54,19 +54,31 @@ func Examine(ctx context.Context, path string, ask func(*config.Hub) (api.Status
 		start = "systemctl start postern; journalctl -u postern"
 	}
 	if status, err := ask(e.cfg); e.Require("service", err, start) {
-		e.vault(status.Vault)
-		if status.Hubs != nil {
-			e.Report = append(e.Report, members(*status.Hubs)...)
-		}
-		if status.Stale != nil {
-			e.Skip("nodes", "only the active hub knows of them, and "+status.Stale.Why)
-			return e.Report
-		}
-		e.inForce(status)
-		e.nodes(status.Nodes)
-		e.upkeep(status.Nodes)
+		e.running(status)
 	}
 	return e.Report
+}
+
+func (e *exam) running(status api.Status) {
+	switch {
+	case status.Stale != nil && status.Hubs == nil:
+		e.Check("membership", errors.New(status.Stale.Why), "stop it and delete its state directory, or have it join again")
+		return
+	case status.Hubs != nil && status.Vault == api.Uninitialised:
+		e.Check("vault", errors.New("it has yet to arrive from the active hub"), "wait, or read this hub's log")
+	default:
+		e.vault(status.Vault)
+	}
+	if status.Hubs != nil {
+		e.Report = append(e.Report, members(*status.Hubs)...)
+	}
+	if status.Stale != nil {
+		e.Skip("nodes", "this hub cannot ask the active one, since "+status.Stale.Why)
+		return
+	}
+	e.inForce(status)
+	e.nodes(status.Nodes)
+	e.upkeep(status.Nodes)
 }
 
 func (e *exam) files() {

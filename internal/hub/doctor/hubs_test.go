@@ -21,6 +21,7 @@ func TestDoctorNamesWhatWouldSpoilAFailover(t *testing.T) {
 		},
 		"problem hubs c: hub c is not in the hub_addresses of web1, web2\nok": func(h *api.Hubs) { h.Members[2].ShutOutBy = []string{"web1", "web2"} },
 		"problem hubs: the versions differ: a has 1, b has 1, c has 2\nok":    func(h *api.Hubs) { h.Members[2].Version = "2" },
+		"problem hubs c: hub c says: listen needs a restart.\nok":             func(h *api.Hubs) { h.Members[2].Upkeep = []string{"listen needs a restart."} },
 		"problem hubs: a failover would change the config: that of a differs on c in grant\nok": func(h *api.Hubs) {
 			h.Members[2].ConfigDiffers = []string{"grant"}
 		},
@@ -37,6 +38,20 @@ func TestDoctorNamesWhatWouldSpoilAFailover(t *testing.T) {
 		}
 		if got := strings.Join(lines, "\n"); !strings.HasPrefix(got, want) {
 			t.Errorf("got:\n%s\nwant:\n%s", got, want)
+		}
+	}
+}
+
+func TestDoctorTellsNoRemovedOrJoiningHubToUnlockOrInit(t *testing.T) {
+	stale := &api.Stale{Why: "it has been removed from the hubs"}
+	for want, status := range map[string]api.Status{
+		"delete its state directory": {Vault: api.Locked, Stale: stale},
+		"wait":                       {Vault: api.Uninitialised, Stale: stale, Hubs: &api.Hubs{Active: "a"}},
+	} {
+		e := new(exam)
+		e.running(status)
+		if !strings.Contains(e.Report[0].Fix, want) {
+			t.Errorf("got %+v", e.Report)
 		}
 	}
 }

@@ -21,6 +21,8 @@ const (
 	Away Kind = iota
 	LockedStandby
 	ConfigDiffers
+	// Upkeep is a standby whose own config is not in force, or which failed to unlock itself.
+	Upkeep
 	ShutOut
 	VersionsDiffer
 	// TooFew is a number of members of which none may fail.
@@ -62,6 +64,9 @@ func ofMember(m api.HubMember) (found []Weakness) {
 	}
 	if m.Role == api.HubStandby && m.Vault == api.Locked {
 		add(LockedStandby, "is a locked standby, and could not take over", "run `postern unlock` there, and `postern boot-key`")
+	}
+	if m.Role == api.HubStandby && len(m.Upkeep) > 0 {
+		add(Upkeep, "says: "+strings.Join(m.Upkeep, " "), "mend that on "+m.Name)
 	}
 	if len(m.ShutOutBy) > 0 {
 		add(ShutOut, "is not in the hub_addresses of "+names.Summarise(m.ShutOutBy), "add its address there, and run `postern-node reload`")
