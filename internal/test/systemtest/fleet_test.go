@@ -18,10 +18,15 @@ const (
 // follow runs a command that the manual gives, word for word.
 func (m *machine) follow(input, command string) {
 	m.t.Helper()
-	manual, err := os.ReadFile("../../../docs/install.md")
+	m.followPage("install.md", input, command)
+}
+
+func (m *machine) followPage(page, input, command string) {
+	m.t.Helper()
+	manual, err := os.ReadFile("../../../docs/" + page)
 	m.must(err)
 	if !strings.Contains(string(manual), "\n"+command+"\n") && !strings.Contains(string(manual), "\n"+command+"  ") {
-		m.t.Fatalf("docs/install.md does not say: %s", command)
+		m.t.Fatalf("docs/%s does not say: %s", page, command)
 	}
 	m.pipe(input, command)
 }
