@@ -3,21 +3,16 @@ package rotation
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
-	"slices"
 	"time"
 
 	"postern/internal/api"
 	"postern/internal/backoff"
 	"postern/internal/hub/access"
 	"postern/internal/hub/audit"
-	"postern/internal/hub/change"
-	"postern/internal/hub/config"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/names"
-	"postern/internal/wire"
 )
 
 // Chosen is a rotation that an operator has named.
@@ -114,57 +109,6 @@ func (rs *Rotations) Abandon(ctx context.Context, a audit.Act, chosen Chosen) er
 		}
 	}
 	return err
-}
-
-// Try says what a turn would do. A node rehearses it on the server, and nothing changes.
-func (rs *Rotations) Try(ctx context.Context, a audit.Act, chosen Chosen, now bool, sees access.Scope) (f api.RotationForecast, err error) {
-	w := chosen.worker
-	p, r, _ := w.state()
-	switch err := rs.Vault.CheckCanSend(); {
-	case err != nil:
-		return f, err
-	case p == nil:
-		return f, errRemoved
-	case r.Turn != nil:
-		return f, api.CodeConflict.Errorf("rotation %s is in the step %s, and another turn would wait for it", p.Name, r.Turn.Step)
-	}
-	a.Target = p.Name
-	rights := func(_ config.Verb, name string) bool { return sees.Has(name) }
-	f.Change, err = rs.Changes.DryRun(change.Request{Act: a, NoRollout: now, Rights: rights, Write: func(c *change.Change) error {
-		logins, err := p.propose(c.Tx, c.Keys)
-		defer logins.clear()
-		if err != nil {
-			return err
-		}
-		copies, err := copiesOf(c.Tx, c.Keys, p, logins.old)
-		f.Copies = c.Shown(copies...)
-		return errors.Join(err, setLogin(c, p, logins.fresh))
-	}})
-	if f.Change.Targets = sees.TrimUses(f.Change.Targets); err != nil {
-		return f, err
-	}
-	h, err := w.obstacle(p, now)
-	if h == nil && err == nil && rs.mayBeOutdated(r) {
-		h, err = w.awaitRestored(p)
-	}
-	if err != nil {
-		return f, err
-	}
-	if h != nil {
-		f.WaitsFor = h.describe(sees.Has)
-	}
-	if h := rs.awaitNode(p, rs.ownServers(p)); h != nil {
-		return f, api.CodeUnavailable.Errorf("it would wait for %s", h.why)
-	}
-	result, err := rs.send(ctx, errand{p, wire.Rehearse, rand.Text(), rs.ownServers(p), p.propose})
-	if err == nil && result.failed() {
-		err = api.CodeConflict.Errorf("%s", result.Reason)
-	}
-	for _, id := range result.done {
-		f.Nodes = append(f.Nodes, rs.nameOf(id))
-	}
-	slices.Sort(f.Nodes)
-	return f, err
 }
 
 // Await emits how a rotation stands as that changes, until every target has a turn's password.

@@ -14,6 +14,7 @@ import (
 	"postern/internal/localapi"
 	"postern/internal/node/config"
 	"postern/internal/secret"
+	"postern/internal/test/rotationtest"
 	"postern/internal/test/testfleet"
 	"postern/internal/test/testserver"
 )
@@ -36,7 +37,7 @@ func TestManyRotations(t *testing.T) {
 	}
 	_, err := api.Set.Do(t.Context(), hub.API, api.SetRequest{Values: values})
 	testfleet.Must(t, err)
-	hub.AddNode("db1", config.Dial, "allow_rotations = ['localhost']\n")
+	hub.AddNode("db1", config.Dial, rotationtest.Rotator)
 	hub.AddNode("web1", config.Dial, targets.String())
 	_, files := addNodes(t, hub, 1, config.Dial)
 	push := func() samples { return deliveries(t, 20, changeGap/4, files, setter(t, hub, "app/PASSWORD")) }

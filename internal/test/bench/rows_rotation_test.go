@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"postern/internal/node/config"
+	"postern/internal/test/rotationtest"
 	"postern/internal/test/testserver"
 )
 
@@ -14,7 +15,7 @@ func (s *scene) timeRotation() {
 	db := testserver.Rotatables["valkey"](s.t)
 	s.hub.Set("cache/PASSWORD", testserver.FirstPassword).OK()
 	s.hub.Set("cache/ADMIN", testserver.AdminPassword).OK()
-	node := s.hub.AddNode("cache1", config.Dial, "allow_rotations = [\"localhost\"]\n")
+	node := s.hub.AddNode("cache1", config.Dial, rotationtest.Rotator)
 	s.hub.Reconfigure(s.rules + fmt.Sprintf("[[check]]\nname = \"cache\"\nkind = \"redis\"\naddress = %q\nuser = %q\n"+
 		"secret = \"cache/PASSWORD\"\nevery = \"24h\"\nfrom = [\"cache1\"]\n"+
 		"[[rotation]]\ncheck = \"cache\"\nadmin_user = %q\nadmin_secret = \"cache/ADMIN\"\nkeep_old = \"0s\"\n", db.Address, db.Users[0], testserver.AdminUser))

@@ -246,6 +246,13 @@ func TestEveryCheckMustPassBeforeDelivery(t *testing.T) {
 	}
 }
 
+func TestDryRunFindsACheckThatWouldFail(t *testing.T) {
+	runRotating(t, atOnce+strings.Replace(replicaCheck, "web1", "gone", 1), func(w *rotating) {
+		w.expectText(Err(w.Hub.TryRotation(w.T.Context(), Root, api.RotationRequest{Name: "db"})), "check replica is unmeasured")
+		w.expectOnly(firstLogin)
+	})
+}
+
 func TestFailuresNameTheirCauseAndLockNoAccount(t *testing.T) {
 	runRotating(t, atOnce+"every = '1m'", func(w *rotating) {
 		w.Must(w.store(api.Care{}, "admin/PW", "wrong"))
