@@ -81,6 +81,9 @@ func (r *rounds) fillDisk(victim *testfleet.Hub) (repair func()) {
 		return nil
 	})
 	return func() {
+		if !strings.Contains(victim.Log(), noSpace) {
+			r.t.Errorf("the log of %s does not say that its disk is full", victim.Name)
+		}
 		r.disks[victim].free()
 		if victim.Exited() { // as systemd would
 			r.startAgain(victim)
