@@ -13,13 +13,21 @@ type Hubs struct {
 	TLS func(*tls.ClientHelloInfo) (*tls.Config, error)
 	// Serve returns when it is done with the connection, which is a stranger's until its Peer is trusted.
 	Serve func(*tls.Conn)
+	// GiveWay is called before the handshake of any other client, which it may hold back.
+	GiveWay func()
 }
 
 func (h Hubs) attach(server *http.Server) {
 	if h.Protocol == "" {
 		return
 	}
-	server.TLSConfig.GetConfigForClient = h.TLS
+	server.TLSConfig.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		config, err := h.TLS(hello)
+		if config == nil && h.GiveWay != nil {
+			h.GiveWay()
+		}
+		return config, err
+	}
 	server.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){
 		h.Protocol: func(_ *http.Server, conn *tls.Conn, _ http.Handler) { h.Serve(conn) },
 	}

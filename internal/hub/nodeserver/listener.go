@@ -26,6 +26,9 @@ type Listener struct {
 	lead time.Duration
 }
 
+// GiveWay is the server's.
+func (l *Listener) GiveWay() { l.server.GiveWay() }
+
 // Pollers starts the goroutines that poll. Its methods must not block.
 type Pollers interface {
 	Poll(*Listener)

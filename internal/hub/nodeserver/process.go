@@ -93,6 +93,7 @@ func (srv *Server) Process(ctx context.Context, in Arrival) (Answer, error) {
 		if !backoff.Sleep(ctx, time.Until(deadline), r.wake) {
 			return Answer{}, nil
 		}
+		srv.GiveWay()
 	}
 }
 

@@ -37,6 +37,8 @@ type Parts struct {
 // Server is safe for concurrent use.
 type Server struct {
 	Parts
+	// GiveWay is called before work for a node that has been woken. It may wait for more urgent work.
+	GiveWay  func()
 	sendRoom *semaphore.Weighted
 	sessions sync.Map // of *session, by wire.NodeID
 
@@ -47,7 +49,7 @@ type Server struct {
 
 // New returns a server that has heard from no node.
 func New(parts Parts) *Server {
-	return &Server{Parts: parts, sendRoom: semaphore.NewWeighted(sendBudget)}
+	return &Server{Parts: parts, GiveWay: func() {}, sendRoom: semaphore.NewWeighted(sendBudget)}
 }
 
 // IgnoredError is a beat that the hub does not believe or will not take.

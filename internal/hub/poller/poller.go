@@ -68,6 +68,7 @@ type poller struct {
 
 func (p *poller) run(ctx context.Context) {
 	for failures := 0; ; {
+		p.GiveWay()
 		p.Wake.Lower()
 		node := p.Node()
 		if node == nil {

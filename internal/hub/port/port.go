@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"postern/internal/backoff"
 	"postern/internal/hub"
 	"postern/internal/hub/members"
 	"postern/internal/hub/nodeserver"
@@ -27,6 +28,8 @@ const (
 	maxStrangers = 1024
 	// electionTime is how long a request waits for a hub to become active, before the node is sent elsewhere.
 	electionTime = 2 * time.Second
+	// abreast is how many nodes' work a heartbeat between the hubs may find ahead of it.
+	abreast = 16
 )
 
 // Port lasts as long as the process.
@@ -36,13 +39,14 @@ type Port struct {
 	relay   *relay.Relay
 	log     *service.Sparse
 	guests  guests
+	crowd   backoff.Turnstile
 }
 
 // New returns a port that answers nodes from whichever Hub is in the seat.
 func New(storage *hub.Storage, seat *hub.Seat, cluster relay.Cluster, log *slog.Logger) *Port {
 	return &Port{
 		storage: storage, seat: seat, relay: relay.New(cluster, storage.DB), log: &service.Sparse{Log: log},
-		guests: guests{peers: map[guest]admitted{}},
+		guests: guests{peers: map[guest]admitted{}}, crowd: backoff.NewTurnstile(abreast),
 	}
 }
 
@@ -52,6 +56,7 @@ func (p *Port) Serve(ctx context.Context, listener net.Listener, hubs pinnedtls.
 	if err != nil {
 		return err
 	}
+	hubs.GiveWay = p.giveWay
 	server := pinnedtls.Server{
 		Choose: p.storage.Keys.Choose, Hubs: hubs, Protocol: pinnedtls.HTTP2, Handler: p.handler(false),
 		Refused: func(err error) { p.log.Warn("dropped a connection", "reason", err) },
@@ -62,6 +67,14 @@ func (p *Port) Serve(ctx context.Context, listener net.Listener, hubs pinnedtls.
 			return p.relay.Serve(ctx, p.handler(true), slog.NewLogLogger(p.log.Log.Handler(), slog.LevelDebug))
 		},
 	)
+}
+
+// giveWay comes before work for a node. Thousands of nodes can have work at the same moment, and
+// heartbeats that waited for it all would start an election, which gives every node more.
+func (p *Port) giveWay() {
+	if len(p.relay.View().Members) > 0 {
+		p.crowd.Pass()
+	}
 }
 
 // Term is what the cluster says of one Hub's time as the active one.
@@ -80,7 +93,9 @@ func (t tenure) Verify(ctx context.Context) error { return t.term.Verify(ctx) }
 func (t tenure) URLs() []string                   { return t.relay.View().URLs() }
 
 // Attach gives h its term. It must come before anything else uses h.
-func (p *Port) Attach(h *hub.Hub, term Term) { h.Members.Tenure = tenure{term, p.relay} }
+func (p *Port) Attach(h *hub.Hub, term Term) {
+	h.Members.Tenure, h.Server.GiveWay = tenure{term, p.relay}, p.giveWay
+}
 
 // Reach is a task of the active hub. It polls the listening nodes, and tells all nodes when the members change.
 func (p *Port) Reach(ctx context.Context, h *hub.Hub) error {
@@ -107,6 +122,7 @@ var errNoActive = errors.New("no hub is known to be active")
 
 func (p *Port) handler(isRelayed bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		p.giveWay()
 		var err error
 		switch route := p.routeOf(r); {
 		case route != nil:
@@ -132,7 +148,7 @@ func (p *Port) dispatch(r request, route route) error {
 	}
 	over := time.NewTimer(electionTime)
 	defer over.Stop()
-	for {
+	for ; ; p.giveWay() {
 		seated, view := p.seat.Changed(), p.relay.View()
 		served, err := p.serveHere(r, route)
 		var retry <-chan struct{}

@@ -81,7 +81,7 @@ func (p *Port) watch(w http.ResponseWriter, r *http.Request) error {
 	}
 	known, over := wire.ParseActive(string(body)), time.NewTimer(wire.BeatHold)
 	defer over.Stop()
-	for {
+	for ; ; p.giveWay() {
 		view := p.relay.View()
 		if active := view.Hint(); active.Replaces(known) {
 			w.Header().Set(wire.ActiveHeader, active.String())
