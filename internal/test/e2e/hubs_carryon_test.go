@@ -77,7 +77,8 @@ func TestCommandsCarryOnAcrossAFailover(t *testing.T) {
 	lost.Kill()
 	hubs[2].Kill()
 	testfleet.Eventually(t, func() error {
-		if _, page := fetch(t, home, nil, "Cookie", cookie); !strings.Contains(page, "it reaches no majority") || !strings.Contains(page, "quick") {
+		if _, page := fetch(t, home, nil, "Cookie", cookie); !strings.Contains(page, "it reaches no majority") ||
+			!strings.Contains(page, "1 of 3 hubs answer") || !strings.Contains(page, "quick") {
 			return fmt.Errorf("the page is %s", page)
 		}
 		return nil
