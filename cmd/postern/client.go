@@ -42,10 +42,24 @@ func (h *hubClient) api() *localapi.Client {
 }
 
 func (h *hubClient) dial(ctx context.Context) (net.Conn, error) {
-	if host := cmp.Or(h.host, os.Getenv("POSTERN_HOST")); host != "" {
+	if host := h.remoteHost(); host != "" {
 		return dialSSH(host, h.socket)
 	}
 	return h.dialSocket(ctx)
+}
+
+func (h *hubClient) remoteHost() string { return cmp.Or(h.host, os.Getenv("POSTERN_HOST")) }
+
+// invocation is how a command that is advised must start, to reach the same hub.
+func (h *hubClient) invocation() string {
+	words := "postern"
+	if host := h.remoteHost(); host != "" {
+		words += " --host " + shellWord(host)
+	}
+	if h.socket != "" {
+		words += " --socket " + shellWord(h.socket)
+	}
+	return words
 }
 
 func (h *hubClient) socketPath() string {

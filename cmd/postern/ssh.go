@@ -57,6 +57,10 @@ func dialSSH(host, socket string) (net.Conn, error) {
 	// A login that fails is then known to have changed nothing.
 	if err := localapi.Greet(conn); err != nil {
 		_ = conn.Close()
+		const sshFailed = 255 // any other status is the remote command's
+		if ssh.ProcessState.ExitCode() == sshFailed {
+			return nil, fmt.Errorf("%w: %w", localapi.ErrLogin, conn.errEnded())
+		}
 		return nil, conn.errEnded()
 	}
 	return conn, nil

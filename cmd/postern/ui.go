@@ -1,9 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"os/signal"
 	"strings"
 	"syscall"
@@ -29,15 +27,9 @@ func (h *hubClient) ui() *cobra.Command {
 		defer stop()
 		// `postern ui | head -1` must outlive its reader.
 		signal.Ignore(syscall.SIGPIPE)
-		host, again := cmp.Or(h.host, os.Getenv("POSTERN_HOST")), "postern"
-		if host != "" {
-			again += " --host " + shellWord(host)
-		}
-		if h.socket != "" {
-			again += " --socket " + shellWord(h.socket)
-		}
+		host := strings.TrimPrefix(h.remoteHost(), "ssh://")
 		h.api().Around = nil // each page tries again by itself, and says meanwhile what is wrong
-		return dashboard.Dashboard{Hub: h.api(), Host: strings.TrimPrefix(host, "ssh://"), Command: again, Offer: offerLink}.Serve(ctx, *port)
+		return dashboard.Dashboard{Hub: h.api(), Host: host, Command: h.invocation(), Offer: offerLink}.Serve(ctx, *port)
 	}
 	return command
 }

@@ -164,6 +164,15 @@ type Rollout struct {
 	// TakenBack says that no node should hold it. Holders are the first few that still do.
 	TakenBack bool     `json:"taken_back,omitempty"`
 	Holders   []string `json:"holders,omitempty"`
+	// WaitsFor is the target that pauses it until someone approves its push or mends its file.
+	WaitsFor Blocker `json:"waits_for,omitzero"`
+}
+
+// Blocker is a target that is held, denied or drifted.
+type Blocker struct {
+	Node   string           `json:"node"`
+	Target string           `json:"target"`
+	State  wire.TargetState `json:"state"`
 }
 
 // The states of a target that a rollout keeps on the previous values.

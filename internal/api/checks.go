@@ -122,4 +122,7 @@ type CheckDetail struct {
 type CheckSeries struct {
 	CheckSummary
 	CheckHistory
+	// Service is the address that it connects to, Every so often. Only an Overview has them.
+	Service string        `json:"service,omitempty"`
+	Every   time.Duration `json:"every_ns,omitempty"`
 }

@@ -34,6 +34,7 @@ type OverviewRequest struct {
 // Query picks the items that match all of its fields that are set.
 type Query struct {
 	// Text is words, each of which must be part of some name or label, in any case.
+	// Among nodes, KEY=VALUE is a whole label, and a secret's name picks those that `who` lists.
 	Text  string `json:"text,omitempty"`
 	State string `json:"state,omitempty"`
 	// Node, Name and Change are exact. Name is a check's, or a held target's.
@@ -60,6 +61,10 @@ type Overview struct {
 	Backup          BackupStatus      `json:"backup,omitzero"`
 	FailingWebhooks map[string]string `json:"failing_webhooks,omitempty"`
 	Upkeep
+	// Sees is the prefixes that the answer is cut to. It is nil for an administrator.
+	Sees     []string `json:"sees,omitempty"`
+	MayAudit bool     `json:"may_audit,omitempty"`
+
 	Hubs  *Hubs  `json:"hubs,omitempty"`
 	Stale *Stale `json:"stale,omitempty"`
 	// Rollouts are those in progress, and Finished the latest of the other prefixes.
@@ -74,6 +79,8 @@ type Overview struct {
 	Checks Page[CheckSeries] `json:"checks"`
 	Held   Page[HeldBrief]   `json:"held"`
 	Audit  AuditRows         `json:"audit,omitzero"`
+	// HeldBeyond counts the caller's targets, of the query's node and name, whose held push needs wider access.
+	HeldBeyond int `json:"held_beyond,omitempty"`
 
 	// Node has only the first secrets that it was sent, if there are MoreReceived.
 	Node         NodeDetail `json:"node,omitzero"`
@@ -89,14 +96,16 @@ type NodeBrief struct {
 // HeldBrief is a push whose Secrets are only the first that differ, removed ones included. It counts the others.
 type HeldBrief struct {
 	Held
-	MoreNew   int `json:"more_new,omitempty"`
-	Unchanged int `json:"unchanged,omitempty"`
+	MoreNew   int  `json:"more_new,omitempty"`
+	Unchanged int  `json:"unchanged,omitempty"`
+	MayDecide bool `json:"may_decide,omitempty"`
 }
 
 // RolloutBrief is a rollout that has Changed so many secrets, and names them only if they are few.
 type RolloutBrief struct {
 	Rollout
-	Changed int `json:"changed"`
+	Changed    int  `json:"changed"`
+	MayOperate bool `json:"may_operate,omitempty"`
 }
 
 // Open reports whether r is in progress.

@@ -23,11 +23,27 @@ func (t Target) Urgency() int {
 	return slices.Index(TargetStates, t.State)
 }
 
+// Cloned is the Standing of a node whose keys several machines have.
+const Cloned Link = "cloned"
+
+// Standing is the node's state in one word. That of a clone is never Online.
+func (n Node) Standing() Link {
+	if n.Cloned && n.State == Online {
+		return Cloned
+	}
+	return n.State
+}
+
+// HasProblem reports whether the node itself needs attention, whatever its targets do.
+func (n Node) HasProblem() bool {
+	return n.Standing() != Online || n.Reason != "" || n.ConfigFault != ""
+}
+
 // Urgency ranks a node by its worst target. One that is only offline comes
 // after those with a failure, so that a power cut does not bury a bad change.
 func (n Node) Urgency() int {
 	urgency := len(TargetStates)
-	if n.State != Online || n.Cloned || n.ConfigFault != "" {
+	if n.HasProblem() {
 		urgency = Target{State: Halted}.Urgency()
 	}
 	for _, t := range n.Targets {

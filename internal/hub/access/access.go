@@ -23,6 +23,9 @@ type Scope struct {
 // Everything is an administrator's scope.
 var Everything = Scope{All: true}
 
+// IsEmpty reports whether it has no name at all.
+func (s Scope) IsEmpty() bool { return !s.All && s.Prefixes == nil }
+
 // Has reports whether the name is in the scope.
 func (s Scope) Has(name string) bool { return !s.Lacks(names.Selector(name)) }
 

@@ -2,9 +2,13 @@ package admin
 
 import (
 	"postern/internal/api"
+	"postern/internal/hub/access"
 	"postern/internal/hub/approvals"
 	"postern/internal/hub/config"
 	"postern/internal/hub/paging"
+	"postern/internal/hub/store"
+	"postern/internal/hub/vault"
+	"postern/internal/names"
 	"postern/internal/wire"
 )
 
@@ -25,17 +29,19 @@ func (ad *Admin) Overview(caller Caller, request api.OverviewRequest) (api.Overv
 	o := api.Overview{
 		Vault: status.Vault, Revision: status.Revision, Unconfirmed: status.Unconfirmed, Backup: status.Backup, FailingWebhooks: status.FailingWebhooks,
 		Upkeep: status.Upkeep, Hubs: status.Hubs, Stale: status.Stale,
+		Sees: sees.Prefixes, MayAudit: !ad.ScopeOf(caller, config.Audit).IsEmpty(),
 		NodeCounts: map[api.Link]int{}, TargetCounts: map[wire.TargetState]int{}, CheckCounts: map[wire.Verdict]int{},
 	}
 	for _, r := range ad.Rollouts.List(sees, rolloutNames) {
 		if needsWatching(r.Rollout) {
+			r.MayOperate = ad.Rollouts.MayOperate(r.Revision, ad.ScopeOf(caller, config.Operate))
 			o.Rollouts = append(o.Rollouts, r)
 		} else {
 			o.Finished = append(o.Finished, r)
 		}
 	}
 	for _, node := range status.Nodes {
-		o.NodeCounts[node.State]++
+		o.NodeCounts[node.Standing()]++
 		for _, t := range node.Targets {
 			o.TargetCounts[t.State]++
 		}
@@ -43,11 +49,20 @@ func (ad *Admin) Overview(caller Caller, request api.OverviewRequest) (api.Overv
 	for _, c := range status.Checks {
 		o.CheckCounts[c.Verdict]++
 	}
-	o.Nodes, o.Checks = paging.Nodes(status.Nodes, request.Nodes), paging.Checks(status.Checks, request.Checks, ad.Checks.Recall)
+	if !sees.All { // before paging cuts the nodes down
+		o.HeldBeyond = countHeld(status.Nodes, request.Held)
+	}
+	o.Nodes = paging.Nodes(status.Nodes, request.Nodes, func(word string) ([]api.Use, bool) { return ad.targetsOf(word, sees) })
+	o.Checks = paging.Checks(status.Checks, request.Checks, ad.Checks.Recall)
 	if request.Held.Limit > 0 {
 		var reviews []approvals.Review
 		reviews, err = ad.Approvals.List(ad.ScopeOf(caller, config.See, config.Approve))
-		o.Held = paging.Held(reviews, request.Held, request.HeldNames)
+		o.Held = paging.Held(reviews, request.Held, request.HeldNames, ad.ScopeOf(caller, config.Approve).HasAll)
+		for _, r := range reviews {
+			if r.State != api.Approved && isAbout(request.Held, r.Node, r.Target) {
+				o.HeldBeyond = max(0, o.HeldBeyond-1)
+			}
+		}
 	}
 	if request.Node != nil && err == nil {
 		if o.Node.Node, err = ad.viewNamed(*request.Node, sees); err == nil {
@@ -58,4 +73,36 @@ func (ad *Admin) Overview(caller Caller, request api.OverviewRequest) (api.Overv
 		o.Audit, err = ad.AuditPage(caller, *request.Audit)
 	}
 	return o, err
+}
+
+// targetsOf is those that `who` lists, or false if the word is no secret in the scope.
+func (ad *Admin) targetsOf(word string, sees access.Scope) ([]api.Use, bool) {
+	if names.CheckSecret(word) != nil || !sees.Has(word) {
+		return nil, false
+	}
+	var newest vault.Version
+	err := ad.DB.View(func(tx store.Tx) (err error) {
+		newest, err = vault.Newest(tx, word)
+		return err
+	})
+	if err != nil || newest.Number == 0 {
+		return nil, false
+	}
+	return sees.TrimUses(ad.Fleet.Who(word)), true
+}
+
+func isAbout(q api.Query, node, target string) bool {
+	return (q.Node == "" || q.Node == node) && (q.Name == "" || q.Name == target)
+}
+
+// countHeld counts the targets of the query's node and name that are held or denied.
+func countHeld(nodes []api.Node, q api.Query) (count int) {
+	for _, node := range nodes {
+		for _, t := range node.Targets {
+			if (t.State == wire.Held || t.State == wire.Denied) && isAbout(q, node.Name, t.Name) {
+				count++
+			}
+		}
+	}
+	return count
 }

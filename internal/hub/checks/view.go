@@ -113,7 +113,7 @@ func (b *Board) Recall(summary Summary) Series {
 		key = summary.Node
 	}
 	if c := b.checks[summary.Name]; c != nil && c.series[key] != nil {
-		return Series{CheckSummary: summary, CheckHistory: c.series[key].CloneHistory()}
+		return Series{CheckSummary: summary, CheckHistory: c.series[key].CloneHistory(), Service: c.Probe.Service(), Every: c.Every}
 	}
 	return Series{CheckSummary: summary}
 }

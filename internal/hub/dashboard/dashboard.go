@@ -36,7 +36,7 @@ func (d Dashboard) Serve(ctx context.Context, port uint16) error {
 	if _, err := api.GetOverview.Do(ctx, d.Hub, api.OverviewRequest{}); err != nil {
 		return err
 	}
-	templates, err := parseTemplates()
+	templates, err := parseTemplates(d.Command)
 	if err != nil {
 		return err
 	}
@@ -67,6 +67,7 @@ func (s *site) routes() http.Handler {
 	mux.Handle("GET /held", s.page("held", s.held))
 	mux.Handle("GET /review", s.page("review", s.review))
 	mux.Handle("GET /audit", s.page("audit", s.audit))
+	mux.HandleFunc("GET /pulse", s.pulse)
 	mux.HandleFunc("POST /decide", s.decide)
 	mux.HandleFunc("GET /static/{file}", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "private, max-age=86400, immutable") // each run has a new prefix

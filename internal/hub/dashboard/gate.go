@@ -85,7 +85,8 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.pages.ServeHTTP(w, r)
 	case opening && g.spend(r.URL.Query().Get("token")):
 		home := "/" + g.prefix + "/"
-		http.SetCookie(w, &http.Cookie{Name: cookieName, Value: g.cookie, Path: home, HttpOnly: true, SameSite: http.SameSiteStrictMode})
+		// With Strict, a link on another site's page would be spent and then refused. That site cannot know the prefix.
+		http.SetCookie(w, &http.Cookie{Name: cookieName, Value: g.cookie, Path: home, HttpOnly: true, SameSite: http.SameSiteLaxMode})
 		http.Redirect(w, r, home, http.StatusSeeOther)
 	default:
 		http.Error(w, "Open the newest link that `postern ui` has printed. Each works once.", http.StatusUnauthorized)

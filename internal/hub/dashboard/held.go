@@ -2,18 +2,15 @@ package dashboard
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	"net/http"
-	"strconv"
-	"strings"
-	"time"
+	"hash/crc32"
+	"slices"
 
 	"postern/internal/api"
 	"postern/internal/wire"
 )
-
-const approvalLife = time.Hour
 
 // change is the pushes of one revision that are in one state.
 type change struct {
@@ -26,7 +23,9 @@ func (s *site) held(ctx context.Context, v *view) error {
 	v.Tab, v.Title = "held", "Held pushes"
 	err := s.overview(ctx, v, api.OverviewRequest{Held: v.query(heldRows)})
 	var changes []*change
+	list := crc32.NewIEEE()
 	for _, push := range v.Held.Items {
+		fmt.Fprint(list, push.HeldRef, push.State)
 		if last := len(changes) - 1; last < 0 || changes[last].Number != push.Change || changes[last].State != push.State {
 			changes = append(changes, &change{Number: push.Change, State: push.State})
 		}
@@ -37,19 +36,25 @@ func (s *site) held(ctx context.Context, v *view) error {
 		Changes          []*change
 		Pager            pager
 		Approved, Denied int
-	}{changes, pagerOf(v, v.Held, heldRows), v.number("approve"), v.number("deny")}
+		// List changes with the pushes, and the news of a decision then goes.
+		List uint32
+	}{changes, pagerOf(v, v.Held, heldRows), v.number("approve"), v.number("deny"), list.Sum32()}
 	return err
 }
 
 // ballot is what the review page's two buttons would decide, as api.HeldRefs in JSON.
 type ballot struct {
 	Approve, Deny []string
+	// Page tells a second click from a second review.
+	Page string
+	// Beyond counts the pushes that the operator may see, but not decide.
+	Beyond int
 	// Withdraws says that some of Deny have an approval, which is not yet spent.
 	Withdraws bool
 	// Denied is the versions in Approve that were denied before, by NAME:VERSION. The operator must tick each.
 	Denied map[string]api.HeldSecret
-	// Guarded is the changes with a push that only an approver's own key can release.
-	Guarded map[uint64]bool
+	// Guarded is the arguments of `postern approve` for the pushes that only an approver's own key can release.
+	Guarded []string
 }
 
 // review is the only page with buttons that decide. It never refreshes, so the
@@ -60,17 +65,20 @@ func (s *site) review(ctx context.Context, v *view) error {
 	if err := s.overview(ctx, v, api.OverviewRequest{Held: v.query(api.MaxPage), HeldNames: wire.MaxTargetValues}); err != nil {
 		return err
 	}
-	b := ballot{Denied: map[string]api.HeldSecret{}, Guarded: map[uint64]bool{}}
+	b := ballot{Denied: map[string]api.HeldSecret{}, Page: rand.Text()}
 	for _, push := range v.Held.Items {
 		ref, err := json.Marshal(push.HeldRef)
 		if err != nil {
 			return err
 		}
 		switch {
+		case !push.MayDecide:
+			b.Beyond++
+			continue
 		case push.State == api.Approved:
 			b.Withdraws = true
 		case len(push.Approvers) > 0:
-			b.Guarded[push.Change] = true
+			b.guard(push)
 		default:
 			b.Approve = append(b.Approve, string(ref))
 			for _, secret := range push.Secrets {
@@ -87,28 +95,12 @@ func (s *site) review(ctx context.Context, v *view) error {
 	return nil
 }
 
-func (s *site) decide(w http.ResponseWriter, r *http.Request) {
-	verb := r.PostFormValue("verb")
-	decision := api.Decision{Pushes: make([]api.HeldRef, len(r.PostForm["push"])), Deny: verb == "deny", Life: approvalLife}
-	valid := verb == "approve" || verb == "deny"
-	for i, ref := range r.PostForm["push"] {
-		valid = valid && json.Unmarshal([]byte(ref), &decision.Pushes[i]) == nil
+// guard names the push's target, since the number of its change would release others too.
+func (b *ballot) guard(push api.HeldBrief) {
+	b.Guarded = append(b.Guarded, push.Node+"/"+push.Target)
+	for _, secret := range push.Secrets {
+		if flag := "--denied=" + secret.String(); secret.DeniedBy != "" && !slices.Contains(b.Guarded, flag) {
+			b.Guarded = append(b.Guarded, flag)
+		}
 	}
-	for _, word := range r.PostForm["denied"] {
-		name, number, _ := strings.Cut(word, ":")
-		version, err := strconv.ParseUint(number, 10, 64)
-		valid = valid && err == nil
-		decision.Denied = append(decision.Denied, api.Ref{Name: name, Version: version})
-	}
-	if !valid {
-		http.Error(w, "That is no decision of the review page's.", http.StatusBadRequest)
-		return
-	}
-	if _, err := ask(r.Context(), s.hub, api.Decide, decision); err != nil {
-		s.fail(w, &view{Dashboard: s.Dashboard, Tab: "held", Still: true}, err)
-		return
-	}
-	// http.Redirect would resolve this against the path that has lost the gate's prefix.
-	w.Header().Set("Location", fmt.Sprintf("held?%s=%d", verb, len(decision.Pushes)))
-	w.WriteHeader(http.StatusSeeOther)
 }

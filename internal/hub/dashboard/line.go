@@ -51,11 +51,15 @@ func ask[Request, Result any](ctx context.Context, l *line, call localapi.Call[R
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTime)
 	defer cancel()
-	if result, err = call.Do(ctx, l.client, request); err == nil || answered(err) {
+	result, err = call.Do(ctx, l.client, request)
+	switch {
+	case err == nil || answered(err):
 		l.failures = 0
-	} else {
+	case errors.Is(err, localapi.ErrLogin):
 		l.failures++
 		l.failure, l.retry = err, time.Now().Add(redial.After(l.failures))
+	default:
+		l.failure, l.retry = err, time.Now().Add(redial.First)
 	}
 	return result, err
 }

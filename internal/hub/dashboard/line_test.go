@@ -14,7 +14,7 @@ import (
 
 func TestFailedLoginsAreSpacedOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		logins, denied := 0, errors.New("permission denied")
+		logins, denied := 0, localapi.ErrLogin
 		l := newLine(localapi.NewClient(func(context.Context) (net.Conn, error) {
 			logins++
 			return nil, denied
@@ -27,6 +27,23 @@ func TestFailedLoginsAreSpacedOut(t *testing.T) {
 		}
 		if logins < 15 || logins > 36 {
 			t.Errorf("%d logins in five minutes", logins)
+		}
+	})
+}
+
+func TestAHubThatIsBackIsNoticedAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dials := 0
+		l := newLine(localapi.NewClient(func(context.Context) (net.Conn, error) {
+			dials++
+			return nil, errors.New("no hub answers")
+		}))
+		for range 60 {
+			_, _ = ask(t.Context(), l, api.State, localapi.None{})
+			time.Sleep(time.Second)
+		}
+		if dials != 60 {
+			t.Errorf("%d dials in a minute", dials)
 		}
 	})
 }

@@ -28,7 +28,7 @@ type column struct {
 	Title  string
 }
 
-// curve is latency over the last runs. Only a run that was up has a point on it.
+// curve is latency over the time of the last runs. Only a run that was up has a point on it.
 type curve struct {
 	Line, Area string
 	Columns    []column
@@ -37,40 +37,87 @@ type curve struct {
 	First, Last time.Time
 }
 
-func latencyPlot(samples []api.CheckSample) (c curve) {
-	if len(samples) == 0 {
+// stretch is the time for which a sample stands, or for which there is none.
+type stretch struct {
+	api.CheckSample
+	from, to time.Time
+	isGap    bool
+}
+
+// stretches fills the time from the first sample to now. A sample stands until the next, unless that is overdue.
+func stretches(samples []api.CheckSample, every time.Duration, now time.Time) (all []stretch) {
+	var clock time.Time // it never goes back, though the hub's may have
+	for i, s := range samples {
+		from, next := latest(clock, s.Time.Time()), now
+		if i+1 < len(samples) {
+			next = samples[i+1].Time.Time()
+		}
+		clock = latest(next, from.Add(time.Millisecond))
+		if clock.Sub(from) <= every+every/2 {
+			all = append(all, stretch{CheckSample: s, from: from, to: clock})
+			continue
+		}
+		due := from.Add(every)
+		all = append(all, stretch{CheckSample: s, from: from, to: due}, stretch{api.CheckSample{Verdict: wire.Unmeasured}, due, clock, true})
+	}
+	return all
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func (s stretch) title() string {
+	switch {
+	case s.isGap:
+		return fmt.Sprintf("%s: not measured for %s", stamp(s.from), cli.Span(s.to.Sub(s.from)))
+	case s.Verdict == wire.Up:
+		return fmt.Sprintf("%s: up, %s", stamp(s.from), cli.Latency(s.LatencyUS))
+	}
+	return fmt.Sprintf("%s: %s", stamp(s.from), s.Verdict)
+}
+
+func latencyPlot(samples []api.CheckSample, every time.Duration, now time.Time) (c curve) {
+	all := stretches(samples, every, now)
+	if len(all) == 0 {
 		return c
 	}
-	up := func(i int) bool { return i >= 0 && i < len(samples) && samples[i].Verdict == wire.Up }
-	for i, s := range samples {
+	c.First, c.Last = all[0].from, all[len(all)-1].to
+	x := func(t time.Time) float64 { return plotWidth * float64(t.Sub(c.First)) / float64(c.Last.Sub(c.First)) }
+	up := func(i int) bool { return i >= 0 && i < len(all) && all[i].Verdict == wire.Up }
+	for i, s := range all {
 		if up(i) {
 			c.Top = max(c.Top, ceiling(s.LatencyUS))
 		}
 	}
 	var line, area strings.Builder
-	width := plotWidth / float64(len(samples))
-	for i, s := range samples {
-		left, title := float64(i)*width, stamp(s.Time.Time())+": "+string(s.Verdict)
+	for i, s := range all {
+		left, right := x(s.from), x(s.to)
 		if up(i) {
-			title += ", " + cli.Latency(s.LatencyUS)
 			y := round(plotHeight - plotHeight*float64(min(max(s.LatencyUS, 0), c.Top))/float64(c.Top))
 			// A stretch runs to the edges of its columns, so that a lone sample shows too.
-			points := fmt.Sprintf("L%g %g", round(left+width/2), y)
+			points := fmt.Sprintf("L%g %g", round((left+right)/2), y)
 			if !up(i + 1) {
-				points += fmt.Sprintf("H%g", round(left+width))
+				points += fmt.Sprintf("H%g", round(right))
 			}
 			if !up(i - 1) {
 				fmt.Fprintf(&line, "M%g %g", round(left), y)
 				fmt.Fprintf(&area, "M%g %dV%g", round(left), plotHeight, y)
 			}
 			line.WriteString(points)
-			if area.WriteString(points); !up(i + 1) {
+			area.WriteString(points)
+			if !up(i + 1) {
 				fmt.Fprintf(&area, "V%dZ", plotHeight)
 			}
 		}
-		c.Columns = append(c.Columns, column{X: round(left), Width: round(width), Verdict: s.Verdict, Title: title})
+		const thinnest = 2 // a short failure beside a long gap must still show
+		width := round(max(right-left, thinnest))
+		c.Columns = append(c.Columns, column{X: round(min(left, plotWidth-width)), Width: width, Verdict: s.Verdict, Title: s.title()})
 	}
-	c.Line, c.Area, c.First, c.Last = line.String(), area.String(), samples[0].Time.Time(), samples[len(samples)-1].Time.Time()
+	c.Line, c.Area = line.String(), area.String()
 	return c
 }
 

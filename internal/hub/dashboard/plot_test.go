@@ -8,11 +8,52 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"postern/internal/api"
+	"postern/internal/hub/checkseries"
 	"postern/internal/wire"
 )
 
+// evenPlot draws samples that came a second apart.
+func evenPlot(samples []api.CheckSample) curve {
+	for i := range samples {
+		samples[i].Time = wire.Millis(1000 * (i + 1))
+	}
+	return latencyPlot(samples, time.Second, wire.Millis(1000*(len(samples)+1)).Time())
+}
+
+// Promise 8.
+func TestTimeWithNoResultIsGreyAtItsTrueWidth(t *testing.T) {
+	midnight := time.Date(2026, 3, 1, 0, 0, 0, 0, time.Local)
+	at := func(second int) time.Time { return midnight.Add(time.Duration(second) * time.Second) }
+	var samples []api.CheckSample
+	for _, second := range []int{-30, -20, 37} {
+		samples = append(samples, api.CheckSample{Time: wire.MillisOf(at(second)), Verdict: wire.Up, LatencyUS: 1000})
+	}
+	want := []column{
+		{0, 60, wire.Up, 0, "2026-02-28 23:59:30: up, 1.0 ms"},
+		{60, 60, wire.Up, 0, "2026-02-28 23:59:40: up, 1.0 ms"},
+		{120, 282, wire.Unmeasured, 0, "2026-02-28 23:59:50: not measured for 47s"},
+		{402, 60, wire.Up, 0, "2026-03-01 00:00:37: up, 1.0 ms"},
+		{462, 138, wire.Unmeasured, 0, "2026-03-01 00:00:47: not measured for 23s"},
+	}
+	if diff := cmp.Diff(want, latencyPlot(samples, 10*time.Second, at(70)).Columns); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestUptimeOfEachSideOfMidnightStaysWithItsDay(t *testing.T) {
+	now := time.Date(2026, 3, 1, 0, 0, 30, 0, time.UTC)
+	var series checkseries.Series
+	series.Add(api.CheckResult{Verdict: wire.Down, Time: now.Add(-time.Minute)}, false)
+	series.Add(api.CheckResult{Verdict: wire.Up, Time: now}, false)
+	want := []column{{0, 240, wire.Up, 100, "Feb 28: up in 0 of 1"}, {300, 240, wire.Up, 0, "Mar 1: up in 1 of 1"}}
+	day := func(start time.Time) string { return start.UTC().Format("Jan 2") }
+	if diff := cmp.Diff(want, uptimePlot(series.Days, now.In(time.FixedZone("west", -8*3600)), 24*time.Hour, 2, day)); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestLatencyCurveBreaksWhereNothingWasUp(t *testing.T) {
-	c := latencyPlot([]api.CheckSample{
+	c := evenPlot([]api.CheckSample{
 		{Verdict: wire.Up, LatencyUS: 1000},
 		{Verdict: wire.Up, LatencyUS: 1500},
 		{Verdict: wire.Down, LatencyUS: 5_000_000},
@@ -27,7 +68,7 @@ func TestLatencyCurveBreaksWhereNothingWasUp(t *testing.T) {
 }
 
 func TestLatencyCurveTakesAnyNumberFromANode(t *testing.T) {
-	c := latencyPlot([]api.CheckSample{{Verdict: wire.Up, LatencyUS: math.MinInt64}, {Verdict: wire.Up, LatencyUS: math.MaxInt64}})
+	c := evenPlot([]api.CheckSample{{Verdict: wire.Up, LatencyUS: math.MinInt64}, {Verdict: wire.Up, LatencyUS: math.MaxInt64}})
 	if want := "M0 100L150 100L450 0H600"; c.Line != want {
 		t.Errorf("the curve is %s, not %s", c.Line, want)
 	}

@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"postern/internal/api"
+	"postern/internal/localapi"
 	"postern/internal/wire"
 )
 
@@ -18,10 +19,11 @@ type site struct {
 	Dashboard
 	hub       *line
 	templates *template.Template
+	decisions decisions
 }
 
-func parseTemplates() (*template.Template, error) {
-	return template.New("").Funcs(functions()).ParseFS(files, "templates/*.html")
+func parseTemplates(command string) (*template.Template, error) {
+	return template.New("").Funcs(functions(command)).ParseFS(files, "templates/*.html")
 }
 
 // view is what a template is given.
@@ -42,20 +44,32 @@ func (s *site) page(name string, fill func(context.Context, *view) error) http.H
 	return func(w http.ResponseWriter, r *http.Request) {
 		v := &view{Dashboard: s.Dashboard, Params: r.URL.Query()}
 		if err := fill(r.Context(), v); err != nil {
-			s.fail(w, v, err)
+			s.render(w, v.describe(err), "error", v)
 			return
 		}
 		s.render(w, http.StatusOK, name, v)
 	}
 }
 
-// fail shows err. The page tries again unless the hub refused, since each refusal leaves an audit row.
-func (s *site) fail(w http.ResponseWriter, v *view, err error) {
-	status := http.StatusBadGateway
-	if v.Title, v.Body = "The hub does not answer", wire.Printable(err.Error()); refused(err) {
-		status, v.Title, v.Still = http.StatusConflict, "The hub refused", true
+// pulse tells a page that does not refresh whether the hub still answers.
+func (s *site) pulse(w http.ResponseWriter, r *http.Request) {
+	if _, err := ask(r.Context(), s.hub, api.State, localapi.None{}); err != nil && !refused(err) {
+		v := &view{Dashboard: s.Dashboard}
+		s.render(w, v.describe(err), "error", v)
+		return
 	}
-	s.render(w, status, "error", v)
+	w.WriteHeader(http.StatusNoContent)
+}
+
+// describe makes v the page for err. That tries again unless the hub refused, since each refusal leaves an audit row.
+func (v *view) describe(err error) (status int) {
+	v.Body, v.Still = wire.Printable(err.Error()), refused(err)
+	if v.Still {
+		v.Title = "The hub refused"
+		return http.StatusConflict
+	}
+	v.Title = "The hub does not answer"
+	return http.StatusBadGateway
 }
 
 func (s *site) render(w http.ResponseWriter, status int, name string, v *view) {

@@ -9,7 +9,7 @@ import (
 
 // total is one kind of thing, counted by state.
 type total struct {
-	// Good of All are in a state that Word sums up.
+	// Good of All are in the state that Word names.
 	Good, All int
 	// Page lists the things, and Parts are worst first.
 	Title, Word, Page string
@@ -23,11 +23,12 @@ type part struct {
 	X, Width float64
 }
 
-func (t total) of(parts []part, good func(state string) bool) total {
+func (t total) of(parts []part) total {
 	t.Parts = slices.DeleteFunc(parts, func(p part) bool { return p.Count == 0 })
 	for _, p := range t.Parts {
-		if t.All += p.Count; good(p.State) {
-			t.Good += p.Count
+		t.All += p.Count
+		if p.State == t.Word {
+			t.Good = p.Count
 		}
 	}
 	// One failure among ten thousand must still show.
@@ -52,20 +53,17 @@ func partsOf[State ~string](counts map[State]int, order []State) (parts []part) 
 
 // NodeTotal counts the nodes.
 func (v *view) NodeTotal() total {
-	return total{Title: "Nodes", Word: "online", Page: "./"}.
-		of(partsOf(v.NodeCounts, []api.Link{api.Offline, api.Unheard, api.Online}), func(state string) bool { return api.Link(state) == api.Online })
+	return total{Title: "Nodes", Word: "online", Page: "./"}.of(partsOf(v.NodeCounts, []api.Link{api.Offline, api.Cloned, api.Unheard, api.Online}))
 }
 
 // TargetTotal counts the targets.
 func (v *view) TargetTotal() total {
-	return total{Title: "Targets", Word: "current", Page: "./"}.
-		of(partsOf(v.TargetCounts, api.TargetStates), func(state string) bool { return api.Target{State: wire.TargetState(state)}.Good() })
+	return total{Title: "Targets", Word: "current", Page: "./"}.of(partsOf(v.TargetCounts, api.TargetStates))
 }
 
 // CheckTotal counts the checks.
 func (v *view) CheckTotal() total {
-	return total{Title: "Checks", Word: "up", Page: "checks"}.
-		of(partsOf(v.CheckCounts, api.Verdicts), func(state string) bool { return wire.Verdict(state) == wire.Up })
+	return total{Title: "Checks", Word: "up", Page: "checks"}.of(partsOf(v.CheckCounts, api.Verdicts))
 }
 
 // Failing counts the checks with a bad verdict, which an unmeasured one lacks.
@@ -73,3 +71,11 @@ func (v *view) Failing() int { return v.CheckCounts[wire.Down] + v.CheckCounts[w
 
 // Waiting counts the pushes that await a decision.
 func (v *view) Waiting() int { return v.TargetCounts[wire.Held] }
+
+// Halted reports whether any rollout has.
+func (v *view) Halted() bool {
+	return slices.ContainsFunc(v.Rollouts, func(r api.RolloutBrief) bool { return r.State == api.RolloutHalted })
+}
+
+// Staged counts the targets that wait for a rollout.
+func (v *view) Staged() int { return v.TargetCounts[api.Staged] + v.TargetCounts[api.Halted] }

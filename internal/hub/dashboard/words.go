@@ -11,13 +11,15 @@ import (
 )
 
 // functions return plain data and never markup, so the templates escape all of it.
-func functions() template.FuncMap {
+func functions(command string) template.FuncMap {
 	return template.FuncMap{
 		"ago": cli.Ago, "count": cli.Count, "percent": cli.Percent, "latency": cli.Latency,
-		"stamp": stamp, "until": until, "number": number, "spans": spans,
+		"stamp": stamp, "until": until, "number": number, "join": strings.Join,
+		"spans": func(message string) []span { return spans(message, command) }, "nodeAdvice": nodeAdvice, "targetAdvice": targetAdvice,
 		"list": func(items ...any) []any { return items },
 
-		"latencyPlot": latencyPlot, "hourPlot": hourPlot, "dayPlot": dayPlot, "progress": progress,
+		"latencyPlot": func(c api.CheckSeries) curve { return latencyPlot(c.Samples, c.Every, time.Now()) },
+		"hourPlot":    hourPlot, "dayPlot": dayPlot, "progress": progress,
 		"inWave": inWave, "stale": func(s api.Stale) string { return s.Describe(cli.Ago) },
 	}
 }
@@ -49,12 +51,17 @@ type span struct {
 	Code bool
 }
 
-func spans(message string) (pieces []span) {
+// spans has each advised command start as the operator's own did, so that it reaches the same hub.
+func spans(message, command string) (pieces []span) {
 	if strings.Count(message, "`")%2 == 1 {
 		return []span{{Text: message}}
 	}
 	for i, text := range strings.Split(message, "`") {
-		pieces = append(pieces, span{text, i%2 == 1})
+		isCode := i%2 == 1
+		if arguments, found := strings.CutPrefix(text, "postern "); found && isCode {
+			text = command + " " + arguments
+		}
+		pieces = append(pieces, span{text, isCode})
 	}
 	return pieces
 }

@@ -31,6 +31,10 @@ func (f *Fleet) stand(n *node, t *target) Standing {
 	o := f.offer(n, t, f.present())
 	s := Standing{Node: n.Name, Should: o.list, Holds: t.Holds, offer: o, awaited: f.awaited(n, t)}
 	s.Target = api.Target{Name: t.Name, Selectors: t.Selectors, State: t.State, Reason: t.Reason, Revision: t.Written.Revision, Hooks: t.Hooks}
+	// A node advises the bare command, which would also overwrite hand edits on every other node.
+	if advice := "`postern retry`"; strings.Contains(s.Reason, advice) {
+		s.Reason = strings.ReplaceAll(s.Reason, advice, "`postern retry "+n.Name+"/"+t.Name+"`")
+	}
 	inStep := t.hasHad(o)
 	switch idle := f.vault.CheckCanSend(); {
 	case s.awaited != nil && (o.missing && !o.retract || o.state == "" && inStep && s.Good()):

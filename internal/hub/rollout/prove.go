@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"postern/internal/api"
 	"postern/internal/backoff"
 	"postern/internal/hub/fleet"
 	"postern/internal/names"
@@ -99,7 +100,9 @@ func (d *driver) look() (wave []fleet.Candidate, applied bool, err error) {
 			case !c.Online(now):
 				err = cmp.Or(err, fmt.Errorf("%s is offline: %s", c.Name, c.WhyOffline()))
 			case t.State == wire.Held || t.State == wire.Denied || t.State == wire.Drifted:
-				err = cmp.Or(err, errors.New(describe(c, t)))
+				if err == nil {
+					err = trouble{What: describe(c, t), blocker: api.Blocker{Node: c.Name, Target: t.Name, State: t.State}}
+				}
 			case !t.Has || !t.Good():
 				applied = false
 			}
@@ -122,7 +125,7 @@ func describe(c fleet.Candidate, t fleet.Progress) string {
 func failureOf(c fleet.Candidate) error {
 	for _, t := range c.Targets {
 		if t.Failed {
-			return haltError{trouble{describe(c, t), t.Reason, t.Selectors}}
+			return haltError{trouble{What: describe(c, t), Detail: t.Reason, About: t.Selectors}}
 		}
 	}
 	return nil

@@ -46,6 +46,8 @@ type trouble struct {
 	What   string           `json:"what"`
 	Detail string           `json:"detail,omitempty"`
 	About  []names.Selector `json:"about,omitempty"`
+	// blocker is set only for a pause, which is not stored.
+	blocker api.Blocker
 }
 
 func (t trouble) Error() string { return t.toldTo(access.Everything) }

@@ -51,6 +51,7 @@ func (rs *Rollouts) List(sees access.Scope, mostNames int) (briefs []api.Rollout
 			Wave: min(r.Wave+1, len(r.Plan.Waves)), Waves: len(r.Plan.Waves),
 		}
 		view.State, view.Reason = rs.standing(r, sees)
+		view.WaitsFor = rs.progressOf(r).blocker
 		rs.count(r, &view)
 		if !r.open() && view.Released == 0 && r != latest[r.Plan.Prefix] {
 			continue
@@ -62,6 +63,13 @@ func (rs *Rollouts) List(sees access.Scope, mostNames int) (briefs []api.Rollout
 	}
 	slices.SortStableFunc(briefs, func(a, b api.RolloutBrief) int { return cmp.Compare(a.Prefix, b.Prefix) })
 	return briefs
+}
+
+// MayOperate reports whether a scope covers the open rollout of a revision: its prefix, and every name of its change.
+func (rs *Rollouts) MayOperate(revision uint64, scope access.Scope) bool {
+	return slices.ContainsFunc(rs.table.Load().open(), func(r *rollout) bool {
+		return r.Revision == revision && (scope.All || scope.Has(r.Plan.Prefix) && scope.HasAll(slices.Collect(maps.Keys(r.Names))))
+	})
 }
 
 func (rs *Rollouts) count(r *rollout, view *api.Rollout) {

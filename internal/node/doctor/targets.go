@@ -97,7 +97,7 @@ func (e *exam) writable(t *config.Target) (fix string, err error) {
 func (e *exam) trouble(status apply.Status) (fix string, err error) {
 	switch status.State {
 	case wire.Failed, wire.Applying:
-		fix = e.command("status") + "  # shows what a hook printed; once that is mended, `postern retry` on the hub"
+		fix = e.command("status") + "  # shows what a hook printed; once that is mended, `postern retry NODE/" + status.Name + "` on the hub"
 		if strings.Contains(status.Reason, unix.EROFS.Error()) {
 			fix = "systemctl restart postern-node  # opens the sandbox anew"
 		}
@@ -108,7 +108,7 @@ func (e *exam) trouble(status apply.Status) (fix string, err error) {
 	case wire.Held, wire.Denied:
 		fix = "on the hub: postern approve"
 	case wire.Drifted:
-		fix = "on the hub: postern retry  # overwrites the edit"
+		fix = "on the hub: postern retry NODE/" + status.Name + "  # overwrites the edit"
 	default:
 		return "", nil
 	}

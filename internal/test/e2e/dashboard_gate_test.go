@@ -58,7 +58,7 @@ func signIn(t *testing.T, link string) (home, cookie string) {
 	location, err := response.Location()
 	testfleet.Must(t, err)
 	set := response.Cookies()[0]
-	if !set.HttpOnly || set.SameSite != http.SameSiteStrictMode {
+	if !set.HttpOnly || set.SameSite != http.SameSiteLaxMode {
 		t.Errorf("the cookie is %s", set)
 	}
 	return location.String(), set.Name + "=" + set.Value
@@ -100,7 +100,7 @@ func TestDashboardAdmitsOnlyItsOperator(t *testing.T) {
 	testfleet.Must(t, err)
 	ref, err := json.Marshal(held[0].HeldRef)
 	testfleet.Must(t, err)
-	approve := url.Values{"verb": {"approve"}, "push": {string(ref)}}
+	approve := url.Values{"page": {"one"}, "verb": {"approve"}, "push": {string(ref)}}
 	expectFetch(t, http.StatusUnauthorized, home+"decide", approve)
 	expectFetch(t, http.StatusMethodNotAllowed, home+"decide?"+approve.Encode(), nil, "Cookie", cookie)
 	expectFetch(t, http.StatusForbidden, home+"decide", approve, "Cookie", cookie, "Sec-Fetch-Site", "same-site")

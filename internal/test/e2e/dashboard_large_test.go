@@ -18,7 +18,11 @@ import (
 
 // pagesOf returns a function that fetches a page of the hub's dashboard, which must have all that it is given.
 func pagesOf(t *testing.T, hub *testfleet.Hub) func(path string, wanted ...string) string {
-	home, cookie := signIn(t, hub.UI().Link())
+	return pagesBehind(t, hub.UI().Link())
+}
+
+func pagesBehind(t *testing.T, link string) func(path string, wanted ...string) string {
+	home, cookie := signIn(t, link)
 	return func(path string, wanted ...string) string {
 		t.Helper()
 		_, page := fetch(t, home+path, nil, "Cookie", cookie)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -45,11 +46,12 @@ func expectEveryPage(t *testing.T, s *scene, b *browser) {
 		shows      map[string]string
 	}{
 		{"fleet", "", map[string]string{
-			nodeNames: "cache1,mail1,db1,web2,vpn1,web1", ".total p": "5 of 6 online,7 of 10 current,1 of 4 up", "#menu a": "Fleet,Checks 2,Rollouts 1,Held 1,Audit",
+			nodeNames: "cache1,mail1,db1,web2,vpn1,web1", "#node-mail1": "It keeps its files", "#node-cache1": "postern retry cache1/redis-conf",
+			".total p": "5 of 6 online,7 of 10 current,1 of 4 up", "#menu a": "Fleet,Checks 2,Rollouts 1,Held 1,Audit",
 		}},
 		{"node", "node?name=db1", map[string]string{"#targets .state": "held,current", "#facts": "role=db", "#received": "tls/key", "#checks .row": "reports"}},
 		{"checks", "checks", map[string]string{"#checks .state": "down,rejected,unmeasured,up", "#check-reports .figure span": "-,-", "#check-search .figure span": "-,0.00%"}},
-		{"check", "check?name=shop", map[string]string{"figcaption b": "ms,100.00%,100.00%", "#facts": "Certificate expiry", "#changes .state": "up"}},
+		{"check", "check?name=shop", map[string]string{"figcaption b": "ms,100.00%,100.00%", "#facts": "Connects to" + strings.TrimPrefix(s.shop.URL, "https://"), "#changes .state": "up"}},
 		{"rollouts", "rollouts", map[string]string{".rollout": "Wave 1 of 2, on 1 of 2 nodes"}},
 		{"held", "held", map[string]string{".pushes tbody": "db1 / pg-password held added db/PASSWORD:1"}},
 		{"review", "review?node=db1", map[string]string{".decision button": "Approve 1 target,Deny 1 target"}},
@@ -119,10 +121,14 @@ func expectLiveUpdates(s *scene, ui testfleet.UI, b *browser) {
 func TestDashboardInABrowser(t *testing.T) {
 	t.Parallel()
 	hub := testfleet.StartHub(t)
-	b := newBrowser(t, hub.UI())
+	ui := hub.UI()
+	b := newBrowser(t, ui)
 	b.shows(".empty", "There are no nodes yet")
 	expectDecisions(t, hub, b)
 	expectTextToStayText(t, hub, b)
+	expectAdviceThatFits(t, hub, b)
+	expectALostHubToShow(hub, b)
+	expectALinkOnAnotherSiteToSignIn(ui, b)
 	expectCookieToStayHome(t, b)
 }
 
@@ -166,6 +172,9 @@ func expectDecisions(t *testing.T, hub *testfleet.Hub, b *browser) {
 	b.shows(".decision button", "Approve 1 target,Deny 2 targets")
 	b.photograph("review-guarded")
 	command := strings.Fields(b.eval(textsOf(".guarded code")))
+	if !slices.Contains(command, "db2/password") || slices.Contains(command, "3") {
+		t.Errorf("%q approves more than the target that needs a key", command)
+	}
 	b.click("#approve")
 	b.shows("#decided", "Approved 1 target")
 	db1.AwaitFile("password", "three")
@@ -173,6 +182,7 @@ func expectDecisions(t *testing.T, hub *testfleet.Hub, b *browser) {
 	hub.Run(append(command[1:], "--key", key)...).OK()
 	db2.AwaitFile("password", "three")
 	b.shows(".empty", "Nothing is held")
+	b.await(textsOf("#decided"), "")
 }
 
 func expectTextToStayText(t *testing.T, hub *testfleet.Hub, b *browser) {

@@ -18,12 +18,12 @@
     p: () => document.getElementById("live").click(),
     t: () => document.getElementById("theme").click(),
   };
-  document.querySelectorAll("#menu a").forEach((link, i) => { shortcuts[i + 1] = () => link.click(); });
+  for (let i = 0; i < 9; i++) shortcuts[i + 1] = () => document.querySelectorAll("#menu a")[i]?.click();
 
   document.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     const typing = event.target.matches("input");
-    const action = typing ? { ArrowDown: () => move(1) }[event.key] : shortcuts[event.key];
+    const action = typing ? { ArrowDown: () => move(1), Escape: () => event.target.blur() }[event.key] : shortcuts[event.key];
     if (action) {
       event.preventDefault();
       action();

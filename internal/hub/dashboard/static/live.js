@@ -4,7 +4,8 @@
 {
   const button = document.getElementById("live");
   const lost = document.getElementById("lost");
-  let paused = false, timer, turn = 0;
+  let paused = false, timer, turn = 0, trouble;
+  const patience = 3000;
 
   const isLive = () => "live" in document.body.dataset;
   const alike = (a, b) => a.nodeName === b.nodeName && a.id === b.id;
@@ -44,52 +45,72 @@
     }
   }
 
-  function show(trouble) {
+  function show() {
     const text = trouble ? `This is out of date: ${trouble}` : "";
     if (lost.textContent !== text) lost.textContent = text; // or a screen reader would repeat it
     lost.hidden = !trouble;
     button.hidden = !isLive();
     button.textContent = paused ? "paused" : trouble ? "lost" : "live";
-    button.className = `dot ${paused ? "unmeasured" : trouble ? "failed" : "up"}`;
+    button.className = `dot ${trouble ? "failed" : paused ? "unmeasured" : "up"}`;
   }
 
-  // load returns the page as it is now, or else why it cannot.
-  async function load() {
+  // load returns the page as it is now, or else why it cannot. A page that stands still only asks whether the hub answers.
+  async function load(whole) {
     try {
-      const response = await fetch(location.href);
+      const response = await fetch(whole ? location.href : "pulse");
+      if (response.status === 204) return {};
       const page = new DOMParser().parseFromString(await response.text(), "text/html");
-      if (!page.getElementById("main")) return { trouble: page.body.textContent };
-      if (response.status === 502 && !document.getElementById("error")) return { trouble: page.getElementById("error").textContent };
-      return { page };
+      if (!page.getElementById("main")) return { why: page.body.textContent };
+      if (response.status !== 502) return { page };
+      if (!document.getElementById("error")) return { why: page.getElementById("error").textContent };
+      return whole ? { page } : {};
     } catch {
-      return { trouble: "postern ui has stopped." };
+      return { why: "postern ui has stopped." };
     }
   }
 
-  async function refresh() {
+  // The news of a decision is about the list as it was then.
+  function dropOldNews(page) {
+    const fresh = page.getElementById("decided");
+    if (!fresh || fresh.dataset.list === document.getElementById("decided")?.dataset.list) return;
+    fresh.remove();
+    history.replaceState(null, "", location.pathname);
+  }
+
+  async function refresh(whole = isLive() && !paused) {
     clearTimeout(timer);
     const mine = ++turn, began = performance.now();
-    const { page, trouble } = await load();
+    const impatience = setTimeout(() => {
+      if (mine !== turn) return;
+      trouble ||= "the hub has not answered for some seconds.";
+      show();
+    }, patience);
+    const { page, why } = await load(whole);
+    clearTimeout(impatience);
     if (mine !== turn) return;
     if (page) {
+      dropOldNews(page);
       for (const id of ["menu", "hub", "main"]) patch(document.getElementById(id), page.getElementById(id));
       document.title = page.title;
       document.body.toggleAttribute("data-live", "live" in page.body.dataset);
     }
-    show(trouble);
-    schedule(performance.now() - began);
+    // An answer that had to wait for the hub says nothing about how large the fleet is.
+    const took = trouble || why ? 0 : performance.now() - began;
+    trouble = why;
+    show();
+    schedule(took);
   }
 
   // A large fleet or a slow link is asked less often.
   function schedule(took) {
-    if (isLive() && !paused && !document.hidden) timer = setTimeout(refresh, Math.min(Math.max(1000, 20 * took), 10000));
+    if (!document.hidden) timer = setTimeout(() => refresh(), Math.min(Math.max(1000, 20 * took), 4000));
   }
 
   // restart drops a refresh that is under way.
   function restart() {
     clearTimeout(timer);
     turn++;
-    if (isLive() && !paused && !document.hidden) refresh();
+    if (!document.hidden) refresh();
   }
 
   document.addEventListener("visibilitychange", restart);
@@ -103,7 +124,7 @@
     history.replaceState(null, "", `?${new URLSearchParams(new FormData(form))}`);
     clearTimeout(timer);
     turn++;
-    timer = setTimeout(refresh, 120);
+    timer = setTimeout(() => refresh(true), 120);
   });
   show();
   schedule(0);
