@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,7 +39,7 @@ func (h *hubClient) status() *cobra.Command {
 					screen.WriteString("\x1b[H\x1b[2J")
 				}
 				printStatus(&screen, status, *all)
-				_, err := screen.WriteTo(os.Stdout)
+				_, err := fmt.Print(strings.ReplaceAll(screen.String(), "`postern ", "`"+h.invocation()+" "))
 				return err
 			})
 			if err != nil || !*watch || !backoff.Sleep(command.Context(), time.Second, nil) {
@@ -51,13 +52,13 @@ func (h *hubClient) status() *cobra.Command {
 
 func printStatus(screen io.Writer, status api.Status, all bool) {
 	var problems, leftovers, fine [][]any
-	online, targets, good := 0, 0, 0
+	online, targets, current := 0, 0, 0
 	for _, node := range status.Nodes {
-		if node.State == api.Online {
+		if node.Standing() == api.Online {
 			online++
 		}
 		if node.State != api.Online && node.State != api.Unheard || node.Cloned || node.Reason != "" {
-			problems = append(problems, []any{node.Name, "-", cli.State(node.State), cli.Ago(node.LastSeen), node.Reason})
+			problems = append(problems, []any{node.Name, "-", cli.State(node.Standing()), cli.Ago(node.LastSeen), node.Reason})
 		}
 		if node.ConfigFault != "" {
 			problems = append(problems, []any{node.Name, "-", cli.State(node.State), cli.Ago(node.LastSeen), "it runs on its last good config: " + node.ConfigFault})
@@ -70,8 +71,12 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 		}
 		for _, t := range node.Targets {
 			row := []any{node.Name, t.Name, cli.State(t.State), cli.Ago(node.LastSeen), t.Reason}
-			if targets++; t.Good() {
-				good, fine = good+1, append(fine, row)
+			targets++
+			if t.State == wire.Current {
+				current++
+			}
+			if t.Good() {
+				fine = append(fine, row)
 			} else {
 				problems = append(problems, row)
 			}
@@ -120,9 +125,9 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 		return
 	}
 	if status.Stale != nil {
-		fmt.Fprintf(screen, "On %s, %d of %s were current.\n", cli.Count(len(status.Nodes), "node"), good, cli.Count(targets, "target"))
+		fmt.Fprintf(screen, "On %s, %d of %s were current.\n", cli.Count(len(status.Nodes), "node"), current, cli.Count(targets, "target"))
 	} else {
-		fmt.Fprintf(screen, "%d of %s online, %d of %s current.\n", online, cli.Count(len(status.Nodes), "node"), good, cli.Count(targets, "target"))
+		fmt.Fprintf(screen, "%d of %s online, %d of %s current.\n", online, cli.Count(len(status.Nodes), "node"), current, cli.Count(targets, "target"))
 	}
 	printScreenful(screen, cli.NewTable("NODE", "TARGET", "STATE", "SEEN", "WHY"), append(problems, leftovers...), fine, all)
 }

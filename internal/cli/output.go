@@ -42,7 +42,7 @@ var colours = map[State]int{
 	"current": 32, "online": 32, "up": 32, "unlocked": 32, "done": 32,
 	"active": 32, "standby": plain, "unreachable": 31,
 	"approved": 32, "would be rewritten": 32,
-	"failed": 31, "blocked": 31, "offline": 31, "down": 31, "rejected": 31, "halted": 31,
+	"failed": 31, "blocked": 31, "offline": 31, "cloned": 31, "down": 31, "rejected": 31, "halted": 31,
 	"would fail": 31, "would be blocked": 31,
 	"overridden": plain, "taken-over": plain, "would stay as it is": plain,
 }

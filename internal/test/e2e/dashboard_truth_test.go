@@ -125,7 +125,7 @@ func TestDashboardDecidesOnceOverSSH(t *testing.T) {
 	}
 	clicks.Wait()
 	db1.AwaitFile("password", "one")
-	if log := hub.Run("audit").OK(); strings.Count(log, "approve") != 1 {
+	if log := hub.Run("audit").OK(); strings.Count(log, " approve ") != 1 {
 		t.Errorf("three clicks are audited as:\n%s", log)
 	}
 
