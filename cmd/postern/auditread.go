@@ -8,7 +8,7 @@ import (
 	"postern/internal/backoff"
 )
 
-// followPatience is how long --follow waits for a hub that it has lost.
+// followPatience is how long --follow or --watch waits for a hub that it has lost.
 const followPatience = time.Minute
 
 // auditReader prints each row once, though the hub may change or restart meanwhile.

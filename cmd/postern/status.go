@@ -32,8 +32,8 @@ func (h *hubClient) status() *cobra.Command {
 	watch := command.Flags().Bool("watch", false, "show it again each second")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		request := api.StatusRequest{RolloutSecrets: h.asJSON}
-		for {
-			err := show(h, command, api.GetStatus, request, func(status api.Status) error {
+		showOnce := func() error {
+			return show(h, command, api.GetStatus, request, func(status api.Status) error {
 				var screen bytes.Buffer
 				if *watch && cli.IsTerminal(os.Stdout) {
 					screen.WriteString("\x1b[H\x1b[2J")
@@ -42,10 +42,12 @@ func (h *hubClient) status() *cobra.Command {
 				_, err := fmt.Print(strings.ReplaceAll(screen.String(), "`postern ", "`"+h.invocation()+" "))
 				return err
 			})
-			if err != nil || !*watch || !backoff.Sleep(command.Context(), time.Second, nil) {
-				return err
-			}
 		}
+		err := showOnce()
+		for err == nil && *watch && backoff.Sleep(command.Context(), time.Second, nil) {
+			err = carryOn(command.Context(), followPatience, showOnce)
+		}
+		return err
 	}
 	return command
 }

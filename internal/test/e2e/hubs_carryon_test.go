@@ -89,9 +89,12 @@ func TestCommandsCarryOnWhenTheOnlyHubRestarts(t *testing.T) {
 	t.Parallel()
 	hub := testfleet.StartHub(t)
 	follower := hub.Begin("audit", "--follow", "--jsonl", "--after", "0")
+	watcher := hub.Begin("status", "--watch")
 	resume := beginWaiting(t, hub, hub.Begin)
+	watcher.AwaitLog("The hub is unlocked")
 	for _, end := range []func(){hub.Stop, hub.Kill} {
 		end()
+		watcher.AwaitLog("Waiting for the hub")
 		hub.Start()
 		hub.UnlockQuickly()
 	}
@@ -99,4 +102,5 @@ func TestCommandsCarryOnWhenTheOnlyHubRestarts(t *testing.T) {
 	hub.Set("app/LAST", "row").OK()
 	follower.AwaitLog("app/LAST")
 	expectEachRowOnce(t, follower)
+	watcher.AwaitLog("at revision 3")
 }
