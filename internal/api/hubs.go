@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"postern/internal/localapi"
+	"postern/internal/names"
 )
 
 // The calls on the hubs that share a vault.
@@ -142,6 +144,26 @@ func (h Hubs) Describe() string {
 		line += "; some need attention in `postern hub ls`"
 	}
 	return line + "."
+}
+
+// Notes has a sentence for each thing that would go wrong if m took over.
+func (m HubMember) Notes() (notes []string) {
+	if m.Fault != "" {
+		notes = append(notes, m.Name+": "+m.Fault+".")
+	}
+	if m.Vault == Locked && m.Role != HubUnreachable {
+		notes = append(notes, m.Name+" is locked, so it cannot deliver: run `postern unlock` on it.")
+	}
+	if m.ConfigDiffers != nil {
+		notes = append(notes, "The config of "+m.Name+" differs in "+strings.Join(m.ConfigDiffers, ", ")+".")
+	}
+	for _, line := range m.Upkeep {
+		notes = append(notes, "On "+m.Name+": "+line)
+	}
+	if m.ShutOutBy != nil {
+		notes = append(notes, m.Name+" is not in the hub_addresses of "+names.Summarise(m.ShutOutBy)+".")
+	}
+	return notes
 }
 
 // Describe says how old an answer is. ago words a time.

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"time"
+
 	"postern/internal/localapi"
 	"postern/internal/wire"
 )
@@ -16,13 +18,18 @@ const (
 	AuditReach = 100_000
 	// Problems stands for every state that is not online, up or Good.
 	Problems = "problems"
+	// HasRotation is the state of a secret that has a rotation.
+	HasRotation = "rotated"
 )
 
 // OverviewRequest picks a page of each list. A zero Query picks nothing.
 type OverviewRequest struct {
-	Nodes  Query `json:"nodes"`
-	Checks Query `json:"checks"`
-	Held   Query `json:"held"`
+	Nodes   Query `json:"nodes"`
+	Checks  Query `json:"checks"`
+	Held    Query `json:"held"`
+	Secrets Query `json:"secrets"`
+	// ChangesBefore, if set, asks for the changes before that revision, or for the latest if it is 0.
+	ChangesBefore *uint64 `json:"changes_before,omitempty"`
 	// HeldNames is how many new versions the held pushes may list between them. Each may list a few.
 	HeldNames int `json:"held_names,omitempty"`
 	// Node, if set, is one to show in full.
@@ -67,6 +74,10 @@ type Overview struct {
 
 	Hubs  *Hubs  `json:"hubs,omitempty"`
 	Stale *Stale `json:"stale,omitempty"`
+	// TroubledRotations counts those that need an operator.
+	TroubledRotations int `json:"troubled_rotations,omitempty"`
+	// Overdue is set only with a page of nodes or secrets.
+	Overdue Overdue `json:"overdue,omitzero"`
 	// Rollouts are those in progress, and Finished the latest of the other prefixes.
 	Rollouts []RolloutBrief `json:"rollouts"`
 	Finished []RolloutBrief `json:"finished"`
@@ -75,10 +86,12 @@ type Overview struct {
 	TargetCounts map[wire.TargetState]int `json:"target_counts"`
 	CheckCounts  map[wire.Verdict]int     `json:"check_counts"`
 
-	Nodes  Page[NodeBrief]   `json:"nodes"`
-	Checks Page[CheckSeries] `json:"checks"`
-	Held   Page[HeldBrief]   `json:"held"`
-	Audit  AuditRows         `json:"audit,omitzero"`
+	Nodes   Page[NodeBrief]   `json:"nodes"`
+	Checks  Page[CheckSeries] `json:"checks"`
+	Held    Page[HeldBrief]   `json:"held"`
+	Secrets Page[SecretBrief] `json:"secrets"`
+	Changes ChangePage        `json:"changes,omitzero"`
+	Audit   AuditRows         `json:"audit,omitzero"`
 	// HeldBeyond counts the caller's targets, of the query's node and name, whose held push needs wider access.
 	HeldBeyond int `json:"held_beyond,omitempty"`
 
@@ -91,6 +104,34 @@ type Overview struct {
 type NodeBrief struct {
 	Node
 	More int `json:"more,omitempty"`
+}
+
+// SecretBrief is a secret with how many Targets select it, and how many Checks log in with it.
+type SecretBrief struct {
+	Listed
+	// Expiring says that its date is past, or near enough to alert.
+	Expiring bool      `json:"expiring,omitempty"`
+	Targets  int       `json:"targets"`
+	Checks   int       `json:"checks"`
+	Rotation *Rotation `json:"rotation,omitempty"`
+}
+
+// ChangePage is some changes, the newest first. Next is the revision before which to go on, or 0.
+type ChangePage struct {
+	Changes []ChangeBrief `json:"changes"`
+	Next    uint64        `json:"next,omitempty"`
+}
+
+// ChangeBrief is one revision with the first of its Versions, and how many More it made.
+type ChangeBrief struct {
+	Revision  uint64    `json:"revision"`
+	Time      time.Time `json:"time"`
+	Actor     string    `json:"actor"`
+	Versions  []Version `json:"versions"`
+	More      int       `json:"more,omitempty"`
+	TakenBack bool      `json:"taken_back,omitempty"`
+	// Targets counts those that it concerns, by the state that `--wait` would give.
+	Targets map[wire.TargetState]int `json:"targets"`
 }
 
 // HeldBrief is a push whose Secrets are only the first that differ, removed ones included. It counts the others.

@@ -1,6 +1,9 @@
 package admin
 
 import (
+	"slices"
+	"time"
+
 	"postern/internal/api"
 	"postern/internal/hub/access"
 	"postern/internal/hub/approvals"
@@ -49,6 +52,14 @@ func (ad *Admin) Overview(caller Caller, request api.OverviewRequest) (api.Overv
 	for _, c := range status.Checks {
 		o.CheckCounts[c.Verdict]++
 	}
+	for _, r := range status.Rotations {
+		if r.IsTroubled() {
+			o.TroubledRotations++
+		}
+	}
+	if err := ad.addSecrets(&o, caller, request, status); err != nil {
+		return o, err
+	}
 	if !sees.All { // before paging cuts the nodes down
 		o.HeldBeyond = countHeld(status.Nodes, request.Held)
 	}
@@ -73,6 +84,27 @@ func (ad *Admin) Overview(caller Caller, request api.OverviewRequest) (api.Overv
 		o.Audit, err = ad.AuditPage(caller, *request.Audit)
 	}
 	return o, err
+}
+
+// addSecrets adds the parts that come from the vault.
+func (ad *Admin) addSecrets(o *api.Overview, caller Caller, request api.OverviewRequest, status api.Status) (err error) {
+	sees := ad.ScopeOf(caller, config.See)
+	if request.Nodes.Limit > 0 || request.Secrets.Limit > 0 {
+		o.Overdue = ad.overdueOrWhyNot(sees)
+	}
+	if request.Secrets.Limit > 0 {
+		listed, err := ad.List(caller, "")
+		if err != nil {
+			return err
+		}
+		listed = slices.DeleteFunc(listed, func(l api.Listed) bool { return !sees.Has(l.Name) }) // the verb get shows no users
+		soon := time.Now().Add(time.Duration(ad.Config().AlertCertWithin))
+		o.Secrets = paging.Secrets(listed, request.Secrets, status, ad.Rotations.List(sees), soon)
+	}
+	if request.ChangesBefore != nil {
+		o.Changes, err = ad.LatestChanges(sees, *request.ChangesBefore)
+	}
+	return err
 }
 
 // targetsOf is those that `who` lists, or false if the word is no secret in the scope.

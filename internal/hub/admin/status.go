@@ -21,15 +21,22 @@ func (ad *Admin) Status(caller Caller, request api.StatusRequest) (api.Status, e
 		return api.Status{}, err
 	}
 	status := ad.statusOfFleet(sees)
-	if status.Overdue, err = ad.overdue(sees); err != nil {
-		status.Overdue.Failure = err.Error() // the rest of the status is still of use
-	}
+	status.Overdue = ad.overdueOrWhyNot(sees)
 	for _, r := range ad.Rollouts.List(sees, namesFor(request)) {
 		if needsWatching(r.Rollout) {
 			status.Rollouts = append(status.Rollouts, r.Rollout)
 		}
 	}
 	return status, nil
+}
+
+// overdueOrWhyNot does not fail, since the rest of the status is still of use.
+func (ad *Admin) overdueOrWhyNot(sees access.Scope) api.Overdue {
+	overdue, err := ad.overdue(sees)
+	if err != nil {
+		overdue.Failure = err.Error()
+	}
+	return overdue
 }
 
 // needsWatching reports whether r is in progress, or was taken back and is still on some node.

@@ -15,6 +15,7 @@ const (
 	checkRows   = 25
 	fleetChecks = 5
 	heldRows    = 100
+	secretRows  = 100
 	auditRows   = 100
 )
 
@@ -63,6 +64,23 @@ func (s *site) check(ctx context.Context, v *view) error {
 
 func (s *site) rollouts(ctx context.Context, v *view) error {
 	v.Tab, v.Title = "rollouts", "Rollouts"
+	return s.overview(ctx, v, api.OverviewRequest{})
+}
+
+func (s *site) secrets(ctx context.Context, v *view) error {
+	v.Tab, v.Title = "secrets", "Secrets"
+	err := s.overview(ctx, v, api.OverviewRequest{Secrets: v.query(secretRows)})
+	v.Body = pagerOf(v, v.Secrets, secretRows)
+	return err
+}
+
+func (s *site) changes(ctx context.Context, v *view) error {
+	v.Tab, v.Title = "changes", "Changes"
+	return s.overview(ctx, v, api.OverviewRequest{ChangesBefore: new(uint64(v.number("before")))})
+}
+
+func (s *site) hubs(ctx context.Context, v *view) error {
+	v.Tab, v.Title = "hubs", "Hubs"
 	return s.overview(ctx, v, api.OverviewRequest{})
 }
 

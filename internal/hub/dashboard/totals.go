@@ -61,6 +61,11 @@ func (v *view) TargetTotal() total {
 	return total{Title: "Targets", Word: "current", Page: "./"}.of(partsOf(v.TargetCounts, api.TargetStates))
 }
 
+// reach counts the targets that a change concerns.
+func reach(c api.ChangeBrief) total {
+	return total{Word: string(wire.Current)}.of(partsOf(c.Targets, api.TargetStates))
+}
+
 // CheckTotal counts the checks.
 func (v *view) CheckTotal() total {
 	return total{Title: "Checks", Word: "up", Page: "checks"}.of(partsOf(v.CheckCounts, api.Verdicts))

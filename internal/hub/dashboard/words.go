@@ -20,6 +20,7 @@ func functions(command string) template.FuncMap {
 
 		"latencyPlot": func(c api.CheckSeries) curve { return latencyPlot(c.Samples, c.Every, time.Now()) },
 		"hourPlot":    hourPlot, "dayPlot": dayPlot, "progress": progress,
+		"reach": reach, "age": func(t time.Time) string { return cli.Span(time.Since(t)) },
 		"inWave": inWave, "stale": func(s api.Stale) string { return s.Describe(cli.Ago) },
 	}
 }

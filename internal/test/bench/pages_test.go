@@ -51,6 +51,8 @@ func (s *scene) timePages(next func(int), approved func(string)) {
 		{"held?q=f7/key_0", `id="push-db1/t7"`},
 		{"review", `id="push-db1/t7"`},
 		{"review?node=db1&name=t7", "app/f7/KEY_0"},
+		{"secrets", `id="secret-`},
+		{"changes", `id="revision-`},
 		{"audit", `id="row-`},
 		{"audit?node=web1", `id="row-`},
 		{"audit?name=app/f7/KEY_0", `id="row-`},

@@ -198,5 +198,37 @@ func TestDashboardSaysWhatNeedsWiderAccess(t *testing.T) {
 		return nil
 	})
 	lacks(page("rollouts", `href="review?node=both&amp;name=env"`, "rollout abort"), "rollout resume")
+	lacks(scoped("secrets", "shop/KEY", "2 targets"), "pay")
+	lacks(scoped("changes", "shop/KEY:1"), "pay", `id="revision-2"`, "more")
 	lacks(scoped("rollouts", "No rollout is in progress in shop"), "pay")
+}
+
+func TestDashboardListsSecretsChangesAndHubs(t *testing.T) {
+	t.Parallel()
+	hubs := testfleet.StartHubs(t, 3)
+	hub := hubs.Active()
+	hub.Set("z/KEY", "value", "--expires", "2d", "--owner", "<b>ops").OK()
+	for i := range 11 {
+		hub.Set([]string{"a/ONE", "a/TWO"}[i%2], fmt.Sprint(i)).OK()
+	}
+	hub.Run("rm", "a/ONE").OK()
+	page := pagesOf(t, hubs.Standbys()[0])
+	listed := func(path, pattern, want string) {
+		t.Helper()
+		var got []string
+		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(page(path), -1) {
+			got = append(got, match[1])
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("/%s lists %s, not %s", path, got, want)
+		}
+	}
+	page("secrets", "&lt;b&gt;ops", "That will soon: 1")
+	listed("secrets", `id="secret-(.*?)"`, "z/KEY a/TWO")
+	listed("secrets?state=problems", `id="secret-(.*?)"`, "z/KEY")
+	page("changes", "removed <code>a/ONE</code>", "?before=4")
+	listed("changes", `id="revision-(\d+)"`, "13 12 11 10 9 8 7 6 5 4")
+	listed("changes?before=4", `id="revision-(\d+)"`, "3 2 1")
+	listed("hubs", `id="hub-(\w+)"`, "hub1 hub2 hub3")
+	page("hubs", "3 of 3 hubs answer")
 }
