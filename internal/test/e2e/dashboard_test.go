@@ -55,7 +55,7 @@ func expectEveryPage(t *testing.T, s *scene, b *browser) {
 		{"rollouts", "rollouts", map[string]string{".rollout": "Wave 1 of 2, on 1 of 2 nodes"}},
 		{"held", "held", map[string]string{".pushes tbody": "db1 / pg-password held added db/PASSWORD:1"}},
 		{"review", "review?node=db1", map[string]string{".decision button": "Approve 1 target,Deny 1 target"}},
-		{"secrets", "secrets", map[string]string{"#secret-tls\\/key": "4 targets", "#secret-db\\/PASSWORD": "1 target 4 checks"}},
+		{"secrets", "secrets", map[string]string{"#secret-tls\\/key": "4 targets", "#secret-db\\/PASSWORD": "1 target, 4 checks idle last never"}},
 		{"changes", "changes", map[string]string{
 			"#revision-7": "app/API_TOKEN:2 1 of 2 targets 1 staged", "#revision-3": "0 of 1 target 1 held", "#revision-2": "4 of 4 targets",
 		}},

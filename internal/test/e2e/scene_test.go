@@ -24,7 +24,7 @@ import (
 //	mail1   offline
 //	vpn1    current
 //
-// Of its checks, shop is up, billing rejected, search down and reports unmeasured.
+// Of its checks, shop is up, billing rejected, search down and reports unmeasured. shop has an idle rotation.
 type scene struct {
 	*testfleet.Hub
 	nodes map[string]*testfleet.Node
@@ -72,7 +72,7 @@ func newScene(t *testing.T) *scene {
 		settings += fmt.Sprintf("[[check]]\nname = %q\nkind = \"http\"\nurl = \"%s/%[1]s\"\nca_file = \"ca.pem\"\nuser = \"monitor\"\nsecret = \"db/PASSWORD\"\nfrom = [%[3]q]\nevery = \"1s\"\n",
 			name, s.shop.URL, from)
 	}
-	s.Reconfigure(settings)
+	s.Reconfigure(settings + "[[rotation]]\ncheck = \"shop\"\ncommands = \"vendor\"\n")
 	awaitCheck(t, s.Hub, "shop", wire.Up, "")
 	awaitCheck(t, s.Hub, "billing", wire.Rejected, "")
 	awaitCheck(t, s.Hub, "search", wire.Down, "")
