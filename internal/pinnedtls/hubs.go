@@ -2,7 +2,9 @@ package pinnedtls
 
 import (
 	"crypto/tls"
+	"errors"
 	"net/http"
+	"sync/atomic"
 )
 
 // Hubs takes the connections that other hubs open to the node port.
@@ -17,16 +19,29 @@ type Hubs struct {
 	GiveWay func()
 }
 
+// mostWaiting is well under a Guard's limit. If all of a crowd waited, each would be dropped for a newer stranger before
+// its turn came. Nor can the rest be left in the kernel's queue, where the other hubs' connections would wait behind them.
+const mostWaiting = 256
+
+var errCrowded = errors.New("too many are connecting at once, so this one must try again")
+
 func (h Hubs) attach(server *http.Server) {
 	if h.Protocol == "" {
 		return
 	}
+	var waiting atomic.Int32
 	server.TLSConfig.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		config, err := h.TLS(hello)
-		if config == nil && h.GiveWay != nil {
-			h.GiveWay()
+		if config != nil || err != nil || h.GiveWay == nil {
+			return config, err
 		}
-		return config, err
+		defer waiting.Add(-1)
+		if waiting.Add(1) > mostWaiting {
+			return nil, errCrowded
+		}
+		hello.Conn.(*Peer).answered.Store(true)
+		h.GiveWay()
+		return nil, nil
 	}
 	server.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){
 		h.Protocol: func(_ *http.Server, conn *tls.Conn, _ http.Handler) { h.Serve(conn) },

@@ -83,7 +83,8 @@ func startElsewhere(t *testing.T, nodes []*simulated) {
 	}
 	list := filepath.Join(t.TempDir(), "nodes")
 	testfleet.WriteFile(t, list, strings.Join(dirs, "\n"))
-	command := exec.Command(os.Args[0], "-test.v", "-test.run", "^TestSimulatedNodes$")
+	// At this priority five such processes have the share of the cores that one would have. Real nodes take none from a hub.
+	command := exec.Command("nice", "-n", "7", os.Args[0], "-test.v", "-test.run", "^TestSimulatedNodes$")
 	command.Env = append(os.Environ(), simulatedDirs+"="+list, "POSTERN_BIN="+filepath.Dir(testfleet.Binary("postern")), "GOGC=300")
 	command.Stdout, command.Stderr = os.Stdout, os.Stderr
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

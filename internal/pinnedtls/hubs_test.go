@@ -1,0 +1,49 @@
+package pinnedtls
+
+import (
+	"crypto/tls"
+	"errors"
+	"net/http"
+	"sync"
+	"testing"
+)
+
+func TestACrowdIsTurnedAwayWhileHubsPass(t *testing.T) {
+	var arrived, served sync.WaitGroup
+	turn := make(chan struct{})
+	server := &http.Server{TLSConfig: new(tls.Config)}
+	Hubs{
+		Protocol: "hub",
+		TLS: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			if hello.SupportedProtos == nil {
+				return nil, nil
+			}
+			return new(tls.Config), nil
+		},
+		GiveWay: func() { arrived.Done(); <-turn },
+	}.attach(server)
+	greet := func(protocols ...string) error {
+		_, err := server.TLSConfig.GetConfigForClient(&tls.ClientHelloInfo{Conn: new(Peer), SupportedProtos: protocols})
+		return err
+	}
+	waitInLine := func() {
+		arrived.Add(1)
+		served.Go(func() {
+			if err := greet(); err != nil {
+				t.Error(err)
+				arrived.Done()
+			}
+		})
+	}
+	for range mostWaiting {
+		waitInLine()
+	}
+	arrived.Wait()
+	if node, hub := greet(), greet("hub"); !errors.Is(node, errCrowded) || hub != nil {
+		t.Errorf("with a full line, a node gets %v and a hub %v", node, hub)
+	}
+	close(turn)
+	served.Wait()
+	waitInLine()
+	served.Wait()
+}
