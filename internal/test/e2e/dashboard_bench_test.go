@@ -30,7 +30,7 @@ func TestLargeFleetTimings(t *testing.T) {
 	address := testfleet.Address()
 	seat := new(hub.Seat)
 	seat.Take(h.Hub)
-	endpoint, err := metrics.Listen(t.Context(), address, seat)
+	endpoint, err := metrics.Listen(t.Context(), address, seat, func() api.Hubs { return api.Hubs{} })
 	testfleet.Must(t, err)
 	go func() { _ = endpoint.Serve(t.Context()) }()
 
