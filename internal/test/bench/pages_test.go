@@ -46,7 +46,7 @@ func (s *scene) timePages(next func(int), approved func(string)) {
 		{"node?name=web1", `id="target-t7"`},
 		{"checks", `id="check-api"`},
 		{"check?name=api", "api/TOKEN"},
-		{"rollouts", `class="card rollout"`},
+		{"rollouts", `id="rollout-`},
 		{"held", `id="push-db1/t0"`},
 		{"held?q=f7/key_0", `id="push-db1/t7"`},
 		{"review", `id="push-db1/t7"`},

@@ -46,7 +46,7 @@ func startTraffic(t *testing.T, hubs testfleet.Hubs, pause time.Duration) (tr *t
 				if random.IntN(2) == 0 {
 					tr.write(hub)
 				} else {
-					tr.read(hub, contested(tr.lastValue()))
+					_ = tr.read(hub, contested(tr.lastValue())) // a read that fails says nothing of the value
 				}
 			}
 		})
