@@ -92,6 +92,18 @@ func (s *storer) describe(command *cobra.Command, secrets []string) error {
 	})
 }
 
+// sayOnlyDescribed keeps "unchanged" from reading as if the details were not stored either.
+func (s *storer) sayOnlyDescribed(edited api.Edited) {
+	if s.request.Details == (api.Details{}) || s.request.IfMissing || s.care.DryRun || s.asJSON {
+		return
+	}
+	for _, secret := range edited.Secrets {
+		if secret.Effect == api.Unchanged {
+			cli.Say("Changed the details of %s, and no value.", secret.Name)
+		}
+	}
+}
+
 func sayLostExpiries(edited api.Edited) {
 	var lost []string
 	for _, secret := range edited.Secrets {

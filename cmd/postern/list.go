@@ -17,9 +17,10 @@ func (h *hubClient) list() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "ls [PREFIX]",
 		Short: "List secrets, without their values",
-		Long:  "List secrets, without their values. With several filters, a secret must match them all.",
+		Long: "List secrets, without their values. With several filters, a secret must match them all.\n" +
+			"--exposed-to and --read-by are one filter: it lists what any of those nodes and users has had.",
 		Example: "  postern ls\n  postern ls app --json\n  postern ls --expiring 30d\n  postern ls --unused --older-than 180d\n" +
-			"  postern ls --exposed-to web1\n  postern ls --read-by alice",
+			"  postern ls --exposed-to web1\n  postern ls --read-by alice --exposed-to db1 --exposed-to db2",
 		Args:              cli.Args(0, 1),
 		ValidArgsFunction: h.completeSecrets,
 	}
@@ -29,8 +30,8 @@ func (h *hubClient) list() *cobra.Command {
 	olderThan := flags.String("older-than", "", "only those whose value is older than this, such as 180d")
 	flags.BoolVar(&request.Unused, "unused", false, "only those that no target, check, rotation or derived value uses, and nobody has read for 90 days")
 	flags.BoolVar(&request.Removed, "removed", false, "list the names that have been removed instead")
-	flags.StringVar(&request.ExposedTo, "exposed-to", "", "only those whose present value this node has had")
-	flags.StringVar(&request.ReadBy, "read-by", "", "only those whose present value this user has read or set")
+	flags.StringArrayVar(&request.ExposedTo, "exposed-to", nil, "only those whose present value this node has had; may be repeated")
+	flags.StringArrayVar(&request.ReadBy, "read-by", nil, "only those whose present value this user has read or set; may be repeated")
 	_ = command.RegisterFlagCompletionFunc("exposed-to", h.completeAllNodes) // the flag exists
 	command.MarkFlagsMutuallyExclusive("removed", "expiring")
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
@@ -48,7 +49,7 @@ func (h *hubClient) list() *cobra.Command {
 				return cli.Misuse("--older-than: %w", err)
 			}
 		}
-		filtered := request != api.SearchRequest{}
+		filtered := slices.ContainsFunc([]string{"expiring", "older-than", "unused", "removed", "exposed-to", "read-by"}, flags.Changed)
 		request.Prefix = strings.Join(args, "")
 		if filtered {
 			return h.search(command, request)
@@ -66,7 +67,12 @@ func (h *hubClient) list() *cobra.Command {
 // refuseEmptyFlags keeps a variable that is not set from turning a filter off.
 func refuseEmptyFlags(command *cobra.Command, flags ...string) error {
 	for _, name := range flags {
-		if flag := command.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+		flag := command.Flags().Lookup(name)
+		values := []string{flag.Value.String()}
+		if repeated, ok := flag.Value.(interface{ GetSlice() []string }); ok {
+			values = repeated.GetSlice()
+		}
+		if flag.Changed && slices.Contains(values, "") {
 			return cli.Misuse("--%s is empty", name)
 		}
 	}

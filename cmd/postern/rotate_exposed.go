@@ -18,9 +18,10 @@ type exposedOutcome struct {
 	ByHand    []api.Listed `json:"by_hand"`
 }
 
-// addExposedTo lets `rotate` take a node in place of a rotation's name.
+// addExposedTo lets `rotate` take nodes in place of a rotation's name.
 func (r *rotator) addExposedTo(command *cobra.Command) {
-	node := command.Flags().String("exposed-to", "", "rotate every password whose present value this node has had, and list its other secrets")
+	nodes := command.Flags().StringArray("exposed-to", nil,
+		"rotate every password whose present value this node has had, and list its other secrets; may be repeated")
 	_ = command.RegisterFlagCompletionFunc("exposed-to", r.completeAllNodes) // the flag exists
 	command.MarkFlagsMutuallyExclusive("exposed-to", "abandon")
 	command.Example = "  postern rotate --exposed-to web1 --now\n" + command.Example
@@ -29,16 +30,16 @@ func (r *rotator) addExposedTo(command *cobra.Command) {
 		switch {
 		case !command.Flags().Changed("exposed-to"):
 			return byName(command, args)
-		case len(args) > 0 || *node == "":
+		case len(args) > 0 || slices.Contains(*nodes, ""):
 			return cli.Misuse("--exposed-to takes a node, and no rotation's name")
 		}
-		return r.rotateExposed(command, *node)
+		return r.rotateExposed(command, *nodes)
 	}
 }
 
 // rotateExposed goes on after a rotation that is refused, whose secret then stays on the list.
-func (r *rotator) rotateExposed(command *cobra.Command, node string) error {
-	found, err := slowCall(r.hubClient, command, "Searching", api.Search, api.SearchRequest{ExposedTo: node})
+func (r *rotator) rotateExposed(command *cobra.Command, nodes []string) error {
+	found, err := slowCall(r.hubClient, command, "Searching", api.Search, api.SearchRequest{ExposedTo: nodes})
 	if err != nil {
 		return err
 	}
@@ -55,7 +56,9 @@ func (r *rotator) rotateExposed(command *cobra.Command, node string) error {
 	})
 	sayAll(found.Caveats)
 	if len(rotations) > 0 {
-		r.warnIfEnrolled(command, node)
+		for _, node := range nodes {
+			r.warnIfEnrolled(command, node)
+		}
 	}
 	started, failure := r.startAll(command, rotations)
 	outcome := exposedOutcome{Rotations: []string{}, ByHand: leftByHand(found.Secrets, exposed, started)}

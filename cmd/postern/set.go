@@ -31,6 +31,7 @@ func (s *storer) store(command *cobra.Command, values secret.Set) error {
 		return err
 	}
 	edited, err := slowCall(s.hubClient, command, "Storing", api.Set, s.request)
+	defer s.sayOnlyDescribed(edited)
 	return s.report(command, edited, err)
 }
 
@@ -85,6 +86,7 @@ func (h *hubClient) set() *cobra.Command {
 		case len(*files) == 0 && !random.asked && described && !s.request.AllowEmpty:
 			return s.storeOrDescribe(command, args[0])
 		}
+		s.request.Generated = random.asked
 		values := secret.Set{}
 		for i, name := range args {
 			err := names.CheckSecret(name)

@@ -160,3 +160,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The certificate that check {{ $labels.check }} meets will soon expire"
+
+      - alert: PosternSecretsExpiring
+        expr: postern_secrets_expired + postern_secrets_expiring > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Secrets have expired, or soon will: see postern status"
+
+      # An hour leaves time to change them, or to dismiss a node that was only retired.
+      - alert: PosternSecretsExposed
+        expr: postern_secrets_exposed > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Revoked nodes know secrets that have not been changed: see postern status"

@@ -141,3 +141,22 @@ tests:
         exp_samples:
           - {labels: '{alertname="PosternNoMajority"}', value: 1}
           - {labels: '{alertname="PosternElectionsFrequent"}', value: 1}
+
+  - name: expiry alerts at once, and exposure if it is not dealt with
+    interval: 1m
+    input_series:
+      - {series: 'postern_secrets_expired{job="past"}', values: 1x70}
+      - {series: 'postern_secrets_expiring{job="past"}', values: 0x70}
+      - {series: 'postern_secrets_expired{job="soon"}', values: 0x70}
+      - {series: 'postern_secrets_expiring{job="soon"}', values: 0x63 2x6}
+      - {series: 'postern_secrets_expired{job="fine"}', values: 0x70}
+      - {series: 'postern_secrets_expiring{job="fine"}', values: 0x70}
+      - {series: 'postern_secrets_exposed{job="fine"}', values: 0x30 3x39}
+      - {series: 'postern_secrets_exposed{job="left"}', values: 3x70}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 65m
+        exp_samples:
+          - {labels: '{alertname="PosternSecretsExpiring",job="past"}', value: 1}
+          - {labels: '{alertname="PosternSecretsExpiring",job="soon"}', value: 1}
+          - {labels: '{alertname="PosternSecretsExposed",job="left"}', value: 1}

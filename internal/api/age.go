@@ -88,9 +88,10 @@ type SearchRequest struct {
 	Unused    bool           `json:"unused,omitempty"`
 	// Removed looks at the names that are no longer set, and at the last value of each.
 	Removed bool `json:"removed,omitempty"`
-	// ExposedTo is a node's name or id, and ReadBy a user as the audit log names it.
-	ExposedTo string `json:"exposed_to,omitempty"`
-	ReadBy    string `json:"read_by,omitempty"`
+	// ExposedTo is nodes' names or ids, and ReadBy users as the audit log names them.
+	// Together they are one filter, which picks what any of them has had.
+	ExposedTo []string `json:"exposed_to,omitempty"`
+	ReadBy    []string `json:"read_by,omitempty"`
 }
 
 // Found is what a search has picked.

@@ -98,6 +98,8 @@ type SetRequest struct {
 	Unlink bool `json:"unlink,omitempty"`
 	// NoFolders refuses a new name that is a folder's.
 	NoFolders bool `json:"no_folders,omitempty"`
+	// Generated says that the values were just made at random, so that no node had them before a restore.
+	Generated bool `json:"generated,omitempty"`
 	// Details are for every name, but one that IfMissing leaves.
 	Details
 	Care

@@ -31,6 +31,8 @@ type Change struct {
 	AllowsEmpty bool
 	// Renames says that it gives values other names, and brings no new one.
 	Renames bool
+	// Generated says that its values were made at random for it, so that nobody can have had them before.
+	Generated bool
 
 	edit *vault.Edit
 	// defined is the names that get their versions last, and reinstated those that a rollout has put in force again.

@@ -44,6 +44,24 @@ func (c *Change) exposureOf(given []vault.ValueRef) *exposure.Record {
 	return r
 }
 
+// assumeRecovered is for a change that may bring back what a restore has lost. Nodes had those values before the
+// hub had them again. It cannot tell them from new ones, so it goes by whether the restore is still being repaired.
+func (w *Writer) assumeRecovered(c *Change) error {
+	if !w.Vault.WasRestored() || c.Generated || c.writerAsHolder() == "" {
+		return nil
+	}
+	if !w.Vault.Unconfirmed() && !w.Fleet.HasNewerFile(c.Made()) {
+		return nil
+	}
+	var refs []vault.ValueRef
+	for _, edited := range c.Result.Secrets {
+		if edited.Effect == api.Created || edited.Effect == api.Changed {
+			refs = append(refs, vault.RefTo(edited.Name, edited.Version))
+		}
+	}
+	return exposure.RecordRecovered(c.Tx, refs)
+}
+
 // guessed is the exposure of a dry run, which tells its writer which of its values are the present ones.
 func (c *Change) guessed() *exposure.Record {
 	var right []vault.ValueRef

@@ -74,7 +74,7 @@ func (w *Writer) Make(request Request) (result api.Edited, err error) {
 				return err
 			}
 			result = c.hide(c.Result)
-			return errors.Join(c.record(), w.publish(c))
+			return errors.Join(c.record(), w.assumeRecovered(c), w.publish(c))
 		})
 	})
 	return result, err

@@ -1,7 +1,6 @@
 package exposure
 
 import (
-	"bytes"
 	"errors"
 	"slices"
 	"strings"
@@ -11,16 +10,12 @@ import (
 	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
-	"postern/internal/wire"
 )
 
 // Where the hub has no exact record, it assumes the worst.
 
-// The rows, in the meta table, that say what has been assumed already.
-const (
-	upgradedRow = "exposure-upgraded"
-	restoredRow = "exposure-epoch"
-)
+// upgradedRow, in the meta table, says that Upgrade has done its work.
+const upgradedRow = "exposure-upgraded"
 
 // Upgrade fills the records once, in a database from before they were kept. received lists the names that a
 // node was ever sent, and it is taken to have had each of their versions. The audit log tells the rest.
@@ -89,28 +84,4 @@ func (r *Record) giveAudited(tx store.Tx, nodes []*registry.Node) error {
 		}
 	}
 	return err
-}
-
-// AfterRestore has each node of a backup know the present values that it may have been sent since. reach
-// lists the prefixes and names that a node can be sent. It does so once for each restore, which begins an epoch.
-func AfterRestore(tx store.Tx, v *vault.Vault, nodes []*registry.Node, reach func(*registry.Node) []string) error {
-	epoch := wire.Integer(v.Epoch())
-	if !v.Unconfirmed() || bytes.Equal(tx.In(store.Meta).Get([]byte(restoredRow)), epoch) {
-		return nil
-	}
-	reachedBy := map[string][]Holder{}
-	for _, node := range nodes {
-		if !node.Active() {
-			continue
-		}
-		for _, prefix := range reach(node) {
-			reachedBy[prefix] = append(reachedBy[prefix], Node(node.ID))
-		}
-	}
-	var r Record
-	for prefix, holders := range reachedBy {
-		heads, _ := vault.List(tx, prefix) // a damaged row is reported when it is used
-		r.Give(RefsTo(heads), holders...)
-	}
-	return errors.Join(r.Store(tx), tx.In(store.Meta).Put([]byte(restoredRow), epoch))
 }

@@ -32,8 +32,8 @@ func BenchmarkLargeVault(b *testing.B) {
 		{"expiring", api.SearchRequest{Expiring: new(time.Hour)}, 0},
 		{"unused", api.SearchRequest{Unused: true}, count},
 		{"removed", api.SearchRequest{Removed: true}, 0},
-		{"exposed-to", api.SearchRequest{ExposedTo: "web"}, 1000},
-		{"read-by", api.SearchRequest{ReadBy: ht.Root.Name}, count},
+		{"exposed-to", api.SearchRequest{ExposedTo: []string{"web"}}, 1000},
+		{"read-by", api.SearchRequest{ReadBy: []string{ht.Root.Name}}, count},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			for b.Loop() {

@@ -35,7 +35,7 @@ func TestTheListIsExactlyTheValuesWithAWordThatWasSent(t *testing.T) {
 					want = append(want, name)
 				}
 			}
-			found, err := h.Search(ht.Root, api.SearchRequest{ExposedTo: "web"})
+			found, err := h.Search(ht.Root, api.SearchRequest{ExposedTo: []string{"web"}})
 			ht.Must(t, err)
 			for _, l := range found.Secrets {
 				got = append(got, l.Name)

@@ -29,6 +29,8 @@ type Record struct {
 type gift struct {
 	refs    []vault.ValueRef
 	holders []Holder
+	// numbered are more holders, who have their numbers already.
+	numbered set
 	// readOn is the day on which a person is shown them, or 0.
 	readOn uint64
 }
@@ -78,7 +80,7 @@ func (r *Record) Store(tx store.Tx) error {
 		for i, holder := range g.holders {
 			theirs[i] = numbers[holder]
 		}
-		holders := setOf(theirs...)
+		holders := setOf(theirs...).union(g.numbered)
 		for _, refs := range cut(g.refs) {
 			key, content := pack(refs)
 			if news[key] == nil {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"postern/internal/hub/staging"
+	"postern/internal/names"
 	"postern/internal/wire"
 )
 
@@ -48,6 +49,32 @@ func (f *Fleet) isAhead(n *node, t *target, view outlook) bool {
 	return written != t.Written || f.vault.Lacks(written) || slices.ContainsFunc(view.stages, func(s *staging.Stage) bool {
 		return s.Open && !s.Released[n.ID] && s.Touches(t.File) && written.Revision >= s.Revision
 	})
+}
+
+// HasNewerFile reports whether some target that selects any of the secrets still has a file from after the backup.
+func (f *Fleet) HasNewerFile(secrets []string) bool {
+	selectors := map[names.Selector]bool{}
+	for _, name := range secrets {
+		both := names.SelectorsOf(name)
+		selectors[both[0]], selectors[both[1]] = true, true
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for selector := range selectors {
+		w := f.watches[selector]
+		if w == nil {
+			continue
+		}
+		isNewer := func(t *target) bool {
+			return t.sinceBackup && f.vault.Lacks(t.Written) && slices.Contains(t.Selectors, selector)
+		}
+		for n := range w.nodes {
+			if slices.ContainsFunc(n.targets, isNewer) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // shouldCompare reports whether the note of o should ask t how its file differs. A list that is withheld

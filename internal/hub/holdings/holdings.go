@@ -46,8 +46,9 @@ func assumeSent(tx store.Tx, id wire.NodeID, report *fleet.Report) error {
 	}
 	resolved, err := Resolve(tx, selectors)
 	var exposed exposure.Record
-	for _, selection := range resolved.Selections {
+	for selector, selection := range resolved.Selections {
 		exposed.GiveSelection(selection, exposure.Node(id))
+		err = errors.Join(err, exposure.NoteReach(tx, string(selector), exposure.Node(id)))
 	}
 	return errors.Join(err, exposed.Store(tx))
 }

@@ -99,10 +99,18 @@ func noteCertificate(tx store.Tx, v Version, value secret.Value) error {
 	return AmendDates(tx, v.Name, v.Number, func(d *Dates) { d.NotBefore, d.NotAfter = found.NotBefore, found.NotAfter })
 }
 
+// certificatesReadRow, in the meta table, says that noteEarlierCertificates has done its work.
+const certificatesReadRow = "certificates-read"
+
+// HasReadCertificates is false for a vault of the first release, until it is first unlocked.
+func HasReadCertificates(tx store.Tx) bool {
+	return tx.In(store.Meta).Get([]byte(certificatesReadRow)) != nil
+}
+
 // noteEarlierCertificates reads every version once, in a vault from before the hub looked for certificates.
 func (k *Keys) noteEarlierCertificates(tx store.Tx) error {
-	const doneRow, smallestCertificate = "certificates-read", 200
-	if tx.In(store.Meta).Get([]byte(doneRow)) != nil {
+	const smallestCertificate = 200
+	if HasReadCertificates(tx) {
 		return nil
 	}
 	versions := tx.In(store.Versions)
@@ -115,7 +123,7 @@ func (k *Keys) noteEarlierCertificates(tx store.Tx) error {
 		defer value.Clear()
 		return noteCertificate(tx, v, value)
 	})
-	return errors.Join(err, tx.PutJSON(store.Meta, doneRow, true))
+	return errors.Join(err, tx.PutJSON(store.Meta, certificatesReadRow, true))
 }
 
 // splitName returns the name in a version's key.

@@ -127,6 +127,18 @@ func TestMetricsFollowTheHub(t *testing.T) {
 	hub.AwaitNode("web1", api.Revoked)
 	expect(`postern_node_online{node="web1"}`, false)
 
+	expect("postern_secrets_exposed 1\n", true)
+	hub.Run("node", "dismiss", "web1").OK()
+	expect("postern_secrets_exposed 0\n", true)
+	expect("postern_secrets_expired 0\n", true)
+	expect("postern_secrets_earliest_expiry", false)
+	for name, expires := range map[string]string{"PAST": "2001-09-09T01:46:40Z", "SOON": "1d", "NEXT": "13d", "FAR": "15d"} {
+		hub.Set("dated/"+name, name, "--expires", expires).OK()
+	}
+	expect("postern_secrets_expired 1\n", true)
+	expect("postern_secrets_expiring 2\n", true)
+	expect("postern_secrets_earliest_expiry_timestamp_seconds 1e+09\n", true)
+
 	// Clients that never finish a request give way to a scrape, and are not all kept.
 	var slow []net.Conn
 	for range 40 {

@@ -71,6 +71,34 @@ func (f fixture) expectHalted(t *testing.T, hub *testfleet.Hub) {
 	hub.Run("rollout", "status").Exits(0, "app/halted  halted")
 }
 
+// expectExposure must come before anything is read. A restored hub also assumes all that the grants allowed.
+func (f fixture) expectExposure(t *testing.T, hub *testfleet.Hub, restored bool) {
+	expect := func(want string, filter ...string) {
+		t.Helper()
+		var listed []string
+		for _, l := range testfleet.JSON[[]api.Listed](hub, append([]string{"ls"}, filter...)...) {
+			if l.Name != "app/DENIED" && l.Name != "app/halted/KEY" { // the first fixture lacks them
+				listed = append(listed, l.Name)
+			}
+		}
+		if got := strings.Join(listed, " "); got != want {
+			t.Errorf("ls %s has %q, not %q", filter, got, want)
+		}
+	}
+	const all = "app/GUARDED app/PASSWORD app/staged/KEY"
+	expect("", "--exposed-to", "revoked")
+	if restored {
+		expect(all, "--exposed-to", "away")
+		return
+	}
+	expect("app/PASSWORD", "--exposed-to", "away")
+	expect("app/PASSWORD app/staged/KEY", "--exposed-to", "dial")
+	expect(all, "--exposed-to", "listen", "--exposed-to", "dial", "--exposed-to", "away")
+	writer := testfleet.JSON[[]api.Listed](hub, "ls", "app/PASSWORD")[0].Actor
+	expect(all, "--read-by", writer)
+	expect("app/REMOVED", "--read-by", writer, "--removed")
+}
+
 func (f fixture) expectStoredRecords(t *testing.T, hub *testfleet.Hub) {
 	f.expectHalted(t, hub)
 	for _, want := range []struct {
@@ -99,6 +127,7 @@ func (f fixture) restore(t *testing.T) {
 	hub.Pipe(hub.RecoveryKey, "restore", f.path("backup.age"), "--config", hub.ConfigPath).OK()
 	hub.Start()
 	hub.UnlockQuickly()
+	f.expectExposure(t, hub, true)
 	f.expectStoredRecords(t, hub)
 }
 
@@ -110,6 +139,9 @@ func (f fixture) openInPlace(t *testing.T) {
 	history := testfleet.JSON[checks.Detail](hub, "checks", "show", "web").Series[0].Samples
 	if len(history) == 0 || history[0].Verdict != wire.Up {
 		t.Errorf("the check's history is %+v", history)
+	}
+	if unread := hub.Run("ls", "--expiring", "30d"); strings.Contains(t.Name(), "state-1") {
+		unread.Exits(0, "lacks the dates of certificates")
 	}
 	var head wire.Digest
 	testfleet.Must(t, head.UnmarshalText([]byte(f.read(t, "audit-head"))))
@@ -133,6 +165,7 @@ func (f fixture) openInPlace(t *testing.T) {
 	nodes["dial"].AwaitFile("staged", "new")
 
 	hub.Unlock()
+	f.expectExposure(t, hub, false)
 	f.expectStoredRecords(t, hub)
 	nodes["listen"].AwaitFile("guarded", "approved")
 	hub.AwaitTarget("listen", "staged", api.Staged)

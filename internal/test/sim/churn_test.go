@@ -51,7 +51,7 @@ func TestOnlyAuditRowsAndExposureRemainOfEphemeralNodes(t *testing.T) {
 			}
 		}
 		w.expectReminder("", 0)
-		expect(w, "the first is known to have had a value", strings.Contains(w.search(Root, api.SearchRequest{ExposedTo: passerMark + "-0"}), "own/KEY"), true)
+		expect(w, "the first is known to have had a value", strings.Contains(w.search(Root, api.SearchRequest{ExposedTo: []string{passerMark + "-0"}}), "own/KEY"), true)
 		const freePages = 256 << 10
 		grown, audited := len(w.Backup())-backup, w.auditBytes()-auditBefore
 		if grown > audited+audited/10+freePages {

@@ -24,12 +24,12 @@ func (w *World) search(caller localapi.Caller, request api.SearchRequest) string
 
 func (w *World) expectExposed(node, want string) {
 	w.T.Helper()
-	expect(w, "exposed to "+node, w.search(Root, api.SearchRequest{ExposedTo: node}), want)
+	expect(w, "exposed to "+node, w.search(Root, api.SearchRequest{ExposedTo: []string{node}}), want)
 }
 
 func (w *World) expectRead(user, want string) {
 	w.T.Helper()
-	expect(w, "read by "+user, w.search(Root, api.SearchRequest{ReadBy: user}), want)
+	expect(w, "read by "+user, w.search(Root, api.SearchRequest{ReadBy: []string{user}}), want)
 }
 
 // setTo stores a value that need not name its own secret.
@@ -61,7 +61,7 @@ func TestExposureOutlastsTheNodeAndShrinksAsValuesChange(t *testing.T) {
 		w.RestartHub()
 		w.expectExposed("web", "app/A app/B")
 		w.expectExposed("old", "app/A app/B")
-		w.expectCode(Err(w.Hub.Search(Root, api.SearchRequest{ExposedTo: "wbe"})), api.CodeNotFound)
+		w.expectCode(Err(w.Hub.Search(Root, api.SearchRequest{ExposedTo: []string{"wbe"}})), api.CodeNotFound)
 
 		w.Set("app/A@2", "app/B@2")
 		w.expectExposed("web", "")
@@ -71,7 +71,7 @@ func TestExposureOutlastsTheNodeAndShrinksAsValuesChange(t *testing.T) {
 
 		// No version that it was sent is kept, and the master key is another.
 		w.Edited(w.Hub.Remove(Root, api.RemoveRequest{Names: []string{"app/A", "app/B"}, Purge: true}))
-		expect(w, "removed", w.search(Root, api.SearchRequest{ExposedTo: "web", Removed: true}), "app/A")
+		expect(w, "removed", w.search(Root, api.SearchRequest{ExposedTo: []string{"web"}, Removed: true}), "app/A")
 		rekey := api.RotateRequest{Key: api.Passphrase, Phrase: api.Plain{Value: recoveryKey()}, NewPassphrase: Plain("a new and long passphrase")}
 		w.Must(Err(w.Hub.Rotate(Root, rekey)))
 		w.setTo(Root, "other/AGAIN", "app/B@1")
@@ -111,7 +111,7 @@ func TestAChangeThatIsTakenBackIsExposedOnlyWhereItWent(t *testing.T) {
 		w.setTo(Root, "other/PW", "app/PW@2"+Bad)
 		reached := 0
 		for _, n := range nodes {
-			if exposed := w.search(Root, api.SearchRequest{ExposedTo: n.Name}); exposed != "app/PW" {
+			if exposed := w.search(Root, api.SearchRequest{ExposedTo: []string{n.Name}}); exposed != "app/PW" {
 				expect(w, "exposed", exposed, "app/PW other/PW")
 				reached++
 			}
@@ -136,7 +136,7 @@ func TestAReplacedMachineHasAListOfItsOwn(t *testing.T) {
 
 		w.Must(Err(w.Hub.Revoke(Root, "web")))
 		w.Must(Err(w.Hub.Lock(Root, localapi.None{})))
-		w.expectCode(Err(w.Hub.Search(Root, api.SearchRequest{ExposedTo: "web"})), api.CodeLocked)
+		w.expectCode(Err(w.Hub.Search(Root, api.SearchRequest{ExposedTo: []string{"web"}})), api.CodeLocked)
 		expect(w, "a locked hub reminds", w.Status().Overdue.Exposed.Uncounted, true)
 	})
 }
@@ -159,6 +159,52 @@ func TestARestoredHubAssumesWhatItMayHaveSent(t *testing.T) {
 		w.Finish()
 		w.expectExposed("gone", "app/NEW app/PW")
 		w.expectExposed("back", "app/NEW app/PW late/PW")
+	})
+}
+
+func TestValuesThatAreStoredAgainAfterARestoreStayExposed(t *testing.T) {
+	t.Parallel()
+	Run(t, "", func(w *World) {
+		w.Set("app/PW@1", "app/KEY@1", "late/PW@1", "other/PW@1", "parts/PW@1")
+		w.Edited(w.Hub.Derive(t.Context(), Root, api.DeriveRequest{Name: "app/URL", Template: Plain(`db:{{ secret "parts/PW" }}`)}))
+		stolen, back := w.AddNode("stolen", Target("env", "app/*")), w.AddNode("back", Target("env", "app/*"))
+		backup := w.Backup()
+		back.Stop()
+		back.Configure(Target("env", "app/*") + Target("late", "late/*"))
+		w.Must(Err(w.Hub.Grant(Root, api.Amendment{Node: "back", Words: []string{"late"}})))
+		back.Start()
+		lost := []string{"app/PW@2", "app/NEW@1", "late/PW@2", "other/PW@2", "parts/PW@2"}
+		w.Set(lost...)
+		w.Rest()
+		stolen.Stop()
+		w.Restore(backup)
+		w.Must(Err(w.Hub.Revoke(Root, "stolen")))
+		w.Finish()
+
+		w.Set(lost...)
+		w.expectExposed("back", "app/KEY app/NEW app/PW app/URL late/PW parts/PW")
+		w.Edited(w.Hub.Set(t.Context(), Root, api.SetRequest{Values: api.Values{"app/KEY": Plain("app/KEY@2")}, Generated: true}))
+		w.expectExposed("stolen", "app/NEW app/PW app/URL parts/PW")
+
+		// Once the files are in step again, a value is new.
+		w.Rest()
+		w.ApproveAll()
+		w.Rest()
+		w.Set("app/PW@3", "app/NEW@2", "parts/PW@3")
+		w.expectExposed("stolen", "")
+	})
+}
+
+func TestSeveralNodesAndUsersAddUp(t *testing.T) {
+	t.Parallel()
+	Run(t, access("alice", "c", "get"), func(w *World) {
+		w.Set("a/PW@1", "b/PW@1", "c/PW@1", "d/PW@1")
+		w.AddNode("one", Target("env", "a/*"))
+		w.AddNode("two", Target("env", "b/*"))
+		w.Must(Err(w.Hub.Get(User("alice"), api.Ref{Name: "c/PW"})))
+		all := api.SearchRequest{ExposedTo: []string{"one", "two"}, ReadBy: []string{"alice"}}
+		expect(w, "they have had", w.search(Root, all), "a/PW b/PW c/PW")
+		w.expectCode(Err(w.Hub.Search(Root, api.SearchRequest{ExposedTo: []string{"eno", "two"}})), api.CodeNotFound)
 	})
 }
 
@@ -190,7 +236,7 @@ func TestEveryWayOfSeeingAValueCountsAsARead(t *testing.T) {
 		w.Set("app/GET@1", "app/MANY@1", "app/run/A@1", "app/export/A@1", "app/DIFF@1", "app/HELD@1", "app/SAME@1", "app/GUESS@1", "app/NOT@1")
 		w.Set("app/DIFF@2")
 		w.AddNode("web", Target("env", "app/HELD")+guarded)
-		w.expectCode(Err(w.Hub.Search(Root, api.SearchRequest{ReadBy: "alice"})), api.CodeNotFound)
+		w.expectCode(Err(w.Hub.Search(Root, api.SearchRequest{ReadBy: []string{"alice"}})), api.CodeNotFound)
 		w.Must(
 			Err(w.Hub.Get(alice, api.Ref{Name: "app/GET"})), Err(w.Hub.GetMany(alice, []string{"app/MANY"})),
 			Err(w.Hub.Environment(alice, []string{"app/run"})), Err(w.Hub.Export(alice, "app/export")),
@@ -209,7 +255,7 @@ func TestEveryWayOfSeeingAValueCountsAsARead(t *testing.T) {
 func TestExposureTellsAScopedCallerNothingOfOtherValues(t *testing.T) {
 	t.Parallel()
 	Run(t, access("alice", "team", "ls", "get", "set"), func(w *World) {
-		alice, ofWeb := User("alice"), api.SearchRequest{ExposedTo: "web"}
+		alice, ofWeb := User("alice"), api.SearchRequest{ExposedTo: []string{"web"}}
 		w.Set("app/PW@1", "team/OWN@1")
 		w.AddNode("web", Target("env", "app/PW", "team/OWN"))
 		w.Edited(w.Hub.Copy(w.T.Context(), Root, api.CopyRequest{From: "app/PW", To: "team/COPY"}))
@@ -220,7 +266,7 @@ func TestExposureTellsAScopedCallerNothingOfOtherValues(t *testing.T) {
 		w.setTo(alice, "team/GUESS", "app/PW@2")
 		expect(w, "after a right guess", w.search(alice, ofWeb), "team/AGAIN team/OWN")
 		w.expectExposed("web", "app/PW team/AGAIN team/GUESS team/OWN")
-		w.expectCode(Err(w.Hub.Search(alice, api.SearchRequest{ReadBy: Root.Name})), api.CodeForbidden)
+		w.expectCode(Err(w.Hub.Search(alice, api.SearchRequest{ReadBy: []string{Root.Name}})), api.CodeForbidden)
 		w.expectCode(Err(w.Hub.Dismiss(alice, api.DismissRequest{All: true})), api.CodeForbidden)
 	})
 }

@@ -27,25 +27,28 @@ func (ad *Secrets) List(caller Caller, prefix string) ([]api.Listed, error) {
 // Search is List with filters. Only those on exposure need the hub to be unlocked.
 func (ad *Secrets) Search(caller Caller, request api.SearchRequest) (found api.Found, err error) {
 	verbs := []config.Verb{config.See, config.Get}
-	if request.ExposedTo != "" {
+	if len(request.ExposedTo) > 0 {
 		verbs = []config.Verb{config.See} // as for all else about nodes
 	}
 	sees, err := ad.Authorise(caller, "ls", verbs...)
 	if err != nil {
 		return found, err
 	}
-	if request.ReadBy != "" {
+	if len(request.ReadBy) > 0 {
 		audits, err := ad.Authorise(caller, "audit", config.Audit)
 		if err != nil {
 			return found, err
 		}
 		sees = sees.Within(audits)
 	}
-	if request.ExposedTo+request.ReadBy != "" {
+	if len(request.ExposedTo)+len(request.ReadBy) > 0 {
 		return ad.searchExposed(request, sees, ad.ScopeOf(caller, config.Get))
 	}
 	used := ad.usedBy(request)
 	err = ad.DB.View(func(tx store.Tx) error {
+		if request.Expiring != nil && !vault.HasReadCertificates(tx) {
+			found.Caveats = []string{"This lacks the dates of certificates, which the hub reads when it is first unlocked: run `postern unlock`."}
+		}
 		found.Secrets, err = search(tx, request, sees, used)
 		return err
 	})
@@ -120,7 +123,7 @@ func (ad *Secrets) searchExposed(request api.SearchRequest, sees, reads access.S
 	used := ad.usedBy(request)
 	err = ad.Vault.With(func(keys *vault.Keys) error {
 		return ad.DB.View(func(tx store.Tx) error {
-			groups, caveats, err := ad.holdersIn(tx, request, sees)
+			holders, caveats, err := ad.holdersIn(tx, request, sees)
 			if err != nil {
 				return err
 			}
@@ -128,52 +131,47 @@ func (ad *Secrets) searchExposed(request api.SearchRequest, sees, reads access.S
 			if found.Secrets, err = search(tx, request, sees, used); err != nil {
 				return err
 			}
-			for _, holders := range groups {
-				if found.Secrets, err = ad.Exposure.KnownTo(tx, keys, holders, reads.Has, found.Secrets); err != nil {
-					return err
-				}
-			}
-			return nil
+			found.Secrets, err = ad.Exposure.KnownTo(tx, keys, holders, reads.Has, found.Secrets)
+			return err
 		})
 	})
 	if restored := ad.Vault.RestoredAt(); !restored.IsZero() {
 		found.Caveats = append(found.Caveats, "The hub was restored from a backup on "+restored.Format(time.DateOnly)+
-			". It has no record of the reads and new grants between that backup and the restore.")
+			". It has no record of the reads and new grants between that backup and the restore. "+
+			"A value from that time is listed only if it was stored again before `confirm`, or while a target that uses it was held.")
 	}
 	return found, err
 }
 
-// holdersIn returns the machines and the person that a request names. An empty list for a mistyped name would look like good news.
-func (ad *Secrets) holdersIn(tx store.Tx, request api.SearchRequest, sees access.Scope) (groups [][]exposure.Holder, caveats []string, err error) {
+// holdersIn returns the machines and the people that a request names. An empty list for a mistyped name would look like good news.
+func (ad *Secrets) holdersIn(tx store.Tx, request api.SearchRequest, sees access.Scope) (holders []exposure.Holder, caveats []string, err error) {
 	if !sees.All { // it must not learn who there is beyond its scope
 		caveats = append(caveats, "This covers only the secrets that you may see. It is empty too if the node or user is unknown.")
 	}
-	if request.ExposedTo != "" {
-		var machines []exposure.Holder
+	for _, node := range request.ExposedTo {
 		var ids []string
-		for _, id := range exposure.Machines(tx, ad.Registry, request.ExposedTo) {
-			machines = append(machines, exposure.Node(id))
+		for _, id := range exposure.Machines(tx, ad.Registry, node) {
+			holders = append(holders, exposure.Node(id))
 			ids = append(ids, string(id)+" ("+ad.describeMachine(id)+")")
 		}
 		switch {
 		case !sees.All:
 		case ids == nil:
-			return nil, nil, api.CodeNotFound.Errorf("the hub knows of no node that has had the name or id %.70q: see `postern node ls`", request.ExposedTo)
+			return nil, nil, api.CodeNotFound.Errorf("the hub knows of no node that has had the name or id %.70q: see `postern node ls`", node)
 		case len(ids) > 1:
-			caveats = append(caveats, fmt.Sprintf("This covers all %d machines that have had the name. For one alone, give its id: %s.",
-				len(ids), names.Summarise(ids)))
+			caveats = append(caveats, fmt.Sprintf("This covers all %d machines that have had the name %s. For one alone, give its id: %s.",
+				len(ids), node, names.Summarise(ids)))
 		}
-		groups = append(groups, machines)
 	}
-	if request.ReadBy != "" {
-		user := exposure.User(request.ReadBy)
+	for _, name := range request.ReadBy {
+		user := exposure.User(name)
 		if sees.All && !exposure.IsKnown(tx, user) {
 			return nil, nil, api.CodeNotFound.Errorf("the hub has no record that %.70q has ever read or set a secret: "+
-				"`postern audit` shows how it names its users", request.ReadBy)
+				"`postern audit` shows how it names its users", name)
 		}
-		groups = append(groups, []exposure.Holder{user})
+		holders = append(holders, user)
 	}
-	return groups, caveats, nil
+	return holders, caveats, nil
 }
 
 func (ad *Secrets) describeMachine(id wire.NodeID) string {

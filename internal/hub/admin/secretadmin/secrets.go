@@ -38,7 +38,7 @@ func setAll(c *change.Change, secrets []string, request api.SetRequest) error {
 	if request.Unlink {
 		set = c.Unlink
 	}
-	c.AllowsEmpty = request.AllowEmpty
+	c.AllowsEmpty, c.Generated = request.AllowEmpty, request.Generated
 	for _, name := range secrets {
 		if request.IfMissing && c.KeepIfSet(name) {
 			continue
