@@ -12,11 +12,12 @@ import (
 // FateOf returns what has been decided against a version. Fates have a table of
 // their own, so that taking a large change back rewrites none of its values.
 func FateOf(tx store.Tx, name string, number uint64) api.Fate {
-	f, err := wire.UnframeExactly(tx.In(store.Fates).Get(versionKey(name, number)), 4)
-	if err != nil { // most versions have no row
+	f, err := wire.Unframe(tx.In(store.Fates).Get(versionKey(name, number)))
+	if err != nil || len(f) < 3 { // most versions have no row
 		return api.Fate{}
 	}
-	return api.Fate{State: api.RolloutPhase(f[0]), TakenBackAt: wire.Number(f[1]), DeniedBy: string(f[2]), Retired: len(f[3]) > 0}
+	retired := len(f) > 3 && len(f[3]) > 0 // a row from before rotations lacks the field
+	return api.Fate{State: api.RolloutPhase(f[0]), TakenBackAt: wire.Number(f[1]), DeniedBy: string(f[2]), Retired: retired}
 }
 
 // AmendFate changes a version's fate. Version 0 has none.
