@@ -146,6 +146,9 @@ func (h *hubClient) remove() *cobra.Command {
 	command.RunE = func(command *cobra.Command, args []string) error {
 		request.Names, request.DryRun = args, e.care.DryRun
 		edited, err := slowCall(h, command, "Removing", api.Remove, request)
+		if err == nil && request.Purge && !request.DryRun {
+			defer h.sayWhichHubsLag(command, "what was purged")
+		}
 		if err == nil && request.Purge && !e.asJSON {
 			defer cli.Say("A purge deletes every version for good. It does not reach a copy, or the present value of a name that this one was moved to.")
 		}

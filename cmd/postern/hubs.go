@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -104,14 +105,20 @@ func (h *hubClient) removeHub() *cobra.Command {
 	return &cobra.Command{
 		Use:   "remove NAME",
 		Short: "Take a hub out, whether it is running or not",
-		Long: "Take a hub out, whether it is running or not. Its disk keeps a copy of the database, which the\n" +
-			"passphrase opens. If the machine is not in safe hands, also run `postern rotate passphrase`.",
+		Long: "Take a hub out, whether it is running or not. If it is unlocked when it hears of this, it erases its copy\n" +
+			"of the database. Otherwise its disk keeps the copy, which the passphrase opens. If the machine is not in\n" +
+			"safe hands, also run `postern rotate passphrase`.",
 		Example:           "  postern hub remove hub3",
 		Args:              cli.Args(1, 1),
 		ValidArgsFunction: h.completeHubs,
 		RunE: func(command *cobra.Command, args []string) error {
+			done := "Removed " + args[0] + ". Stop it, and delete its state directory."
+			before, err := api.ListHubs.Do(command.Context(), h.api(), none{})
+			if err == nil && !slices.ContainsFunc(before.Members, func(m api.HubMember) bool { return m.Name == args[0] }) {
+				done = "Withdrew the token for " + args[0] + ", which had not joined."
+			}
 			hubs, err := api.RemoveHub.Do(command.Context(), h.api(), args[0])
-			return h.reportHubs(hubs, err, "Removed "+args[0]+". Stop it, and delete its state directory.")
+			return h.reportHubs(hubs, err, done)
 		},
 	}
 }
@@ -121,7 +128,7 @@ func (h *hubClient) recoverHub() *cobra.Command {
 		Use:   "recover",
 		Short: "Make this hub the only one, when the majority is lost for good",
 		Long: "Make this hub the only one, when the majority is lost for good. It must be unlocked. Changes that it\n" +
-			"had not received are lost, so choose the survivor that `postern hub ls` shows least behind. As after a\n" +
+			"had not received are lost, so it refuses while it reaches a survivor that has more. As after a\n" +
 			"restore, it sends nothing until `postern confirm`. The other hubs must never start again with their state.",
 		Example: "  postern hub recover --dry-run\n  postern hub recover --yes",
 		Args:    cli.Args(0, 0),
@@ -131,7 +138,10 @@ func (h *hubClient) recoverHub() *cobra.Command {
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		preview := api.HubRecoverRequest{DryRun: true}
 		if *dryRun {
-			return show(h, command, api.RecoverHub, preview, printHubs)
+			return show(h, command, api.RecoverHub, preview, func(hubs api.Hubs) error {
+				defer cli.Say("This hub may be recovered. Nothing was changed.")
+				return printHubs(hubs)
+			})
 		}
 		if !*agreed {
 			if err := h.agreeToRecover(command, preview); err != nil {
@@ -181,4 +191,14 @@ func (h *hubClient) completeHubs(command *cobra.Command, args []string, typed st
 		}
 	}
 	return words, cobra.ShellCompDirectiveNoFileComp
+}
+
+// sayWhichHubsLag follows a command that has every hub write its database afresh. old is what the others still have.
+func (h *hubClient) sayWhichHubsLag(command *cobra.Command, old string) {
+	hubs, _ := api.ListHubs.Do(command.Context(), h.api(), none{}) // the command is done, also if the caller may not list them
+	for _, member := range hubs.Members {
+		if member.Role == api.HubUnreachable || member.Fault != "" {
+			cli.Say("%s is away or behind. Until it has caught up, its disk keeps %s.", member.Name, old)
+		}
+	}
 }

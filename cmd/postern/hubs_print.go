@@ -13,6 +13,10 @@ import (
 func printHubs(hubs api.Hubs) error { return writeHubs(os.Stdout, hubs) }
 
 func writeHubs(w io.Writer, hubs api.Hubs) error {
+	if hubs.Stale != nil && hubs.Stale.Removed {
+		printMembership(w, nil, hubs.Stale)
+		return nil
+	}
 	if len(hubs.Members) == 0 {
 		_, err := fmt.Fprintln(w, "This hub is alone. To add another, run `postern hub invite NAME`.")
 		return err
@@ -20,14 +24,19 @@ func writeHubs(w io.Writer, hubs api.Hubs) error {
 	table := cli.NewTable("HUB", "ROLE", "VAULT", "VERSION", "BEHIND", "CONTACT", "URL")
 	var notes []string
 	for _, m := range hubs.Members {
-		table.Row(m.Name, cli.State(m.Role), cli.State(cmp.Or(m.Vault, "-")), cmp.Or(m.Version, "-"), m.Lag, cli.Ago(m.LastContact), m.URL)
+		var behind any = m.Lag
+		if m.Vault == "" { // it has not been heard
+			behind = "-"
+		}
+		table.Row(m.Name, cli.State(m.Role), cli.State(cmp.Or(m.Vault, "-")), cmp.Or(m.Version, "-"), behind, cli.Ago(m.LastContact), m.URL)
 		notes = append(notes, m.Notes()...)
 	}
 	if err := table.PrintTo(w); err != nil {
 		return err
 	}
 	fmt.Fprintln(w)
-	printMembership(w, &hubs, hubs.Stale)
+	printMembership(w, nil, hubs.Stale)
+	fmt.Fprintln(w, cli.Text(hubs.Count()))
 	for _, note := range notes {
 		fmt.Fprintln(w, cli.Text(note))
 	}

@@ -57,6 +57,7 @@ func (h *hubClient) rotateKey(key api.Key, short string) *cobra.Command {
 				return err
 			}
 			cli.Say("If the hub unlocks unattended, set that up again: what it has opens nothing now.")
+			h.sayWhichHubsLag(command, "a copy of the vault that the old passphrase or recovery key opens")
 		}
 		cli.Say("Rotated. Open invites are void.")
 		return h.reportRotation(command, rotated, phraseFile == nil)

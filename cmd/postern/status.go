@@ -84,9 +84,13 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 			}
 		}
 	}
+	if status.Stale != nil && status.Stale.Removed {
+		printMembership(screen, nil, status.Stale)
+		return
+	}
 	switch status.Vault {
 	case api.Uninitialised:
-		fmt.Fprintln(screen, "The hub has no vault yet: run `postern init`.")
+		fmt.Fprintln(screen, "The hub has no vault yet: run `postern init`. To make it one of several hubs, run `postern hub join` instead.")
 	case api.Locked:
 		if status.Stale != nil {
 			fmt.Fprintf(screen, "This hub is locked, at revision %d: run `postern unlock`.\n", status.Revision)
@@ -104,7 +108,7 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 		return
 	}
 	if status.Unconfirmed {
-		fmt.Fprintln(screen, "It was restored from a backup, and sends nothing until `postern confirm`.")
+		fmt.Fprintln(screen, "It was restored from a backup or recovered, and sends nothing until `postern confirm`.")
 	}
 	if status.Backup.Outdated {
 		fmt.Fprintln(screen, "Keys have changed since the last backup: run `postern backup`.")

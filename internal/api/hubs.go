@@ -107,6 +107,9 @@ type Stale struct {
 	AsOf time.Time `json:"as_of,omitzero"`
 	// Why says what keeps the member from asking the active hub.
 	Why string `json:"why"`
+	// Removed says that it is no member any more, and Erased that it has no copy either. The answer then has nothing else.
+	Removed bool `json:"removed,omitempty"`
+	Erased  bool `json:"erased,omitempty"`
 }
 
 // Locking is the result of Lock.
@@ -123,8 +126,16 @@ func (h Hubs) NeedsAttention() bool {
 	})
 }
 
-// Describe is one line on the members.
+// Describe is one line on the members, for a reader who does not see their list.
 func (h Hubs) Describe() string {
+	if h.Active != "" && h.NeedsAttention() {
+		return strings.TrimSuffix(h.Count(), ".") + "; some need attention in `postern hub ls`."
+	}
+	return h.Count()
+}
+
+// Count says how many members answer, and how many may fail.
+func (h Hubs) Count() string {
 	answering := 0
 	for _, m := range h.Members {
 		if m.Role != HubUnreachable {
@@ -140,14 +151,14 @@ func (h Hubs) Describe() string {
 	default:
 		line += fmt.Sprintf(", %s is active, and %d may fail", h.Active, h.MayFail)
 	}
-	if h.NeedsAttention() {
-		line += "; some need attention in `postern hub ls`"
-	}
 	return line + "."
 }
 
 // Notes has a sentence for each thing that would go wrong if m took over.
 func (m HubMember) Notes() (notes []string) {
+	if m.Role == HubUnreachable {
+		notes = append(notes, m.Name+" does not answer.")
+	}
 	if m.Fault != "" {
 		notes = append(notes, m.Name+": "+m.Fault+".")
 	}
@@ -168,7 +179,14 @@ func (m HubMember) Notes() (notes []string) {
 
 // Describe says how old an answer is. ago words a time.
 func (s Stale) Describe(ago func(time.Time) string) string {
-	if s.AsOf.IsZero() {
+	switch {
+	case s.Erased:
+		return "This hub serves nothing: it has been removed from the hubs, and has erased its copy of the database. " +
+			"Stop it and delete its state directory, or have it join again."
+	case s.Removed:
+		return "This hub serves nothing: it has been removed from the hubs. It still has an old copy of the database, which no purge reaches. " +
+			"Stop it and delete its state directory, or have it join again."
+	case s.AsOf.IsZero():
 		return "This answer is from this hub's own copy, which has not been current since the hub started: " + s.Why + "."
 	}
 	return "This answer is from this hub's own copy, which was last current " + ago(s.AsOf) + ": " + s.Why + "."

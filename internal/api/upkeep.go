@@ -40,6 +40,8 @@ type Upkeep struct {
 	ConfigGaps
 	// UnlockFailure is why the boot key or passphrase_file did not work when the hub started.
 	UnlockFailure string `json:"unlock_failure,omitempty"`
+	// GrantsLimitedBy names the hubs whose configs gave less than this one's [[grant]] tables when they were active.
+	GrantsLimitedBy []string `json:"grants_limited_by,omitempty"`
 	// JournalFailure is why audit_to has rows waiting.
 	JournalFailure string `json:"journal_failure,omitempty"`
 	// RefusedAlerts describes the alerts that were given up in the last day, by the webhook's name.
@@ -51,6 +53,10 @@ func (u Upkeep) Lines() []string {
 	lines := u.ConfigGaps.Lines()
 	if u.UnlockFailure != "" {
 		lines = append(lines, "When the hub started, unattended unlock had a fault: "+u.UnlockFailure+".")
+	}
+	if u.GrantsLimitedBy != nil {
+		lines = append(lines, "Part of [[grant]] is not in force, since the config of "+strings.Join(u.GrantsLimitedBy, " and ")+
+			" gave less. Make [[grant]] the same on every hub, and run `postern reload` on each.")
 	}
 	if u.JournalFailure != "" {
 		lines = append(lines, "The audit log is not reaching the journal, and its rows wait: "+u.JournalFailure+".")

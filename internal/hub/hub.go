@@ -103,7 +103,7 @@ func (h *Hub) join(keyring *portkeys.Ring) (err error) {
 		DB: h.DB, Vault: h.Vault, Registry: h.Registry, Fleet: h.Fleet, Keyring: keyring, Config: h.Config, Log: h.Log,
 		PinsMoved: backoff.NewSignal(),
 	}
-	if err := h.Members.FollowGrants(h.Config().Grants); err != nil {
+	if err := h.Members.FollowGrants(h.Config(), h.Membership.Hubs()); err != nil {
 		return err
 	}
 	if err := h.loadFleet(); err != nil {
@@ -226,7 +226,7 @@ func (h *Hub) Configure(cfg *config.Hub) error {
 	if err := h.Checks.Configure(cfg.Checks); err != nil {
 		return err
 	}
-	if err := h.Members.FollowGrants(cfg.Grants); err != nil {
+	if err := h.Members.FollowGrants(cfg, h.Membership.Hubs()); err != nil {
 		return err
 	}
 	if err := h.Rotations.Configure(cfg); err != nil {

@@ -55,6 +55,9 @@ func (ad *Admin) statusOfFleet(sees access.Scope) api.Status {
 		status.FailingWebhooks, status.Backup = ad.Alerts.Failing(), ad.Backups.Status()
 		status.Upkeep = api.Upkeep{ConfigGaps: GapsOf(ad.Config()), RefusedAlerts: ad.Alerts.Refused(), UnlockFailure: ad.UnlockFailure}
 		status.JournalFailure = ad.Journal.Failure()
+		if status.Stale == nil { // a standby's config is not in force at all
+			status.GrantsLimitedBy = ad.Members.GrantsLimitedBy()
+		}
 	}
 	return status
 }

@@ -29,6 +29,8 @@ type Config struct {
 	Dir *durable.Dir
 	DB  *store.DB
 	Log *slog.Logger
+	// Derived names the files in Dir that are made from DB, and so are erased with it.
+	Derived []string
 	// Self is asked about once a second while there are other hubs.
 	Self func() Self
 	// Replayed, if set, is called when another hub's changes have reached DB.

@@ -8,6 +8,7 @@ import (
 	"postern/internal/durable"
 	"postern/internal/hub/hublink"
 	"postern/internal/hub/replica"
+	"postern/internal/hub/vault"
 	"postern/internal/wire"
 )
 
@@ -23,6 +24,8 @@ type identity struct {
 	// Joining is the members as the active hub named them, until this hub has its vote.
 	Joining *roster `json:"joining,omitempty"`
 	Removed bool    `json:"removed,omitempty"`
+	// MustErase counts only with Removed. It is stored first, so that a crash does not leave the database behind.
+	MustErase bool `json:"must_erase,omitempty"`
 
 	link *hublink.Identity
 }
@@ -86,6 +89,9 @@ func (c *Cluster) removed() bool {
 	id := c.identity.Load()
 	return id != nil && id.Removed
 }
+
+// Erased reports whether this hub has been removed, and has no vault any more.
+func (c *Cluster) Erased() bool { return c.removed() && c.Keys.State() == vault.Uninitialised }
 
 // EraseFiles deletes what made a state directory a member's. Its hub must not be running.
 func EraseFiles(dir *durable.Dir) error {

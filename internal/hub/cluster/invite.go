@@ -41,6 +41,9 @@ type inviter struct {
 const tokenPrefix = "postern-hub-1."
 
 func parseToken(text string) (t token, err error) {
+	if _, err := wire.ParseToken(text); err == nil {
+		return t, api.CodeInvalid.Errorf("that token is for a node: make one for a hub with `postern hub invite`")
+	}
 	encoded, ok := strings.CutPrefix(strings.TrimSpace(text), tokenPrefix)
 	data, err := base64.RawURLEncoding.DecodeString(encoded)
 	if !ok || err != nil || json.Unmarshal(data, &t) != nil || len(t.Hubs) == 0 || len(t.Hubs) > maxMembers {

@@ -59,7 +59,7 @@ func (c *Cluster) prepareToJoin(ctx context.Context, t token) error {
 	case r != nil && slices.ContainsFunc(t.Hubs, func(h inviter) bool { return members.withKey(h.Key) != nil }):
 		return nil // it takes up an attempt that was cut short
 	case r != nil:
-		if err := c.between(ctx, c.retire); err != nil {
+		if err := c.between(ctx, func() error { return c.retire(false) }); err != nil {
 			return err
 		}
 	}

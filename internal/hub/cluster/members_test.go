@@ -51,7 +51,10 @@ func TestOneHubGrowsToFiveAndShrinksToOne(t *testing.T) {
 	}
 	for _, h := range f.hubs[:4] { // the active one is among them
 		f.remove(h.name)
-		eventually(t, h.name+" knows that it is removed", func() bool { return h.Status().Removed && h.seat.Load() == nil })
+		eventually(t, h.name+" knows that it is removed", func() bool { return h.Erased() && h.seat.Load() == nil })
+		if found := h.filesWith("early"); found != nil {
+			t.Errorf("%s is removed, and still has a row in %v", h.name, found)
+		}
 		f.settle()
 	}
 	last, after := f.active()
@@ -151,9 +154,9 @@ func TestAHubThatWasAwayLearnsOfNewMembersAndOfItsRemoval(t *testing.T) {
 	eventually(t, "it is missed", func() bool { active, _ := f.active(); return active.Status().MayFail == 0 })
 	f.remove(away.name)
 	away.start(true)
-	eventually(t, "it knows", func() bool { return away.Status().Removed })
+	eventually(t, "it knows", func() bool { return away.Erased() })
 	away.stop()
-	away.start(true)
+	away.start(false)
 	_, _, err := away.Invite(act, Invitation{Name: "hub9"})
 	if !errors.Is(err, ErrRemoved) {
 		t.Fatalf("after a restart it answers %v", err)
@@ -194,6 +197,37 @@ func TestRecoverMakesOneHubThatTheOthersCannotDisturb(t *testing.T) {
 	other.start(false)
 	eventually(t, "the others know", func() bool { return active.Status().Removed && other.Status().Removed })
 	must(t, after.DB.Update(put("still", "the same tenure")))
+	active.stop()
+	active.start(true)
+	if active.get("last") != "acknowledged" {
+		t.Error("a hub that was dropped by a recovery has erased what may be the only copy of a change")
+	}
+}
+
+func TestRecoverRefusesWhileAnotherSurvivorHasMore(t *testing.T) {
+	f := newFleet(t, 4)
+	behind, ahead := f.hubs[2], f.hubs[3]
+	behind.kill()
+	f.put("last", "acknowledged")
+	eventually(t, "it has the change", func() bool { return ahead.get("last") != "" })
+	f.hubs[0].kill()
+	f.hubs[1].kill()
+	eventually(t, "no hub is active", func() bool { _, known := ahead.Active(); return !known })
+	behind.start(true)
+	wantError(t, behind.Recover(t.Context(), act), api.CodeConflict, ahead.name+" has changes that this hub lacks")
+	must(t, ahead.Recover(t.Context(), act))
+}
+
+func TestALockedHubErasesNothingOnAWordThatItCannotCheck(t *testing.T) {
+	f := newFleet(t, 3)
+	f.put("key", "value")
+	f.settle()
+	locked := f.standbys()[0]
+	locked.Keys.Lock()
+	locked.hearRemoval(removal{Key: locked.key(), EraseTag: []byte("made up")}, nil)
+	if !locked.Status().Removed || locked.get("key") != "value" {
+		t.Fatalf("it is %+v, and has %q", locked.Status(), locked.get("key"))
+	}
 }
 
 func TestAMachineIsReplacedUnderAnyActiveHub(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"postern/internal/api"
 	"postern/internal/hub/audit"
@@ -28,12 +29,21 @@ func (c *Cluster) CheckRecover(ctx context.Context) error {
 	if !c.Several() {
 		return api.CodeConflict.Errorf("this is the only hub, so there is nothing to recover")
 	}
+	if c.Erased() {
+		return api.CodeConflict.Errorf("this hub was removed and has erased its copy of the vault, so there is nothing to recover here")
+	}
 	if state := c.Keys.State(); state == vault.Uninitialised {
 		return api.CodeConflict.Errorf("this hub has not been sent the vault yet: recover another, or restore a backup")
 	}
 	var mu sync.Mutex
 	var asking sync.WaitGroup
 	var answering []string
+	// best is the survivor with the most changes, if that is not this hub.
+	var best string
+	var bestEnd replica.LogEnd
+	if r := c.replica.Load(); r != nil {
+		bestEnd = r.LogEnd()
+	}
 	voters := 1
 	for _, p := range c.peerStates() {
 		if p.Joining != nil {
@@ -41,10 +51,14 @@ func (c *Cluster) CheckRecover(ctx context.Context) error {
 		}
 		voters++
 		asking.Go(func() {
-			if c.answers(ctx, p.record) {
-				mu.Lock()
-				defer mu.Unlock()
+			end, answers := c.askLogEnd(ctx, p.record)
+			mu.Lock()
+			defer mu.Unlock()
+			if answers {
 				answering = append(answering, p.Name)
+			}
+			if end.After(bestEnd) {
+				best, bestEnd = p.Name, end
 			}
 		})
 	}
@@ -56,20 +70,27 @@ func (c *Cluster) CheckRecover(ctx context.Context) error {
 	case len(answering) > 0 && (c.removed() || 1+len(answering) > voters/2):
 		return api.CodeConflict.Errorf("the fleet still has its hubs (this one reaches %s), so there is nothing to recover: "+
 			"take out one that is lost with `postern hub remove`", strings.Join(answering, ", "))
+	case best != "":
+		return api.CodeConflict.Errorf("%s has changes that this hub lacks, and they would be lost: run `postern hub recover` there, "+
+			"or stop %[1]s first to give them up", best)
 	case !c.Keys.Unlocked():
 		return api.ErrLocked
 	}
 	return ctx.Err()
 }
 
-// answers reports whether a hub is there, and still takes itself for a member or for this one's successor.
-func (c *Cluster) answers(ctx context.Context, m record) bool {
+// askLogEnd also reports whether the hub is there, and still takes itself for a member or for this one's successor.
+func (c *Cluster) askLogEnd(ctx context.Context, m record) (end replica.LogEnd, answers bool) {
 	conn, err := c.dial(ctx, m, watchKind)
-	if err == nil {
-		_ = conn.Close()
+	if err != nil {
+		refused, ok := errors.AsType[refusedError](err)
+		return end, ok && refused.Removal != nil
 	}
-	refused, ok := errors.AsType[refusedError](err)
-	return err == nil || ok && refused.Removal != nil
+	defer conn.Close()
+	var first bulletin
+	_ = conn.SetDeadline(time.Now().Add(bulletinLate))
+	_ = conn.Receive(&first) // a hub that falls silent now is one of the lost
+	return first.LogEnd, true
 }
 
 // Recover makes this hub the only one, when a majority is lost for good. The others are told so if they come back.
@@ -108,7 +129,7 @@ func (c *Cluster) standAlone(tx store.Tx, act audit.Act) error {
 		if m.Key == c.key() {
 			after.Members = []record{{Member: m.Member, Key: m.Key}}
 		} else {
-			after.expel(c.removal(m.Key))
+			after.expel(c.removal(m.Key)) // with no leave to erase, since it may have changes that this hub lacks
 			lost = append(lost, m.Name)
 		}
 	}

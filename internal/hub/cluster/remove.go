@@ -20,9 +20,15 @@ import (
 type removal struct {
 	Key wire.VerifyKey `json:"key"`
 	Tag []byte         `json:"tag"`
+	// EraseTag says that the other hubs have every change, so that this one may erase its copy. A locked hub
+	// cannot check it, and keeps its copy: or else a stolen member could have the others erase theirs.
+	EraseTag []byte `json:"erase_tag,omitempty"`
 }
 
-const removalLabel = "postern-hub-removal-v1"
+const (
+	removalLabel = "postern-hub-removal-v1"
+	eraseLabel   = "postern-hub-erase-v1"
+)
 
 func removalTag(mac hash.Hash, key wire.VerifyKey) []byte {
 	mac.Write(key[:])
@@ -30,11 +36,19 @@ func removalTag(mac hash.Hash, key wire.VerifyKey) []byte {
 }
 
 func (c *Cluster) removal(key wire.VerifyKey) removal {
-	notice := removal{Key: key}
-	if macs := c.Keys.MACs(removalLabel); len(macs) > 0 {
-		notice.Tag = removalTag(macs[0], key)
+	return removal{Key: key, Tag: c.tag(removalLabel, key)}
+}
+
+// tag is nil while the hub is locked.
+func (c *Cluster) tag(label string, key wire.VerifyKey) []byte {
+	if macs := c.Keys.MACs(label); len(macs) > 0 {
+		return removalTag(macs[0], key)
 	}
-	return notice
+	return nil
+}
+
+func tagMatches(macs []hash.Hash, key wire.VerifyKey, tag []byte) bool {
+	return slices.ContainsFunc(macs, func(mac hash.Hash) bool { return hmac.Equal(removalTag(mac, key), tag) })
 }
 
 func (r *roster) removalOf(key wire.VerifyKey) *removal {
@@ -123,10 +137,10 @@ func (c *Cluster) checkRemoval(r *replica.Replica, members *roster, m record) er
 func (c *Cluster) hearRemoval(notice removal, successions []vault.Succession) {
 	c.Keys.Learn(successions)
 	macs := c.Keys.MACs(removalLabel)
-	tagged := func(mac hash.Hash) bool { return hmac.Equal(removalTag(mac, notice.Key), notice.Tag) }
-	if notice.Key != c.key() || !c.Several() || len(macs) > 0 && !slices.ContainsFunc(macs, tagged) {
+	if notice.Key != c.key() || !c.Several() || len(macs) > 0 && !tagMatches(macs, notice.Key, notice.Tag) {
 		return
 	}
+	erase := tagMatches(c.Keys.MACs(eraseLabel), notice.Key, notice.EraseTag)
 	if t := c.tenure.Load(); t != nil {
 		t.lose()
 	}
@@ -135,18 +149,38 @@ func (c *Cluster) hearRemoval(notice removal, successions []vault.Succession) {
 			return nil
 		}
 		c.config.Log.Error(ErrRemoved.Error())
-		return c.retire()
+		return c.retire(erase)
 	})
 	if err != nil && !errors.Is(err, errStopping) && c.running.Err() == nil {
 		c.config.Log.Error("cannot note that this hub has been removed", "error", err)
 	}
 }
 
-// retire runs between tenures. The database stays, for the operator to delete.
-func (c *Cluster) retire() error {
+// retire runs between tenures. Without erase the database stays, for the operator to delete.
+func (c *Cluster) retire(erase bool) error {
 	c.Keys.Lock()
-	if err := c.editIdentity(func(id *identity) { id.Removed, id.Joining = true, nil }); err != nil {
+	if err := c.editIdentity(func(id *identity) { id.Removed, id.MustErase, id.Joining = true, erase, nil }); err != nil {
 		return err
 	}
-	return errors.Join(c.stopReplica(), replica.Erase(c.config.Dir))
+	return errors.Join(c.stopReplica(), replica.Erase(c.config.Dir), c.eraseIfDue())
+}
+
+// eraseIfDue deletes the copy of a removed hub, which no later purge or new master key would reach.
+func (c *Cluster) eraseIfDue() error {
+	if id := c.identity.Load(); !id.Removed || !id.MustErase || c.Erased() {
+		return nil
+	}
+	var err error
+	for _, name := range c.config.Derived { // first, since beside them an empty database looks like a lost one
+		err = errors.Join(err, c.config.Dir.Remove(name))
+	}
+	if err = errors.Join(err, c.config.Dir.Sync()); err == nil {
+		err = c.config.DB.Local().Erase()
+	}
+	if err != nil {
+		return fmt.Errorf("cannot erase the database of this removed hub: %w", err)
+	}
+	c.Keys.Lock() // an unlock may have come in between
+	c.config.Log.Info("erased this hub's copy of the database")
+	return c.loadRoster()
 }

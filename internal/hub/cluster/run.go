@@ -65,7 +65,7 @@ func (c *Cluster) resume() error {
 		c.config.Log.Error(ErrRemoved.Error())
 		c.Keys.Lock()
 	}
-	return replica.Erase(c.config.Dir) // of a change that was cut short
+	return errors.Join(replica.Erase(c.config.Dir), c.eraseIfDue()) // the rest of a change that was cut short
 }
 
 // errand is work that needs the hub not to be active.

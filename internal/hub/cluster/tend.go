@@ -109,7 +109,9 @@ func (c *Cluster) reconcileMember(t *Tenure, r *replica.Replica, p peer) error {
 	switch {
 	case p.Leaving:
 		return c.editRoster(t.DB, nil, func(members *roster) error {
-			members.expel(c.removal(p.Key))
+			notice := c.removal(p.Key)
+			notice.EraseTag = c.tag(eraseLabel, p.Key) // raft has dropped it, so a majority of the others will have this commit
+			members.expel(notice)
 			return nil
 		})
 	case !listed:

@@ -12,6 +12,7 @@ import (
 
 	"postern/internal/backoff"
 	"postern/internal/hub/hublink"
+	"postern/internal/hub/replica"
 	"postern/internal/hub/vault"
 	"postern/internal/wire"
 )
@@ -27,6 +28,8 @@ type bulletin struct {
 	Active bool   `json:"active,omitempty"`
 	URL    string `json:"url,omitempty"`
 	Proof  []byte `json:"proof,omitempty"`
+	// LogEnd is for Recover, which reads only the first bulletin. The later ones leave it out.
+	LogEnd replica.LogEnd `json:"log_end,omitzero"`
 	// Members and Successions are for a hub that has been away, and must know them to catch up.
 	Members     []wire.VerifyKey   `json:"members"`
 	Successions []vault.Succession `json:"successions,omitempty"`
@@ -177,9 +180,12 @@ func (c *Cluster) editPeer(p *peer, edit func(*peer)) {
 }
 
 func (c *Cluster) serveWatch(conn *Conn) {
-	for c.knows(conn.Key) && c.replica.Load() != nil {
+	for first := true; c.knows(conn.Key) && c.replica.Load() != nil; first = false {
 		changed := c.Changed()
 		b := bulletin{Report: c.report(), Active: c.tenure.Load() != nil, URL: c.config.Self().URL}
+		if r := c.replica.Load(); r != nil && first {
+			b.LogEnd = r.LogEnd()
+		}
 		b.Proof = conn.Prove(c.Keys.MACs(hublink.ProofLabel))
 		b.Successions, _ = c.Keys.Successions() // another member will tell of them
 		for _, p := range c.peerStates() {

@@ -93,7 +93,7 @@ func Run(ctx context.Context, cfg *config.Hub) (err error) {
 	defer nodes.Close()
 	defer admin.Close()
 	self := func() cluster.Self { return d.describe(nodes.Addr()) }
-	d.cluster, err = cluster.Open(cluster.Config{Dir: dir, DB: d.storage.DB, Log: d.log, Self: self})
+	d.cluster, err = cluster.Open(cluster.Config{Dir: dir, DB: d.storage.DB, Log: d.log, Self: self, Derived: []string{registry.File}})
 	if err != nil {
 		return err
 	}
@@ -195,7 +195,7 @@ func (d *daemon) finishCalls(ctx context.Context) {
 // stand has this member serve each term that it wins. A hub that is alone has begun its term when stand returns.
 func (d *daemon) stand(ctx context.Context) (ended chan error, err error) {
 	several := d.cluster.Several()
-	if several {
+	if several && !d.cluster.Erased() {
 		d.boot.Do(func() { d.unlockUnattended(standbyKeys{d}) })
 	}
 	ended, seated := make(chan error, 1), d.seat.Changed()

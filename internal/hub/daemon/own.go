@@ -9,6 +9,7 @@ import (
 	"postern/internal/hub/admin"
 	"postern/internal/hub/admin/gate"
 	"postern/internal/hub/audit"
+	"postern/internal/hub/cluster"
 	"postern/internal/localapi"
 	"postern/internal/wire"
 )
@@ -33,14 +34,25 @@ func (d *daemon) ownRoutes() *http.ServeMux {
 
 // isJoining reports whether this member has yet to be sent the vault.
 func (d *daemon) isJoining() bool {
-	return d.cluster.Several() && d.cluster.Keys.State() == api.Uninitialised
+	return d.cluster.Several() && d.cluster.Keys.State() == api.Uninitialised && !d.cluster.Erased()
+}
+
+// checkHasVault is for the calls that open the vault of a member.
+func (d *daemon) checkHasVault() error {
+	switch {
+	case d.cluster.Erased():
+		return cluster.ErrRemoved
+	case d.isJoining():
+		return errJoining
+	}
+	return nil
 }
 
 var errJoining = api.CodeConflict.Errorf("this hub is still being sent the vault: see `postern hub ls`, and try again")
 
-// vaultState calls a member that is joining locked, so that nobody is told to run `postern init` on it.
+// vaultState calls a member that is joining or erased locked, so that nobody is told to run `postern init` on it.
 func (d *daemon) vaultState() api.VaultState {
-	if d.isJoining() {
+	if d.checkHasVault() != nil {
 		return api.Locked
 	}
 	return d.cluster.Keys.State()
@@ -74,15 +86,15 @@ func (d *daemon) administer(c caller, action string, command func() error) error
 }
 
 func (d *daemon) unlock(c caller, phrase api.Plain) (none, error) {
-	if d.isJoining() {
-		return none{}, errJoining
+	if err := d.checkHasVault(); err != nil {
+		return none{}, err
 	}
 	return none{}, d.withHub(func(h *hub.Hub) error { return d.keysOf(h).unlock(c, phrase) })
 }
 
 func (d *daemon) bootKey(c caller, phrase api.Plain) (master api.Plain, err error) {
-	if d.isJoining() {
-		return master, errJoining
+	if err := d.checkHasVault(); err != nil {
+		return master, err
 	}
 	err = d.withHub(func(h *hub.Hub) (err error) {
 		if h != nil {

@@ -9,12 +9,16 @@ import (
 	"postern/internal/hub/access"
 	"postern/internal/hub/admin"
 	"postern/internal/hub/admin/gate"
+	"postern/internal/hub/cluster"
 	"postern/internal/hub/config"
 	"postern/internal/localapi"
 )
 
 // staleRoutes answer from this member's own copy.
 func (d *daemon) staleRoutes(stale api.Stale) http.Handler {
+	if d.cluster.Status().Removed {
+		return d.removedRoutes(stale)
+	}
 	mux := http.NewServeMux()
 	localapi.Handle(mux, api.ListHubs, func(c caller, _ none) (api.Hubs, error) {
 		sees := access.Of(d.config.Load(), c, config.See)
@@ -41,6 +45,22 @@ func (d *daemon) staleRoutes(stale api.Stale) http.Handler {
 		})
 		overview.Vault = d.vaultState()
 		return overview, err
+	})
+	return mux
+}
+
+// removedRoutes say nothing of the fleet: what a removed hub knows of it will never be current again.
+func (d *daemon) removedRoutes(stale api.Stale) http.Handler {
+	stale.Removed, stale.Erased = true, d.cluster.Erased()
+	mux := http.NewServeMux()
+	localapi.Handle(mux, api.ListHubs, func(caller, none) (api.Hubs, error) {
+		return api.Hubs{Members: []api.HubMember{}, Stale: &stale}, nil
+	})
+	localapi.Handle(mux, api.GetStatus, func(caller, api.StatusRequest) (api.Status, error) {
+		return api.Status{Vault: d.vaultState(), Nodes: []api.Node{}, Checks: []api.CheckSummary{}, Rollouts: []api.Rollout{}, Stale: &stale}, nil
+	})
+	localapi.Handle(mux, api.GetOverview, func(caller, api.OverviewRequest) (api.Overview, error) {
+		return api.Overview{}, cluster.ErrRemoved
 	})
 	return mux
 }

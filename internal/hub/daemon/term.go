@@ -29,6 +29,7 @@ func (d *daemon) serveTerm(ctx context.Context, t *cluster.Tenure) error {
 		func(working context.Context) error { return d.port.Reach(working, h) },
 		func(working context.Context) error { return h.Checks.SaveOften(working, d.cluster.Several) },
 		func(working context.Context) error { return d.watchShutOuts(working, h) },
+		func(working context.Context) error { return d.settleGrants(working, h) },
 		func(working context.Context) error {
 			select {
 			case <-ctx.Done():
@@ -68,6 +69,27 @@ func (d *daemon) beginTerm(t *cluster.Tenure) (h *hub.Hub, vacate func(), err er
 	h.UnlockFailure = d.unlockFailure()
 	d.office.Store(&forward.Office{Tenure: t, Routes: d.routes(h), Admit: h.Admit})
 	return h, d.seat.Take(h), nil
+}
+
+// settleGrants puts all of this hub's [[grant]] tables in force once the hubs that gave less have the same.
+func (d *daemon) settleGrants(ctx context.Context, h *hub.Hub) error {
+	for {
+		changed := d.cluster.Changed()
+		err := h.Members.SettleGrants(d.hubs())
+		if err != nil && !store.IsDeposed(err) {
+			d.log.Error("cannot store which grants are in force", "error", err)
+		}
+		var again <-chan time.Time
+		if err != nil || h.Members.GrantsLimitedBy() != nil {
+			again = time.After(time.Second)
+		}
+		select {
+		case <-changed:
+		case <-again:
+		case <-ctx.Done():
+			return nil
+		}
+	}
 }
 
 // drain lets the commands in progress finish, if this hub is handing over and can still commit them.

@@ -18,6 +18,7 @@ import (
 // Rules is a config's [[grant]] tables. It is never changed, and nil has none.
 type Rules struct {
 	byWord map[string][]*config.Grant
+	limits Limits
 }
 
 // New indexes the tables, so that a node costs the same however many are for others.
@@ -42,7 +43,9 @@ func (r *Rules) Explain(role registry.Role) (all []api.GrantOrigin) {
 	for _, word := range role.Words() {
 		for _, table := range r.byWord[word] {
 			for _, prefix := range table.Prefixes.For(role.Name) {
-				all = append(all, api.GrantOrigin{Prefix: prefix, Config: table.Place, To: word})
+				for _, part := range r.limits.allowed(role, prefix) {
+					all = append(all, api.GrantOrigin{Prefix: part, Config: table.Place, To: word})
+				}
 			}
 		}
 	}
@@ -61,7 +64,7 @@ func (r *Rules) Of(role registry.Role) (prefixes names.Grants) {
 // Summary is the prefixes that each name or label is given, however they are spread over tables and files.
 type Summary map[string][]string
 
-// Summary returns that of r.
+// Summary returns that of the tables, whatever the limits.
 func (r *Rules) Summary() Summary {
 	s := Summary{}
 	for word, tables := range r.byWord {

@@ -3,21 +3,13 @@ package members
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"postern/internal/api"
-	"postern/internal/hub/audit"
-	"postern/internal/hub/config"
-	"postern/internal/hub/grants"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/names"
 )
-
-// auditedGrantsRow is the meta row with what the audit log last said of [[grant]].
-// It only shows what has changed, also while the hub was stopped, and grants nothing.
-const auditedGrantsRow = "audited-grants"
 
 // Grants is all that a node may receive: its own grants, and the config's.
 func (m *Members) Grants(role registry.Role) names.Grants { return m.rules.Load().Of(role) }
@@ -25,52 +17,6 @@ func (m *Members) Grants(role registry.Role) names.Grants { return m.rules.Load(
 // GrantedBy is Grants, with where each comes from.
 func (m *Members) GrantedBy(role registry.Role) []api.GrantOrigin {
 	return m.rules.Load().Explain(role)
-}
-
-// FollowGrants audits what differs in a config's [[grant]] tables, and then puts them in force.
-func (m *Members) FollowGrants(tables []config.Grant) error {
-	rules := grants.New(tables)
-	present, audited := rules.Summary(), grants.Summary{}
-	err := m.DB.View(func(tx store.Tx) error {
-		_, err := tx.GetJSON(store.Meta, auditedGrantsRow, &audited)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	changed := present.Changed(audited)
-	if len(changed) == 0 { // a table may have moved, which needs no room on the disk
-		m.rules.Store(rules)
-		return nil
-	}
-	return m.DB.Update(func(tx store.Tx) error {
-		for _, word := range changed {
-			if err := audit.Append(tx, grantRow(word, audited[word], present[word])); err != nil {
-				return err
-			}
-		}
-		tx.OnCommit(func() { m.regrant(rules) })
-		return tx.PutJSON(store.Meta, auditedGrantsRow, present)
-	})
-}
-
-func grantRow(word string, before, after []string) audit.Row {
-	row := audit.Row{Actor: audit.Hub, Action: "grant"}
-	row.Detail = fmt.Sprintf("the config gives %s [%s], and gave [%s]", word, strings.Join(after, " "), strings.Join(before, " "))
-	if !strings.Contains(word, "=") {
-		row.Node = word
-	}
-	return row
-}
-
-// regrant runs as a transaction commits, so no record changes meanwhile.
-func (m *Members) regrant(rules *grants.Rules) {
-	before := m.rules.Swap(rules)
-	for _, node := range m.Registry.Nodes() {
-		if !slices.Equal(before.Of(node.Role), rules.Of(node.Role)) {
-			m.Fleet.SetMember(m.MemberOf(node))
-		}
-	}
 }
 
 // AmendOwnGrants is AmendGrants, but says where to remove a grant that only the config gives.

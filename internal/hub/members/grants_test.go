@@ -33,7 +33,7 @@ func TestConfigGrantsRestOnTheRecordAndStayOutOfIt(t *testing.T) {
 	// The tag stays as it is, so a reply that is under way must learn of the reload by other means.
 	work := h.Fleet.Next(db.ID, h.Registry.Node(db.ID).Tag, &db.Report)
 	before := h.Fleet.Regranted(&work)
-	ht.Must(t, h.Members.FollowGrants([]config.Grant{}))
+	ht.Must(t, h.Members.FollowGrants(new(config.Hub), api.Hubs{}))
 	if before || !h.Fleet.Regranted(&work) {
 		t.Error("work that was planned under the old grants would still be sent")
 	}

@@ -45,7 +45,8 @@ type Members struct {
 	// rotating keeps a rotation apart from all that must see one set of the hub's keys.
 	rotating sync.Mutex
 	// rules is the [[grant]] tables in force. It changes only as a transaction commits, as records do.
-	rules atomic.Pointer[grants.Rules]
+	rules    atomic.Pointer[grants.Rules]
+	followed followed
 	// lastEnrollment is when a machine with a good token last reached the hub.
 	lastEnrollment atomic.Pointer[time.Time]
 }

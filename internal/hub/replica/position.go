@@ -3,6 +3,8 @@ package replica
 import (
 	"errors"
 
+	"github.com/hashicorp/raft"
+
 	"postern/internal/hub/store"
 )
 
@@ -52,4 +54,27 @@ func Detach(tx store.Tx, term uint64) error {
 		return err
 	}
 	return errors.Join(err, Position{Term: max(at.Term, term)}.store(tx))
+}
+
+// LogEnd is the last entry that a hub has, whether it knows it to be committed or not.
+type LogEnd struct {
+	Term  uint64 `json:"term"`
+	Index uint64 `json:"index"`
+}
+
+// After is the rule by which raft votes: of two hubs, the one whose log ends later has every commit that the other has.
+func (e LogEnd) After(other LogEnd) bool {
+	return e.Term > other.Term || e.Term == other.Term && e.Index > other.Index
+}
+
+// LogEnd is as much as Salvage would keep.
+func (r *Replica) LogEnd() (end LogEnd) {
+	if snapshot := r.state.read().Snapshot; snapshot != nil {
+		end = LogEnd{snapshot.Term, snapshot.Index}
+	}
+	var last raft.Log
+	if index := r.raft.LastIndex(); index > end.Index && r.log.GetLog(index, &last) == nil {
+		end = LogEnd{last.Term, last.Index}
+	}
+	return end
 }

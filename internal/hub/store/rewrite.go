@@ -118,3 +118,19 @@ func (db *DB) switchTo(fresh *bolt.DB, name string) error {
 	}
 	return nil
 }
+
+// Erase puts an empty database in place of this one. Other hubs do not hear of it.
+func (db *DB) Erase() error {
+	return db.submit(&update{alone: func() error {
+		return db.withWorkingFiles(func() error {
+			fresh, err := db.openBolt(freshFile)
+			if err != nil {
+				return err
+			}
+			if err := fresh.Update(func(open *bolt.Tx) error { return prepare(Tx{bolt: open}) }); err != nil {
+				return errors.Join(err, fresh.Close())
+			}
+			return db.switchTo(fresh, freshFile)
+		})
+	}})
+}

@@ -23,16 +23,28 @@ func TestOneHubGrowsToThreeAndShrinksAgain(t *testing.T) {
 	first.Run("hub", "ls").Exits(0, "This hub is alone")
 	first.Run("hub", "transfer").Exits(1, "the only hub")
 	hubs[1].Pipe("not a token", "hub", "join").Exits(1, "token")
+	hubs[1].Pipe(first.Run("invite", "web9").OK(), "hub", "join").Exits(1, "is for a node")
 	node := first.AddNode("web1", config.Dial, passwordTarget)
 	first.Set("app/PASSWORD", "one", "--wait").OK()
 
 	hubs.Join()
 	hubs[2].Pipe(first.Run("hub", "invite", "hub4").OK(), "hub", "join").Exits(1, "already a member")
+	first.Run("hub", "remove", "hub4").Exits(0, "Withdrew the token")
 	hubs[2].Set("app/PASSWORD", "two", "--wait").OK()
 	// The active hub is removed from a standby, and then one removes itself.
 	hubs[1].Run("hub", "remove", "hub1").Exits(0, "Removed hub1")
 	first.Run("ls").Exits(1, "has been removed")
-	first.Run("status").Exits(0, "it has been removed")
+	first.Eventually(func() error {
+		if stale := first.Status().Stale; stale == nil || !stale.Erased {
+			return fmt.Errorf("the removed hub says %+v", stale)
+		}
+		return nil
+	})
+	first.Stop()
+	first.Start()
+	first.Run("status").Exits(0, "has erased its copy")
+	first.Run("hub", "ls").Exits(0, "it has been removed")
+	first.Pipe(first.RecoveryKey, "unlock").Exits(1, "has been removed")
 	hubs[1].Run("hub", "ls").Exits(0, "none may fail")
 	hubs[2].Run("hub", "remove", "hub3").Exits(0, "Removed hub3")
 	hubs[1].Run("hub", "ls").Exits(0, "This hub is alone")
