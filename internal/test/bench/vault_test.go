@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"os/exec"
@@ -171,18 +172,27 @@ func (v *vaultServer) putByCommand(value string) {
 	testfleet.Must(v.t, command.Run())
 }
 
+// atRandomMoments is deliveries for a peer that polls. After a fixed gap, each change would meet it at the same point of its round.
+func atRandomMoments(t *testing.T, count int, files []string, write func(string)) (took samples) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range count {
+		took = append(took, deliveries(t, 1, changeGap+time.Duration(random.Int64N(int64(time.Second))), files, write)...)
+	}
+	return took
+}
+
 func TestVault(t *testing.T) {
 	v := startVault(t)
 	write := func(value string) { testfleet.Must(t, v.put("app", value)) }
 	t.Run("one", func(t *testing.T) {
 		files, pids := v.startAgents(t, 1, "100ms")
-		figure("Vault: change to file, one agent", "%s", deliveries(t, 20, changeGap, files, write))
+		figure("Vault: change to file, one agent", "%s", atRandomMoments(t, 20, files, write))
 		figure("Vault: idle agent", "%s", resident(t, pids[0]))
 		figure("Vault: idle server", "%s", resident(t, v.process.Pid))
 	})
 	t.Run("twenty", func(t *testing.T) {
 		files, _ := v.startAgents(t, 20, "100ms")
-		figure("Vault: change to file, all of 20 agents", "%s", deliveries(t, 15, changeGap, files, write))
+		figure("Vault: change to file, all of 20 agents", "%s", atRandomMoments(t, 15, files, write))
 	})
 	t.Run("idle", func(t *testing.T) {
 		v.startAgents(t, 20, "1s")
