@@ -17,9 +17,9 @@ func Nearest(word string, candidates []string) (string, bool) {
 	for _, candidate := range candidates {
 		lower := strings.ToLower(candidate)
 		cost := limit + 2
-		if gap := len(lower) - len(word); max(gap, -gap) <= limit {
-			if d := distance(word, lower); d <= limit {
-				cost = d
+		if most := min(limit, least-1); isWithin(word, lower, most) {
+			for cost = most; isWithin(word, lower, cost-1); {
+				cost--
 			}
 		}
 		// Ranked below any typo: "restart" for "restart_units", "shell" for "sh".
@@ -33,28 +33,21 @@ func Nearest(word string, candidates []string) (string, bool) {
 	return best, least <= limit+1
 }
 
-// distance counts the insertions, deletions, substitutions and swaps of
-// neighbours that turn a into b.
-func distance(a, b string) int {
-	older, above, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
+// isWithin reports whether so many insertions, deletions, substitutions and swaps of neighbours turn a into b.
+// With three edits at most, trying each is quicker than a table, and needs no memory.
+func isWithin(a, b string, edits int) bool {
+	if gap := len(a) - len(b); max(gap, -gap) > edits {
+		return false
 	}
-	for i := range len(a) {
-		older, above, row = above, row, older
-		row[0] = i + 1
-		for j := range len(b) {
-			cost := above[j]
-			if a[i] != b[j] {
-				cost = 1 + min(above[j], above[j+1], row[j])
-			}
-			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
-				cost = min(cost, older[j-1]+1)
-			}
-			row[j+1] = cost
-		}
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
 	}
-	return row[len(b)]
+	if a == "" || b == "" {
+		return true
+	}
+	swapped := len(a) > 1 && len(b) > 1 && a[0] == b[1] && a[1] == b[0]
+	return isWithin(a[1:], b[1:], edits-1) || isWithin(a[1:], b, edits-1) || isWithin(a, b[1:], edits-1) ||
+		swapped && isWithin(a[2:], b[2:], edits-1)
 }
 
 // Suggest adds the nearest of the known words to err, if one is close.

@@ -131,6 +131,18 @@ func List(tx store.Tx, prefix string) ([]Version, error) {
 	return append(itself, below...), err
 }
 
+// Names returns the visible names that are set, folder by folder. It decodes no row, and so is far quicker than List.
+func Names(tx store.Tx, visible func(name string) bool) (found []string) {
+	cursor := tx.In(store.Heads).Cursor()
+	for key, _ := cursor.First(); key != nil; key, _ = cursor.Next() {
+		folder, last, _ := bytes.Cut(key, []byte{0})
+		if name := string(folder) + string(last); visible(name) {
+			found = append(found, name)
+		}
+	}
+	return found
+}
+
 // Holds reports whether List would find anything, at the cost of one row.
 func Holds(tx store.Tx, prefix string) bool {
 	_, missing := Head(tx, prefix)

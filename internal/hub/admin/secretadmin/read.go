@@ -125,13 +125,15 @@ func (ad *Secrets) suggestSecret(caller Caller, err error) error {
 	if below, _ := ad.list(string(missing), sees); len(below) > 0 { // without a list, there is only no hint
 		return api.CodeNotFound.Errorf("%s is a folder, and not a secret: `postern ls %[1]s` lists what is in it, and `rm` needs -r", string(missing))
 	}
-	listing, _ := ad.list("", ad.ScopeOf(caller, config.See, config.Get))
-	known := make([]string, len(listing))
-	for i, version := range listing {
-		if names.Key(version.Name) == string(missing) {
-			return fmt.Errorf("%w; did you mean %s?", err, version.Name) // the folder was left out
+	var known []string
+	_ = ad.DB.View(func(tx store.Tx) error {
+		known = vault.Names(tx, ad.ScopeOf(caller, config.See, config.Get).Has)
+		return nil
+	})
+	for _, name := range known {
+		if names.Key(name) == string(missing) {
+			return fmt.Errorf("%w; did you mean %s?", err, name) // the folder was left out
 		}
-		known[i] = version.Name
 	}
 	return names.Suggest(err, string(missing), known)
 }
