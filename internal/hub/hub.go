@@ -103,6 +103,7 @@ func (h *Hub) join(keyring *portkeys.Ring) (err error) {
 		DB: h.DB, Vault: h.Vault, Registry: h.Registry, Fleet: h.Fleet, Keyring: keyring, Config: h.Config, Log: h.Log,
 		PinsMoved: backoff.NewSignal(),
 	}
+	h.Rights = h.Members.Rights
 	if err := h.Members.FollowGrants(h.Config(), h.Membership.Hubs()); err != nil {
 		return err
 	}

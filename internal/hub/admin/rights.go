@@ -10,11 +10,11 @@ import (
 func (ad *Admin) ListAccess(caller Caller, user string) ([]api.Right, error) {
 	switch isAdmin := ad.ScopeOf(caller).All; {
 	case isAdmin && user == "":
-		return access.Rights(ad.Config()), nil
+		return access.Rights(ad.Rights()), nil
 	case isAdmin:
-		return access.RightsOfUser(ad.Config(), user), nil
+		return access.RightsOfUser(ad.Rights(), user), nil
 	case user == "" || user == caller.Name:
-		return access.RightsOf(ad.Config(), caller), nil
+		return access.RightsOf(ad.Rights(), caller), nil
 	}
 	return nil, ad.Refuse(caller, "access", gate.ErrForbidden)
 }

@@ -40,12 +40,11 @@ func (r *Rules) Explain(role registry.Role) (all []api.GrantOrigin) {
 	if r == nil {
 		return all
 	}
+	ofRole := func(limit Summary) names.Grants { return limit.of(role) }
 	for _, word := range role.Words() {
 		for _, table := range r.byWord[word] {
-			for _, prefix := range table.Prefixes.For(role.Name) {
-				for _, part := range r.limits.allowed(role, prefix) {
-					all = append(all, api.GrantOrigin{Prefix: part, Config: table.Place, To: word})
-				}
+			for _, prefix := range r.limits.allowed(table.Prefixes.For(role.Name), ofRole) {
+				all = append(all, api.GrantOrigin{Prefix: prefix, Config: table.Place, To: word})
 			}
 		}
 	}

@@ -11,7 +11,7 @@ import (
 // Limits has what each hub's config gave when that hub was last active, by the hub's name.
 //
 // Each hub has a config of its own, and a hub cannot tell whether its file is older than another's or newer.
-// So a node gets only what all of them give, and a failover never undoes a withdrawal.
+// So a node or a person gets only what all of them give, and a failover never undoes a withdrawal.
 // Limits can only take away from a config, so they need no tag.
 type Limits map[string]Summary
 
@@ -26,14 +26,19 @@ func (r *Rules) LimitedBy() []string {
 	return slices.Sorted(maps.Keys(r.limits))
 }
 
-// allowed is the parts of prefix that every limit gives to role.
-func (l Limits) allowed(role registry.Role, prefix string) []string {
-	parts := []string{prefix}
+// of is the prefixes that s gives to a node.
+func (s Summary) of(role registry.Role) (given names.Grants) {
+	for _, word := range role.Words() {
+		given = append(given, names.NodeGrants(s[word]).For(role.Name)...)
+	}
+	return given
+}
+
+// allowed is the parts of some prefixes that every limit gives too. pick reads a limit for the same node or person.
+func (l Limits) allowed(parts names.Grants, pick func(Summary) names.Grants) names.Grants {
 	for _, limit := range l {
-		var given, common names.Grants
-		for _, word := range role.Words() {
-			given = append(given, names.NodeGrants(limit[word]).For(role.Name)...)
-		}
+		given := pick(limit)
+		var common names.Grants
 		for _, part := range parts {
 			if given.Cover(names.Selector(part)) {
 				common = append(common, part)
@@ -55,6 +60,9 @@ func (l Limits) allowed(role registry.Role, prefix string) []string {
 func (s Summary) Beyond(other Summary) Summary {
 	more := Summary{}
 	for word, prefixes := range s {
+		if slices.Equal(prefixes, other[word]) { // as nearly always, and the list may be long
+			continue
+		}
 		for _, prefix := range prefixes {
 			if !names.Grants(other[word]).Cover(names.Selector(prefix)) {
 				more[word] = append(more[word], prefix)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"postern/internal/api"
@@ -25,7 +26,7 @@ const (
 	grantLimitsRow = "grant-limits"
 )
 
-// followed is the config whose [[grant]] tables are in force.
+// followed is the config whose [[grant]] tables and [[access]] rules are in force.
 type followed struct {
 	mu     sync.Mutex
 	config *config.Hub
@@ -33,6 +34,10 @@ type followed struct {
 	since time.Time
 	// name is the one under which this hub's tables are stored.
 	name string
+	// gives is all that config gives, to nodes and people.
+	gives grants.Summary
+	// rights is config with only the [[access]] rules that are in force. It needs no mu.
+	rights atomic.Pointer[config.Hub]
 }
 
 // FollowGrants audits what differs in a config's [[grant]] tables, and then puts them in force.
@@ -56,7 +61,10 @@ func (m *Members) SettleGrants(hubs api.Hubs) error {
 	return m.follow(m.followed.config, hubs)
 }
 
-// GrantsLimitedBy names the hubs whose configs keep part of this one's [[grant]] tables from being in force.
+// Rights is the config with only the [[access]] rules that are in force.
+func (m *Members) Rights() *config.Hub { return m.followed.rights.Load() }
+
+// GrantsLimitedBy names the hubs whose configs keep part of this one's [[grant]] or [[access]] from being in force.
 func (m *Members) GrantsLimitedBy() []string { return m.rules.Load().LimitedBy() }
 
 func (m *Members) follow(cfg *config.Hub, hubs api.Hubs) error {
@@ -70,10 +78,12 @@ func (m *Members) follow(cfg *config.Hub, hubs api.Hubs) error {
 	if err != nil {
 		return err
 	}
-	limits := m.limitsOfOthers(stored, present, hubs, cmp.Or(m.followed.config, cfg) != cfg)
-	rules = rules.Within(maps.Clone(limits))
+	gives := present.WithAccess(cfg.Access)
+	others := m.limitsOfOthers(stored, gives, hubs, cmp.Or(m.followed.config, cfg) != cfg)
+	rules = rules.Within(others)
+	limits := maps.Clone(others)
 	if hubs.Asked != "" {
-		limits[hubs.Asked] = present
+		limits[hubs.Asked] = gives
 	}
 	var rows []audit.Row
 	for _, word := range present.Changed(audited) {
@@ -87,7 +97,8 @@ func (m *Members) follow(cfg *config.Hub, hubs api.Hubs) error {
 	} else if err := m.storeGrants(rules, limits, rows); err != nil {
 		return err
 	}
-	m.followed.config, m.followed.name = cfg, hubs.Asked
+	m.followed.config, m.followed.name, m.followed.gives = cfg, hubs.Asked, gives
+	m.followed.rights.Store(others.OnAccess(cfg))
 	return nil
 }
 
@@ -96,7 +107,7 @@ func (m *Members) limitsOfOthers(stored grants.Limits, present grants.Summary, h
 	limits := grants.Limits{}
 	for name, limit := range stored {
 		if isReload { // what an edit adds is newer than any other hub's file
-			limit = limit.With(present.Beyond(m.rules.Load().Summary()))
+			limit = limit.With(present.Beyond(m.followed.gives))
 		}
 		member := slices.IndexFunc(hubs.Members, func(other api.HubMember) bool { return other.Name == name })
 		switch {
@@ -111,7 +122,8 @@ func (m *Members) limitsOfOthers(stored grants.Limits, present grants.Summary, h
 }
 
 func (m *Members) agrees(other api.HubMember) bool {
-	return other.LastContact.After(m.followed.since) && !slices.Contains(other.ConfigDiffers, "grant")
+	differs := slices.Contains(other.ConfigDiffers, "grant") || slices.Contains(other.ConfigDiffers, "access")
+	return other.LastContact.After(m.followed.since) && !differs
 }
 
 func (m *Members) storeGrants(rules *grants.Rules, limits grants.Limits, rows []audit.Row) error {

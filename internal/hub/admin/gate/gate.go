@@ -19,6 +19,8 @@ import (
 type Gate struct {
 	DB     *store.DB
 	Config func() *config.Hub
+	// Rights is Config with only the [[access]] rules that are in force. Admit does not need it.
+	Rights func() *config.Hub
 	Log    *slog.Logger
 }
 
@@ -27,7 +29,7 @@ type Caller = localapi.Caller
 
 // ScopeOf returns the names on which the caller has any of the verbs. With none, it is all or nothing.
 func (g *Gate) ScopeOf(caller Caller, verbs ...config.Verb) access.Scope {
-	return access.Of(g.Config(), caller, verbs...)
+	return access.Of(g.Rights(), caller, verbs...)
 }
 
 // Admit turns away a caller that no rule names, before its request is read or
