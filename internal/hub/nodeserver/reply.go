@@ -35,6 +35,10 @@ func (srv *Server) reply(ctx context.Context, node *registry.Node, r *round) (bo
 	if r.isSuperseded() { // after the plan, which may be made from the later beat's report
 		return nil, true, nil
 	}
+	demanded := demand(p, r)
+	if r.session.isRepeat(demanded) {
+		p.rows = nil // the audit log has them
+	}
 	if p != nil && p.work.Size > smallReply {
 		size := p.work.Size // p is assigned again, and ctx may end at any moment
 		if srv.sendRoom.Acquire(ctx, size) != nil {
@@ -73,6 +77,9 @@ func (srv *Server) reply(ctx context.Context, node *registry.Node, r *round) (bo
 		return nil, false, nil
 	}
 	r.renews = p.Renewal != wire.Renewal{}
+	if slowed := r.session.chargeDemand(demanded); slowed && r.renews {
+		srv.setFault(node.ID, whyNotRenewed)
+	}
 	srv.Log.Debug("reply", "node", node.Name, "pushes", len(p.Pushes), "notes", len(p.Notes), "attempts", len(p.Attempts))
 	return body, false, nil
 }

@@ -25,9 +25,11 @@ const (
 	maxThrottle = 3 * time.Second
 )
 
-// allowance is a session's state under the two paces.
+// allowance is a session's state under these paces and repeatPace.
 type allowance struct {
-	beats, rows time.Time
+	beats, rows, repeats time.Time
+	// demanded is what the last reply asked for, until a beat shows that it is done.
+	demanded wire.Digest
 	// delivered counts the pushes since the burst was last given back.
 	delivered int
 }
@@ -57,7 +59,11 @@ func (s *session) chargeReply(p *plan) {
 // own few streams. It reports whether the beat may then be answered.
 func (s *session) throttle(ctx context.Context, beatBytes int64) bool {
 	s.mu.Lock()
-	wait := max(time.Until(beatPace.AllowedAt(s.beats)), time.Until(rowPace.AllowedAt(s.rows)))
+	wait := max(
+		time.Until(beatPace.AllowedAt(s.beats)),
+		time.Until(rowPace.AllowedAt(s.rows)),
+		time.Until(repeatPace.AllowedAt(s.repeats)),
+	)
 	if wait <= maxThrottle {
 		s.beats = beatPace.Spend(s.beats, 1+int(beatBytes/beatUnit))
 	}
