@@ -112,8 +112,11 @@ func ParseRequest(text string) ([]byte, error) {
 func OpenEnrollment(request []byte) (Enrollment, error) {
 	var e Enrollment
 	f, err := UnframeExactly(request, 3)
-	if err != nil || json.Unmarshal(f[0], &e) != nil {
-		return e, errors.New("malformed enrolment")
+	if err == nil {
+		err = json.Unmarshal(f[0], &e)
+	}
+	if err != nil {
+		return e, errors.New("malformed enrolment: " + Printable(err.Error()))
 	}
 	input := Frame([]byte(enrollDomain), f[0])
 	if !e.Invite.verify(input, f[1]) || !e.Keys.Signing.verify(input, f[2]) {
