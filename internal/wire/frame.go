@@ -1,6 +1,6 @@
 // Package wire is everything that hub and node must agree on: framing,
 // signatures, replay marks, messages and limits. It does no networking.
-// docs/protocol.md is its specification; start reading at request.go.
+// docs/protocol*.md are its specification; start reading at request.go.
 package wire
 
 import (

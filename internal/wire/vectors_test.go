@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// signedVector is a request or a reply of testdata/vectors.json, which an independent implementation made.
+// signedVector is a request or a reply of testdata/vectors.json.
 type signedVector struct {
 	Domain, Method, Path, Body string
 	Node                       NodeID

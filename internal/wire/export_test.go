@@ -1,0 +1,6 @@
+package wire
+
+// TargetStates are those that ParseBeat accepts.
+var TargetStates = targetStates
+
+const MaxBeatCommas = maxBeatCommas
