@@ -19,6 +19,9 @@ func (a *attempt) mysql() error {
 	defer func() { _ = conn.Close() }()
 	if a.work != nil {
 		a.conn.budget.Store(readBudget)
+		if err := gateMySQL(conn); err != nil {
+			return err
+		}
 		return a.work(mysqlSession{conn})
 	}
 	if err := askMySQL(conn, "SELECT 1"); err != nil {

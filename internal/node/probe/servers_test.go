@@ -138,6 +138,7 @@ func TestMySQL(t *testing.T) {
 				s.SQL(t, "FLUSH PRIVILEGES") // empties caching_sha2_password's cache
 				expect(t, try(t, p, c), wire.Up, "")
 				expect(t, try(t, p, c), wire.Up, "")
+				proveGate(t, p, c)
 			}
 
 			proveInspection(t, s, name)
