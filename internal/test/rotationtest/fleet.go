@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -47,6 +48,8 @@ type Fleet struct {
 	DB    *testserver.Rotatable
 	Nodes []*testfleet.Node
 	Files []string
+	// config ends in the rotation's table.
+	config string
 }
 
 // Start configures hub, and adds so many nodes with a target. The caller adds db1.
@@ -60,7 +63,7 @@ func Start(t testing.TB, hub *testfleet.Hub, db *testserver.Rotatable, nodes int
 	if len(db.Users) == 2 {
 		users = fmt.Sprintf("users = [%q, %q]", db.Users[0], db.Users[1])
 	}
-	hub.Reconfigure(fmt.Sprintf(`
+	f.config = fmt.Sprintf(`
 [[check]]
 name = %[1]q
 kind = %[2]q
@@ -77,7 +80,8 @@ check = %[1]q
 admin_user = %[5]q
 admin_secret = "db/ADMIN"
 keep_old = %[6]q
-%[7]s`, Name, db.Kind, db.Address, db.Database, testserver.AdminUser, keepOld, users))
+%[7]s`, Name, db.Kind, db.Address, db.Database, testserver.AdminUser, keepOld, users)
+	hub.Reconfigure(f.config)
 	for i := range nodes {
 		node := hub.AddNode(fmt.Sprint("web", i+1), config.Dial, target)
 		f.Nodes, f.Files = append(f.Nodes, node), append(f.Files, node.Path("out/login"))
@@ -86,6 +90,13 @@ keep_old = %[6]q
 		testfleet.Eventually(t, func() error { _, err := ReadLogin(file); return err })
 	}
 	return f
+}
+
+// SetTimeouts sets that of the check and that of a step, for a test that must wait them out.
+func (f *Fleet) SetTimeouts(timeout time.Duration) {
+	f.t.Helper()
+	line := fmt.Sprintf("timeout = %q", timeout)
+	f.Hub.Reconfigure(strings.Replace(f.config, `timeout = "30s"`, line, 1) + "\n" + line + "\n")
 }
 
 // InForce is the login that every node has.
