@@ -151,11 +151,21 @@ func (d *dialler) converse(ctx context.Context) error {
 	}
 	results := make(chan numbered)
 	d.agent.Settle(ctx, applyTime, checkTime)
+	ended := backoff.NewSignal()
+	ended.Raise()
 	for latest := 0; ; latest++ {
-		send := d.exchange(ctx, true)
+		send, earlierEnded, thisEnded := d.exchange(ctx, true), ended, backoff.NewSignal()
+		ended = thisEnded
 		go func() {
+			defer thisEnded.Raise()
+			r := send()
+			// A reply that is overtaken is refused, and the hub does not send its attempts again.
+			// The hub ends a beat when it gets the next, so this wait is short.
+			if r.err == nil {
+				backoff.Sleep(ctx, wire.AttemptLife, earlierEnded)
+			}
 			select {
-			case results <- numbered{send(), latest}:
+			case results <- numbered{r, latest}:
 			case <-ctx.Done():
 			}
 		}()
