@@ -90,6 +90,9 @@ func printWhereabouts(who api.Whereabouts) error {
 	for _, check := range who.Checks {
 		table.Row("check "+check, "logs in with it")
 	}
+	for _, rotation := range who.AdminOf {
+		table.Row("rotation "+rotation, "logs in with it as the admin user")
+	}
 	for _, name := range who.Derived {
 		table.Row(name, "is derived from it")
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -87,6 +88,7 @@ func (r *rotator) startAll(command *cobra.Command, rotations []api.Rotation) (st
 		return err == nil
 	}
 	var turns []api.RotationAsked
+	began := time.Now()
 	for _, rotation := range rotations {
 		asked, err := api.RotateSecret.Do(command.Context(), r.api(), api.RotationRequest{Name: rotation.Name, Now: r.now})
 		if passed(rotation.Name, err) {
@@ -96,7 +98,7 @@ func (r *rotator) startAll(command *cobra.Command, rotations []api.Rotation) (st
 	for _, asked := range turns {
 		var err error
 		if r.wait {
-			_, err = r.follow(command, asked)
+			_, err = r.follow(command, asked, began)
 		}
 		if passed(asked.Name, err) {
 			started = append(started, asked.Rotation)

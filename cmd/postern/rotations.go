@@ -10,6 +10,7 @@ import (
 
 	"postern/internal/api"
 	"postern/internal/cli"
+	"postern/internal/names"
 )
 
 // rotator is the flags of `postern rotate NAME`.
@@ -43,12 +44,19 @@ func (h *hubClient) rotatePasswords(command *cobra.Command) *rotator {
 			return cli.Misuse("name the rotation: see `postern rotations`")
 		}
 		err := r.run(command, args[0])
-		if api.CodeOf(err) == api.CodeNotFound && command.SuggestionsFor(args[0]) != nil {
-			return errors.Join(err, cli.Subcommand(command, args))
+		if api.CodeOf(err) == api.CodeNotFound {
+			return names.Suggest(err, args[0], subcommandsOf(command))
 		}
 		return err
 	}
 	return r
+}
+
+func subcommandsOf(command *cobra.Command) (words []string) {
+	for _, child := range command.Commands() {
+		words = append(words, child.Name())
+	}
+	return words
 }
 
 func (r *rotator) run(command *cobra.Command, name string) error {
@@ -67,7 +75,7 @@ func (r *rotator) run(command *cobra.Command, name string) error {
 		return err
 	}
 	if r.wait {
-		asked.Rotation, err = r.follow(command, asked)
+		asked.Rotation, err = r.follow(command, asked, time.Now())
 	} else if asked.Asked && asked.Step != api.StepIdle {
 		cli.Say("Rotation %s begins when its last turn has ended, which is in the step %s.", asked.Name, asked.Step)
 	} else {
@@ -79,13 +87,13 @@ func (r *rotator) run(command *cobra.Command, name string) error {
 	return err
 }
 
-// follow says what a turn waits for, if that takes more than a moment.
-func (r *rotator) follow(command *cobra.Command, asked api.RotationAsked) (last api.Rotation, err error) {
+// follow says what a turn waits for, if that takes more than a moment. Its time limit counts from started.
+func (r *rotator) follow(command *cobra.Command, asked api.RotationAsked, started time.Time) (last api.Rotation, err error) {
 	const moment = time.Second
-	started, hush := time.Now(), func() bool { return false }
+	hush := func() bool { return false }
 	last = asked.Rotation
 	err = carryOn(command.Context(), r.timeout, func() error {
-		wait := api.RotationWait{Name: asked.Name, Turn: asked.Turn, Timeout: r.timeout - time.Since(started)}
+		wait := api.RotationWait{Name: asked.Name, Turn: asked.Turn, Timeout: max(r.timeout-time.Since(started), time.Millisecond)}
 		return api.AwaitRotation.Each(command.Context(), r.api(), wait, func(rotation api.Rotation) error {
 			hush()
 			if last = rotation; rotation.WaitsFor != "" {
@@ -121,7 +129,9 @@ func (r *rotator) try(command *cobra.Command, request api.RotationRequest) error
 	if forecast.WaitsFor != "" {
 		cli.Say("It would wait for %s", forecast.WaitsFor)
 	}
-	if forecast.Copies != nil {
+	if forecast.Copies != nil && r.now {
+		cli.Say("These copies would be left with a dead password: %s", list(forecast.Copies))
+	} else if forecast.Copies != nil {
 		cli.Say("The old password would not be retired while a target takes one of these copies: %s", list(forecast.Copies))
 	}
 	return (&carefulEditor{editor: &editor{hubClient: r.hubClient}}).printDryRun(forecast.Change)

@@ -254,6 +254,8 @@ type Whereabouts struct {
 	Targets   []Use        `json:"targets"`
 	Checks    []string     `json:"checks"`
 	Leftovers []LeftoverOn `json:"leftovers,omitempty"`
+	// AdminOf is the rotations that have it as their admin_secret.
+	AdminOf []string `json:"admin_of,omitempty"`
 	// Origin is that of the current version, and Derived the secrets that follow it, directly or not.
 	Origin  *Origin  `json:"origin,omitempty"`
 	Derived []string `json:"derived,omitempty"`

@@ -121,7 +121,7 @@ func (h *Hub) join(keyring *portkeys.Ring) (err error) {
 	h.joinRotations()
 	h.Secrets = secretadmin.Secrets{
 		Gate: &h.Gate, Vault: h.Vault, Registry: h.Registry, Fleet: h.Fleet, Changes: h.Changes, Rollouts: h.Rollouts, Checks: h.Checks,
-		Exposure: new(exposure.Ledger),
+		Exposure: &exposure.Ledger{Public: func() map[string]bool { return h.Config().RotatedUserSecrets() }},
 	}
 	h.Calendar = new(expiry.Calendar)
 	h.Approvals = approvals.New(h.DB, h.Vault, h.Fleet, h.Log)

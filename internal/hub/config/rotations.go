@@ -38,6 +38,20 @@ func (r *Rotation) Step(action wire.Action, turn string) wire.Step {
 	}
 }
 
+// RotatedUserSecrets has the secrets that hold one of a rotation's users. The config spells those out.
+func (c *Hub) RotatedUserSecrets() map[string]bool {
+	hasUsers, secrets := map[string]bool{}, map[string]bool{}
+	for i := range c.Rotations {
+		hasUsers[c.Rotations[i].Check] = c.Rotations[i].Users != nil
+	}
+	for i := range c.Checks {
+		if hasUsers[c.Checks[i].Name] {
+			secrets[c.Checks[i].UserSecret] = true
+		}
+	}
+	return secrets
+}
+
 const minRotationEvery = time.Second
 
 // hubKeys are the words that `postern rotate` has for the hub's own keys.

@@ -14,6 +14,9 @@ import (
 
 // Ledger answers who knows what. The zero Ledger is ready, and is safe for concurrent use. It only holds caches.
 type Ledger struct {
+	// Public, if set, gives the secrets whose values are no secret. Knowing one exposes nothing.
+	Public func() map[string]bool
+
 	mu sync.Mutex
 	// fingerprints saves decrypting a version again.
 	fingerprints map[[16]byte]vault.Fingerprint
@@ -25,6 +28,14 @@ type reminder struct {
 	revision, records uint64
 	asked, knowing    set
 	secrets           int
+	public            map[string]bool
+}
+
+func (l *Ledger) public() map[string]bool {
+	if l.Public == nil {
+		return nil
+	}
+	return l.Public()
 }
 
 // withSpread needs l.mu.
@@ -36,7 +47,7 @@ func (l *Ledger) withSpread(tx store.Tx, keys *vault.Keys, holders set, mayCompa
 	defer fingerprints.Clear()
 	s := &spread{
 		tx: tx, fingerprints: fingerprints, before: l.fingerprints, now: map[[16]byte]vault.Fingerprint{}, mayCompare: mayCompare,
-		values: map[vault.ValueRef]value{}, knownTo: map[value]set{},
+		values: map[vault.ValueRef]value{}, knownTo: map[value]set{}, public: l.public(),
 	}
 	if err := s.find(holders); err != nil {
 		return err
@@ -109,8 +120,9 @@ func (l *Ledger) Remind(tx store.Tx, keys *vault.Keys, nodes *registry.Registry)
 func (l *Ledger) count(tx store.Tx, keys *vault.Keys, asked set) (reminder, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	r := reminder{revision: vault.Revision(tx), records: tx.In(store.Exposures).Sequence(), asked: asked}
-	if last := l.reminder; last.revision == r.revision && last.records == r.records && slices.Equal(last.asked, asked) {
+	r := reminder{revision: vault.Revision(tx), records: tx.In(store.Exposures).Sequence(), asked: asked, public: l.public()}
+	last := l.reminder
+	if last.revision == r.revision && last.records == r.records && slices.Equal(last.asked, asked) && maps.Equal(last.public, r.public) {
 		return last, nil
 	}
 	if keys == nil {

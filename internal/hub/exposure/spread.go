@@ -22,6 +22,8 @@ type spread struct {
 	before, now map[[16]byte]vault.Fingerprint
 	// mayCompare says whether the caller may learn that a secret is equal to another.
 	mayCompare func(name string) bool
+	// public has the names whose values are no secret.
+	public map[string]bool
 
 	values  map[vault.ValueRef]value
 	knownTo map[value]set
@@ -77,7 +79,10 @@ func (s *spread) find(holders set) error {
 		made := s.valueOf(ref)
 		for _, sourceRef := range sources {
 			if source := s.valueOf(sourceRef); source != made {
-				sourcesOf[made], madeFrom[source] = append(sourcesOf[made], source), append(madeFrom[source], made)
+				sourcesOf[made] = append(sourcesOf[made], source)
+				if !s.public[sourceRef.Name()] {
+					madeFrom[source] = append(madeFrom[source], made)
+				}
 			}
 		}
 	})
@@ -113,7 +118,7 @@ func (s *spread) passOn(links map[value][]value) {
 
 // holdersOf returns who knows a current version, or for a removal the name's last value.
 func (s *spread) holdersOf(v vault.Version) (holders set) {
-	if len(s.knownTo) == 0 {
+	if len(s.knownTo) == 0 || s.public[v.Name] {
 		return nil
 	}
 	if !v.Removed {

@@ -20,7 +20,7 @@ func (m *Monitor) rotationConditions() (conditions []alerts.Condition) {
 			}
 		}
 		delivered := r.Step != api.StepIdle && r.Step != api.StepAdd && r.Step != api.StepProve
-		add("rotation", r.Failure != "", false, "has failed")
+		add("rotation", r.Failure != "", false, "needs attention")
 		add("overdue", r.Overdue && canSend, !delivered && (r.Step != api.StepIdle || r.Asked || r.Restored || r.Due), "is held up")
 		add("unretired", r.Stuck && canSend, delivered && r.Step != api.StepKeepOld, "cannot take a password off the server")
 	}

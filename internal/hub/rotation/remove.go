@@ -173,7 +173,7 @@ func (w *worker) remove(ctx context.Context, r *record) (*hold, error) {
 
 func (r *record) tryAgain(tx store.Tx, result report) error {
 	t := r.Turn
-	if !t.Now { // every target has the password, which is all that `--wait` is for
+	if !t.Now && *t.Plan.KeepOld != 0 { // every target has the password, which is all that `--wait` is then for
 		r.reach()
 	}
 	if t.Step != api.StepProveRetired {

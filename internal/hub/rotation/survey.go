@@ -163,6 +163,8 @@ func (j *judge) lags(h *fleet.Holder) (l laggard, lags bool) {
 			l.Why = "offline"
 		case h.Holds == nil && h.HasFile:
 			l.Why += ", with a file that the hub does not know"
+		case h.State == wire.Current:
+			l.Why, l.underway = "it has yet to report again", true
 		default:
 			l.underway = h.Underway() || h.Good()
 		}

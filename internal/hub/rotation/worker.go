@@ -68,6 +68,8 @@ func (w *worker) run(ctx context.Context) {
 		switch {
 		case ctx.Err() != nil, errors.Is(err, errOvertaken):
 			continue
+		case errors.Is(err, vault.ErrLocked) && errors.Is(w.Vault.CheckCanSend(), vault.ErrUnconfirmed):
+			h = &hold{why: "`postern confirm`"}
 		case errors.Is(err, vault.ErrLocked):
 			h = &hold{why: "the hub to be unlocked"}
 		case err != nil:

@@ -91,6 +91,9 @@ func (c *conn) Send(ctx context.Context, claim wire.Claim, body []byte) ([]byte,
 			return nil, errClosed
 		}
 	}
+	if delay := c.world.delay.Load(); delay != nil {
+		(*delay)(answer.Body)
+	}
 	return answer.Body, err
 }
 

@@ -279,9 +279,9 @@ func TestARotationsStepsExposeItsCandidateAndItsAdmin(t *testing.T) {
 		w.expectExposed("db1", "")
 		w.Must(Err(w.Hub.Revoke(Root, "web2")))
 		w.excuse(w.web2)
-		w.expectExposed("web2", "app/URL db/PW db/USER")
+		w.expectExposed("web2", "app/URL db/PW")
 		w.Must(w.rotate()) // the old password is kept, so no step follows the delivery
-		w.expectExposed("db1", "admin/PW app/URL db/PW db/USER")
+		w.expectExposed("db1", "admin/PW app/URL db/PW")
 		w.expectExposed("web2", "")
 		w.expectRead(Root.Name, "admin/PW")
 		expect(w.World, "unused", w.search(Root, api.SearchRequest{Unused: true}), "app/URL")

@@ -171,15 +171,19 @@ func (w *World) Backup() []byte {
 
 // Restore replaces the hub with one from a backup, and confirms its nodes.
 func (w *World) Restore(from []byte) {
+	w.restoreUnconfirmed(from)
+	var ids []wire.NodeID
+	for _, n := range w.Status().Nodes {
+		ids = append(ids, n.ID)
+	}
+	w.Must(Err(w.Hub.Confirm(Root, ids)))
+}
+
+func (w *World) restoreUnconfirmed(from []byte) {
 	w.StopHub()
 	w.Must(os.RemoveAll(w.hubState()))
 	dir, err := backup.Claim(w.hubState())
 	w.Must(err)
 	w.Must(errors.Join(backup.Restore(dir, bytes.NewReader(from), recoveryKey(), Root.Name), dir.Close()))
 	w.StartHub()
-	var ids []wire.NodeID
-	for _, n := range w.Status().Nodes {
-		ids = append(ids, n.ID)
-	}
-	w.Must(Err(w.Hub.Confirm(Root, ids)))
 }

@@ -37,6 +37,7 @@ type Node struct {
 	config   *config.Node
 	services services
 	sources  atomic.Pointer[sources.Keeper]
+	agent    atomic.Pointer[node.Agent]
 	end      context.CancelFunc
 	done     sync.WaitGroup
 	running  atomic.Bool
@@ -204,11 +205,15 @@ func (n *Node) live(ctx context.Context) error {
 	keeper := sources.New(id, cfg.Targets, news)
 	n.sources.Store(keeper)
 	agent := node.NewAgent(id, node.Parts{Files: files, Checks: checks, Sources: keeper}, news, "", log)
+	n.agent.Store(agent)
 	return service.RunTasks(ctx, files.Run, keeper.Run,
 		func(ctx context.Context) error { return dial.RunOver(ctx, n.connect, agent, id.Hub.URL) },
 		func(ctx context.Context) error { return awaitEnd(ctx, agent) },
 	)
 }
+
+// BeatNow has a running node report, as if it had news.
+func (n *Node) BeatNow() { n.agent.Load().News.Raise() }
 
 func awaitEnd(ctx context.Context, agent *node.Agent) error {
 	select {

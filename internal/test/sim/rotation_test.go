@@ -262,7 +262,8 @@ func TestFailuresNameTheirCauseAndLockNoAccount(t *testing.T) {
 
 		w.Database.Misbehave(Faults{Keeps: true})
 		w.ConfigureHub(atOnce)
-		w.Must(w.store(api.Care{}, "admin/PW", AdminPassword), w.rotate())
+		w.Must(w.store(api.Care{}, "admin/PW", AdminPassword))
+		w.expectText(w.rotate(), "the server still accepts the old password")
 		w.Pass(5 * time.Minute)
 		w.expectStep(api.StepIdle)
 		w.expectText(w.rotation().Failure, "the old password may still work")

@@ -37,6 +37,8 @@ type World struct {
 	stirred atomic.Int64
 	// untilLoss counts answers down to one that is lost.
 	untilLoss atomic.Int64
+	// delay, if set, may hold up an answer on its way to a node.
+	delay atomic.Pointer[func(answer []byte)]
 
 	mu   sync.Mutex
 	life *hubLife

@@ -64,11 +64,14 @@ func (ad *Secrets) remove(c *change.Change, secrets []string, request api.Remove
 	return nil
 }
 
-// usersOf names the targets and checks that would miss any of the secrets.
+// usersOf names the targets, checks and rotations that would miss any of the secrets.
 func (ad *Secrets) usersOf(secrets []string) []string {
 	users := ad.Fleet.Users(secrets)
 	for _, check := range ad.checksUsing(secrets) {
 		users = append(users, "check "+check)
+	}
+	for _, rotation := range ad.rotationsAdministeredBy(secrets) {
+		users = append(users, "rotation "+rotation)
 	}
 	return users
 }

@@ -35,3 +35,15 @@ func (ad *Secrets) checksUsing(secrets []string) []string {
 	}
 	return using
 }
+
+// rotationsAdministeredBy names the rotations whose admin_secret is any of the secrets.
+func (ad *Secrets) rotationsAdministeredBy(secrets []string) (using []string) {
+	byAdmin := map[string][]string{}
+	for _, rotation := range ad.Config().Rotations {
+		byAdmin[rotation.AdminSecret] = append(byAdmin[rotation.AdminSecret], rotation.Name)
+	}
+	for _, name := range secrets {
+		using = append(using, byAdmin[name]...)
+	}
+	return using
+}

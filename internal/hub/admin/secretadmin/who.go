@@ -21,6 +21,7 @@ func (ad *Secrets) Who(caller Caller, name string) (api.Whereabouts, error) {
 	sees := ad.ScopeOf(caller, config.See, config.Get)
 	who := api.Whereabouts{
 		Name: name, Targets: sees.TrimUses(ad.Fleet.Who(name)), Checks: ad.checksUsing([]string{name}), Leftovers: ad.leftoversOf(history[0], sees),
+		AdminOf: ad.rotationsAdministeredBy([]string{name}),
 	}
 	for _, v := range history {
 		switch {
