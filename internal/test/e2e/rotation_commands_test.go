@@ -24,6 +24,9 @@ func TestRotationCommandsSayWhatTheyWaitFor(t *testing.T) {
 	first := f.InForce()
 
 	hub.Run("rotate", "app-bd").Exits(1, "did you mean app-db?")
+	if said := hub.Run("rotate", "nothing").Stderr; strings.Count(said, "\n") != 1 {
+		t.Errorf("want one line on a rotation that does not exist: %s", said)
+	}
 	hub.Run("rotate", "certificat").Exits(1, "did you mean certificate?")
 	hub.Run("rotate", "--now").Exits(2, "name the rotation")
 	hub.Run("rotate", "app-db", "--abandon").Exits(1, "no turn of this rotation is under way")

@@ -58,7 +58,7 @@ func TestAdminSecretIsInUseByItsRotation(t *testing.T) {
 func TestUsersThatTakeTurnsAreNotExposed(t *testing.T) {
 	runRotating(t, atOnce, func(w *rotating) {
 		exposed := func() (names []string) {
-			found, err := w.Hub.Search(Root, api.SearchRequest{ExposedTo: "web2"})
+			found, err := w.Hub.Search(Root, api.SearchRequest{ExposedTo: []string{"web2"}})
 			w.Must(err)
 			for _, l := range found.Secrets {
 				names = append(names, l.Name)
