@@ -1,6 +1,7 @@
 package selection
 
 import (
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -19,6 +20,8 @@ type Environment struct{ layers []layer }
 type layer struct {
 	name      string
 	selectors []names.Selector
+	// isPartial is a folder of which the caller may read only some secrets.
+	isPartial bool
 }
 
 // NewEnvironment reads each source as a secret, and as a folder whose own secrets are meant.
@@ -27,13 +30,14 @@ func NewEnvironment(sources []string, readable access.Scope) (e Environment) {
 	for _, source := range sources {
 		name := strings.TrimSuffix(strings.TrimSuffix(source, "/*"), "/")
 		selectors := readablePart(name, readable)
-		if selectors == nil {
+		isPartial := selectors != nil
+		if !isPartial {
 			selectors = []names.Selector{names.Selector(name), names.Selector(name + "/*")}
 			if name != source {
 				selectors = selectors[1:]
 			}
 		}
-		e.layers = append(e.layers, layer{name, selectors})
+		e.layers = append(e.layers, layer{name, selectors, isPartial})
 	}
 	return e
 }
@@ -67,6 +71,9 @@ func (e Environment) Needs() (needed []string) {
 func (e Environment) Versions(tx store.Tx) ([]vault.Version, error) {
 	byKey := map[string]vault.Version{}
 	for _, l := range e.layers {
+		if err := l.checkOverrides(tx, byKey); err != nil {
+			return nil, err
+		}
 		count := 0
 		for _, selector := range l.selectors {
 			found, err := vault.Select(tx, selector, -1)
@@ -84,4 +91,19 @@ func (e Environment) Versions(tx store.Tx) ([]vault.Version, error) {
 		}
 	}
 	return byName(byKey), nil
+}
+
+// checkOverrides fails if a secret that the caller may not read would replace an earlier value.
+// The program would otherwise start with the wrong one, such as another environment's.
+func (l layer) checkOverrides(tx store.Tx, earlier map[string]vault.Version) error {
+	if !l.isPartial {
+		return nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(earlier)) {
+		name := l.name + "/" + key
+		if _, missing := vault.Head(tx, name); missing == nil && !slices.Contains(l.selectors, names.Selector(name)) {
+			return api.CodeForbidden.Errorf("%s overrides %s, and you may not read it", name, earlier[key].Name)
+		}
+	}
+	return nil
 }

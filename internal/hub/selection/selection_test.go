@@ -86,6 +86,11 @@ func TestEnvironment(t *testing.T) {
 		}
 	}
 
+	hub.Store("shop/prod/db/A=unreadable")
+	if got, err := hub.Environment(developer, []string{"shop/prod/A", "shop/prod/db"}); api.CodeOf(err) != api.CodeForbidden {
+		t.Errorf("in place of a value that may not be read, it got [%s], %v", describe(got.Values), err)
+	}
+
 	rows := rowsOf(t, hub, func() {
 		ht.Must(t, ht.ErrOf(hub.Environment(developer, []string{"shop/prod"})))
 		ht.Must(t, ht.ErrOf(hub.Environment(ht.Root, []string{"shop/common", "shop/prod/A"})))
