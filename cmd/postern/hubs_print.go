@@ -18,7 +18,7 @@ func writeHubs(w io.Writer, hubs api.Hubs) error {
 		return nil
 	}
 	if len(hubs.Members) == 0 {
-		_, err := fmt.Fprintln(w, "This hub is alone. To add another, run `postern hub invite NAME`.")
+		_, err := fmt.Fprintln(w, "This hub is alone. To add another, run `postern hub invite NAME` on the one with the vault, and `postern hub join` on the new one.")
 		return err
 	}
 	table := cli.NewTable("HUB", "ROLE", "VAULT", "VERSION", "BEHIND", "CONTACT", "URL")

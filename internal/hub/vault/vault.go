@@ -31,7 +31,7 @@ var (
 )
 
 // ErrUnconfirmed is from CheckCanSend.
-var ErrUnconfirmed = api.CodeUnconfirmed.Errorf("the hub was restored from a backup, and sends nothing until `postern confirm`")
+var ErrUnconfirmed = api.CodeUnconfirmed.Errorf("the hub was restored from a backup or recovered, and sends nothing until `postern confirm`")
 
 // Vault is the lock on the secrets.
 type Vault struct {
