@@ -20,6 +20,9 @@ import (
 // ErrWrongPin is a peer with another certificate. No request was sent to it.
 var ErrWrongPin = errors.New("its TLS certificate is not the pinned one")
 
+// ErrTurnedAway is a peer that is up, and has refused the handshake. A hub does so when too many come at once.
+var ErrTurnedAway = errors.New("it turned the connection away")
+
 // PinnedTLS is a client config that trusts these certificates alone.
 func PinnedTLS(pins ...wire.Digest) *tls.Config {
 	return &tls.Config{
@@ -85,6 +88,9 @@ func DialOver(
 	ctx, cancel := context.WithTimeout(ctx, strangerTime)
 	defer cancel()
 	conn, err := transport.NewClientConn(ctx, "https", address)
+	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "remote error" { // how crypto/tls reports an alert
+		return nil, fmt.Errorf("%w (%w)", ErrTurnedAway, err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -4,8 +4,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"net/http"
+	"net/http/httptest"
 	"sync"
 	"testing"
+
+	"postern/internal/wire"
 )
 
 func TestACrowdIsTurnedAwayWhileHubsPass(t *testing.T) {
@@ -46,4 +49,16 @@ func TestACrowdIsTurnedAwayWhileHubsPass(t *testing.T) {
 	served.Wait()
 	waitInLine()
 	served.Wait()
+}
+
+func TestANodeTellsABusyHubFromOneThatIsDown(t *testing.T) {
+	server := httptest.NewUnstartedServer(nil)
+	server.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return nil, errCrowded }}
+	server.StartTLS()
+	_, busy := Dial(t.Context(), server.URL, wire.Digest{}, HTTP2)
+	server.Close()
+	_, down := Dial(t.Context(), server.URL, wire.Digest{}, HTTP2)
+	if !errors.Is(busy, ErrTurnedAway) || down == nil || errors.Is(down, ErrTurnedAway) {
+		t.Errorf("a busy hub gives %v, and one that is down %v", busy, down)
+	}
 }

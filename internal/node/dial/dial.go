@@ -89,10 +89,19 @@ func retry(ctx context.Context, connect Connector, agent *node.Agent, hubURL str
 		if !isHandover && agent.NoteContact(err) {
 			agent.Log.Warn("cannot reach the hub, and will keep trying", "reason", agent.Contact().Problem)
 		}
-		if !backoff.Sleep(ctx, reconnect.After(failures), nil) {
+		if !backoff.Sleep(ctx, max(reconnect.After(failures), crowdDelay(err, 4*time.Second)), nil) {
 			return
 		}
 	}
+}
+
+// crowdDelay is up to longest if err comes from a busy hub, and else nothing.
+// Each try costs such a hub time that it could give to another node.
+func crowdDelay(err error, longest time.Duration) time.Duration {
+	if !errors.Is(err, pinnedtls.ErrTurnedAway) {
+		return 0
+	}
+	return backoff.Policy{First: longest, Most: longest}.After(1)
 }
 
 // use runs talk on l, which took so long to find, and closes it.

@@ -16,6 +16,9 @@ var (
 	retryDirect = backoff.Policy{First: time.Second, Most: 5 * time.Minute}
 )
 
+// scoutsGiveWay lets the nodes that have no connection yet go first.
+const scoutsGiveWay = 20 * time.Second
+
 // errMoved ends a connection for one to a better hub.
 var errMoved = errors.New("another hub is active")
 
@@ -33,7 +36,7 @@ type scout struct {
 }
 
 func scoutDelay(search time.Duration) time.Duration {
-	longest := min(200*time.Millisecond+4*search, 10*time.Second)
+	longest := min(200*time.Millisecond+10*search, scoutsGiveWay)
 	return backoff.Policy{First: longest, Most: longest}.After(1)
 }
 
@@ -64,11 +67,13 @@ func (s *scout) goDirect(ctx context.Context) {
 		if !relayed || named.URL == s.present.url || !s.isKnown(named.URL) {
 			continue
 		}
-		if direct, err := s.dial(ctx, []string{named.URL}); err == nil {
+		direct, err := s.dial(ctx, []string{named.URL})
+		if err == nil {
 			s.swapReady(direct)
 			s.leave(errMoved)
 			return
 		}
+		wait = max(wait, crowdDelay(err, scoutsGiveWay))
 	}
 }
 
@@ -91,7 +96,7 @@ func (s *scout) watch(ctx context.Context) {
 		}
 		standby, err := s.dial(ctx, s.order(others))
 		if err != nil {
-			tried = nil
+			tried, wait = nil, max(wait, crowdDelay(err, scoutsGiveWay))
 			continue
 		}
 		opened := time.Now()
