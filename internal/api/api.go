@@ -3,7 +3,7 @@
 package api
 
 import (
-	"encoding/json"
+	"encoding/base64"
 	"slices"
 	"time"
 
@@ -42,16 +42,13 @@ type Plain struct{ secret.Value }
 
 // MarshalJSON exposes the value.
 func (p Plain) MarshalJSON() ([]byte, error) {
-	if p.Len() == 0 {
-		return []byte(`""`), nil // and not null
-	}
-	return json.Marshal(p.Expose())
+	quoted := make([]byte, 0, base64.StdEncoding.EncodedLen(p.Len())+2)
+	return append(base64.StdEncoding.AppendEncode(append(quoted, '"'), p.Expose()), '"'), nil
 }
 
-// UnmarshalJSON undoes MarshalJSON.
-func (p *Plain) UnmarshalJSON(data []byte) error {
-	var value []byte
-	err := json.Unmarshal(data, &value)
+// UnmarshalText undoes MarshalJSON, which is no MarshalText because a logger would call that.
+func (p *Plain) UnmarshalText(text []byte) error {
+	value, err := base64.StdEncoding.AppendDecode(nil, text)
 	p.Value = secret.New(value)
 	return err
 }

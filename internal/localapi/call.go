@@ -11,9 +11,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
+
+	"postern/internal/fastjson"
 )
 
 // Call is an operation with one result. Stream is one with any number.
@@ -69,7 +70,7 @@ func (call Call[Request, Result]) Do(ctx context.Context, c *Client, request Req
 
 // Each makes the call, and hands over each result as it comes.
 func (stream Stream[Request, Result]) Each(ctx context.Context, c *Client, request Request, each func(Result) error) error {
-	body, err := json.Marshal(request)
+	body, err := fastjson.Marshal(request)
 	if err != nil {
 		return err
 	}
@@ -105,13 +106,13 @@ func (stream Stream[Request, Result]) post(ctx context.Context, c *Client, body 
 	if response.StatusCode == http.StatusNotFound {
 		return errors.New("the running service does not know this command: restart it after an upgrade")
 	}
-	for decoder := json.NewDecoder(response.Body); ; {
+	for decoder := fastjson.NewDecoder(response.Body); ; {
 		var next line[Result]
-		switch err := decoder.Decode(&next); {
-		case errors.Is(err, io.EOF):
-			return nil
+		switch found, err := decoder.Next(&next); {
 		case err != nil:
 			return lostError{fmt.Errorf("the service's answer broke off: %w", err)}
+		case !found:
+			return nil
 		case next.Error != "":
 			return ServiceError{Message: next.Error, Code: next.Code, Detail: next.Detail}
 		case next.Result == nil: // null, as a nil slice or map is sent

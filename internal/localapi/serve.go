@@ -1,16 +1,14 @@
 package localapi
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"reflect"
-	"strings"
 	"time"
+
+	"postern/internal/fastjson"
 )
 
 // maxRequest leaves room for the largest import in base64.
@@ -54,7 +52,7 @@ func handle[Request, Result any](mux *http.ServeMux, name string, flush bool,
 ) {
 	mux.HandleFunc("POST /v1/"+name, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", ContentType)
-		encoder, started := json.NewEncoder(w), false
+		started := false
 		var request Request
 		caller, err := CallerOf(r.Context())
 		if err == nil {
@@ -65,7 +63,7 @@ func handle[Request, Result any](mux *http.ServeMux, name string, flush bool,
 			err = serve(r.Context(), caller, request, func(result Result) error {
 				defer clearIfSecret(result)
 				started = true
-				if err := encoder.Encode(line[Result]{Result: &result}); err != nil || !flush {
+				if err := fastjson.WriteLine(w, line[Result]{Result: &result}); err != nil || !flush {
 					return err
 				}
 				return http.NewResponseController(w).Flush()
@@ -87,7 +85,7 @@ func Fail(w http.ResponseWriter, err error, started bool) {
 		w.Header().Set("Content-Type", ContentType)
 		w.WriteHeader(http.StatusBadRequest)
 	}
-	_ = json.NewEncoder(w).Encode(errorLine(err)) // the caller has gone
+	_ = fastjson.WriteLine(w, errorLine(err)) // the caller has gone
 }
 
 func decode(r *http.Request, into any) error {
@@ -98,35 +96,14 @@ func decode(r *http.Request, into any) error {
 	if _, held := r.Body.(heldBody); !held {
 		defer clear(body)
 	}
-	if json.Unmarshal(body, into) != nil {
-		// The decoder's own words may quote a value.
-		return &Error{Code: Invalid, Err: errors.New("malformed request")}
-	}
-	return checkFields(body, reflect.TypeOf(into).Elem())
-}
-
-// checkFields refuses a field that the request does not have, or a misspelt dry_run would make a real change.
-// json.Decoder could do that, but would leave copies of the values in buffers that cannot be cleared.
-func checkFields(body []byte, request reflect.Type) error {
-	if request.Kind() != reflect.Struct {
-		return nil
-	}
-	var given map[string]skipped
-	_ = json.Unmarshal(body, &given) // what is no object has no fields
-	for _, field := range reflect.VisibleFields(request) {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		delete(given, cmp.Or(name, field.Name))
-	}
-	if len(given) > 0 {
+	switch err := fastjson.UnmarshalStrict(body, into); {
+	case errors.Is(err, fastjson.ErrUnknownField): // or a misspelt dry_run would make a real change
 		return &Error{Code: Invalid, Err: errors.New("the request has a field that this call does not take")}
+	case err != nil: // the decoder's own words may quote a value
+		return &Error{Code: Invalid, Err: errors.New("malformed request")}
 	}
 	return nil
 }
-
-// skipped is a JSON value that is not kept.
-type skipped struct{}
-
-func (*skipped) UnmarshalJSON([]byte) error { return nil }
 
 // Serve runs until ctx ends, and then lets calls in progress answer.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {

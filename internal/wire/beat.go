@@ -1,12 +1,12 @@
 package wire
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 
+	"postern/internal/fastjson"
 	"postern/internal/names"
 )
 
@@ -131,7 +131,7 @@ func ParseBeat(body []byte) (*Beat, error) {
 		return nil, errors.New("malformed beat: it has more parts than the limits allow")
 	}
 	var b Beat
-	if err := json.Unmarshal(body, &b); err != nil {
+	if err := fastjson.Unmarshal(body, &b); err != nil {
 		return nil, fmt.Errorf("malformed beat: %s", Printable(err.Error()))
 	}
 	if err := b.check(); err != nil {

@@ -2,9 +2,10 @@ package wire
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
+
+	"postern/internal/fastjson"
 )
 
 // Reply is the hub's answer to one beat.
@@ -117,7 +118,7 @@ func OpenAnswer(body []byte, approval VerifyKey, node NodeID, key VerifyKey) (*A
 		if !approval.verify(replyInput(node, answer.Beat, f[3]), f[1]) {
 			return nil, ErrSignature
 		}
-		if err := json.Unmarshal(f[3], &answer.Reply); err != nil {
+		if err := fastjson.Unmarshal(f[3], &answer.Reply); err != nil {
 			return nil, fmt.Errorf("malformed reply: %w", err)
 		}
 		return answer, nil
