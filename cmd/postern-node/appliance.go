@@ -33,7 +33,8 @@ func (h *host) checkConfig() *cobra.Command {
 		if _, err := appliance.Derive(cfg); err != nil {
 			return err
 		}
-		cli.Say("%s is valid%s: %s mode, %s.", cfg.Path, cli.WithDropIns(cfg.DropIns()), cfg.Mode, cli.Count(len(cfg.Targets), "target"))
+		cli.Say("%s is valid%s: %s mode, %s.",
+			cfg.Path, cli.WithDropIns(cfg.DropIns()), cfg.Mode, cli.Count(len(cfg.Targets), "target"))
 		return nil
 	})
 }
@@ -46,12 +47,15 @@ func (h *host) firewall() *cobra.Command {
 			"nftables by itself. Beside ufw or iptables rules that refuse by default, run those commands too.",
 		Example: "  postern-node firewall\n  postern-node firewall --format ufw | sh\n  postern-node firewall --format vps",
 	}
-	format := command.Flags().String("format", "nftables", "nftables, iptables or ufw; or vps, for the VPS profile's table")
+	format := command.Flags().String("format", "nftables",
+		"nftables, iptables or ufw; or vps, for the VPS profile's table")
 	return h.withConfig(command, func(command *cobra.Command, cfg *config.Node, _ []string) (err error) {
 		port, listens := firewall.PortOf(cfg)
 		book := hubnames.Shared.Read(cfg.FollowedNames())
 		rules, known := map[string]string{
-			"nftables": firewall.PortTable.Filled(port.Nftables(), book), "iptables": port.Iptables(), "ufw": port.Ufw(),
+			"nftables": firewall.PortTable.Filled(port.Nftables(), book),
+			"iptables": port.Iptables(),
+			"ufw":      port.Ufw(),
 		}[*format]
 		switch {
 		case *format == "vps":
@@ -68,9 +72,11 @@ func (h *host) firewall() *cobra.Command {
 		switch {
 		case len(book) == 0:
 		case *format == "iptables" || *format == "ufw":
-			cli.Say("%s cannot follow a host name, so these rules pass everyone on to the node's own layers.", *format)
+			cli.Say("%s cannot follow a host name, so these rules pass everyone on to the node's own layers.",
+				*format)
 		default:
-			cli.Say("Only %s fills the sets. Without the shipped units, these rules shut the hub out.", appliance.NamesTimer)
+			cli.Say("Only %s fills the sets. Without the shipped units, these rules shut the hub out.",
+				appliance.NamesTimer)
 		}
 		_, err = fmt.Print(rules)
 		return err

@@ -23,9 +23,11 @@ type enrolment struct {
 	Changed bool        `json:"changed"`
 }
 
-// confirmEnrolled is all of `enroll --if-needed` for a node that has a good identity, and says whether it has.
+// confirmEnrolled reports whether the node has a valid identity. If so, `enroll --if-needed` has no more to do.
 // It takes no lock and needs no answer from the hub, so the node may be running and the hub down.
-func (h *host) confirmEnrolled(ctx context.Context, starter config.Starter, hasTokenFile bool, tokenFile string) (enrolled bool, err error) {
+func (h *host) confirmEnrolled(
+	ctx context.Context, starter config.Starter, hasTokenFile bool, tokenFile string,
+) (enrolled bool, err error) {
 	if _, err := os.Lstat(h.configPath); errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
@@ -57,7 +59,7 @@ func (h *host) confirmEnrolled(ctx context.Context, starter config.Starter, hasT
 	return true, nil
 }
 
-// isDismissed gives the identity the benefit of any doubt.
+// isDismissed is true only if the hub says that it has revoked or removed the node.
 func isDismissed(ctx context.Context, cfg *config.Node, details identity.Details) bool {
 	dismissed, err := details.IsDismissed(ctx, cfg.StateDir, cfg.Routes(), cfg.HubURL)
 	if err != nil {
@@ -66,9 +68,9 @@ func isDismissed(ctx context.Context, cfg *config.Node, details identity.Details
 	return dismissed
 }
 
-// checkSameHub keeps a node of another hub from passing for one of the token's.
+// checkSameHub fails if the token is from another hub than the node's.
 func checkSameHub(details identity.Details, tokenFile string) error {
-	text, _ := cli.ReadLine(tokenFile, "Token") // one that has been spent may be gone
+	text, _ := cli.ReadLine(tokenFile, "Token") // the file of a used token may have been deleted
 	defer text.Clear()
 	switch token, err := wire.ParseToken(string(text.Expose())); {
 	case err != nil:

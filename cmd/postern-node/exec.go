@@ -68,7 +68,7 @@ func findTarget(cfg *config.Node, name string) (*config.Target, error) {
 
 func variablesOf(ctx context.Context, cfg *config.Node, target *config.Target) (secret.Set, error) {
 	if target.Source != "" {
-		return nil, errors.New("it has source, so the hub sends it no values")
+		return nil, errors.New("it has `source`, so the hub sends it no values")
 	}
 	id, err := identity.ForReading(cfg.StateDir)
 	if err != nil {

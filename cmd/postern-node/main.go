@@ -1,5 +1,5 @@
 // Command postern-node keeps one host's files and runs its checks. It links no
-// vault, hub or web code.
+// vault, hub or web code. Start at newRoot, which lists the commands.
 package main
 
 import (
@@ -19,7 +19,7 @@ import (
 
 func main() { cli.Main(newRoot()) }
 
-// host is the flags that every command takes.
+// host has the flags that every command takes. Its methods build the commands.
 type host struct {
 	configPath string
 	asJSON     bool
@@ -34,7 +34,8 @@ func newRoot() *cobra.Command {
 	h := new(host)
 	root.PersistentFlags().StringVar(&h.configPath, "config", config.DefaultPath, "the node's config file")
 	root.PersistentFlags().BoolVar(&h.asJSON, "json", false, "print the result as JSON")
-	root.AddCommand(cli.KnownAs(h.enroll(), "join", "init"), cli.KnownAs(h.run(), "start", "serve"), h.status(), h.wait(), h.exec())
+	root.AddCommand(cli.KnownAs(h.enroll(), "join", "init"), cli.KnownAs(h.run(), "start", "serve"))
+	root.AddCommand(h.status(), h.wait(), h.exec())
 	root.AddCommand(h.upload(), h.prune(), h.plan(), h.reload(), h.resetMark())
 	root.AddCommand(h.applianceCommands()...)
 	root.AddCommand(cli.Version(root.Name()))
@@ -43,14 +44,15 @@ func newRoot() *cobra.Command {
 
 type configRunner func(command *cobra.Command, cfg *config.Node, args []string) error
 
-// withConfig has command run on the loaded config. It takes no arguments unless it says so.
+// withConfig makes command load the config and call run. It takes no arguments unless command.Args is set.
 func (h *host) withConfig(command *cobra.Command, run configRunner) *cobra.Command {
 	return h.withLoader(command, config.Load, run)
 }
 
 // withUsableConfig is withConfig for a command that a broken config must not stop.
 func (h *host) withUsableConfig(command *cobra.Command, run configRunner) *cobra.Command {
-	return h.withLoader(command, func(path string) (*config.Node, error) { return appliance.Chosen(path, config.LoadUsable) }, run)
+	load := func(path string) (*config.Node, error) { return appliance.Chosen(path, config.LoadUsable) }
+	return h.withLoader(command, load, run)
 }
 
 // warnOfFallback says so if cfg is the last good copy.
@@ -60,14 +62,18 @@ func warnOfFallback(cfg *config.Node) {
 	}
 }
 
-func (h *host) withLoader(command *cobra.Command, load func(string) (*config.Node, error), run configRunner) *cobra.Command {
+func (h *host) withLoader(
+	command *cobra.Command, load func(string) (*config.Node, error), run configRunner,
+) *cobra.Command {
 	if command.Args == nil {
 		command.Args = cli.Args(0, 0)
 	}
 	command.RunE = func(command *cobra.Command, args []string) error {
 		cfg, err := load(h.configPath)
-		if missing, ok := errors.AsType[*fs.PathError](err); ok && missing.Path == h.configPath && errors.Is(err, fs.ErrNotExist) {
-			return cli.Exit(cli.NotEnrolled, fmt.Errorf("there is no %s: `postern-node enroll` writes one, or give --config", h.configPath))
+		failed, isPathError := errors.AsType[*fs.PathError](err)
+		if isPathError && failed.Path == h.configPath && errors.Is(err, fs.ErrNotExist) {
+			err = fmt.Errorf("there is no %s: `postern-node enroll` writes one, or give --config", h.configPath)
+			return cli.Exit(cli.NotEnrolled, err)
 		}
 		if err != nil {
 			return err

@@ -49,7 +49,8 @@ func (h *host) plan() *cobra.Command {
 		} else {
 			err = plan.print()
 		}
-		if err == nil && slices.ContainsFunc(plan.Targets, func(t apply.TargetPlan) bool { return t.Outcome == apply.Fails }) {
+		fails := func(t apply.TargetPlan) bool { return t.Outcome == apply.Fails }
+		if err == nil && slices.ContainsFunc(plan.Targets, fails) {
 			err = errors.New("some target would fail with this config")
 		}
 		return err
@@ -93,7 +94,9 @@ func makePlan(ctx context.Context, cfg *config.Node) (plan nodePlan, err error) 
 }
 
 // presentState asks the node that has cfg's state directory, or reads what it has left there.
-func presentState(ctx context.Context, cfg *config.Node, id *identity.Identity) (s daemon.Snapshot, running bool, err error) {
+func presentState(
+	ctx context.Context, cfg *config.Node, id *identity.Identity,
+) (s daemon.Snapshot, running bool, err error) {
 	err = cli.Working("Waiting for the node's hooks", func() (err error) {
 		s, err = daemon.GetSnapshot.Do(ctx, control(cfg), none{})
 		return err

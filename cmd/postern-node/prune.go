@@ -20,7 +20,7 @@ import (
 func (h *host) prune() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "prune [TARGET|PATH]...",
-		Short: "Delete or release files that no target keeps up any more",
+		Short: "Delete or release files that no target updates any more",
 		Long: "Delete the leftover files that `postern-node status` lists: those of a target that was removed or\n" +
 			"moved, those whose secret was purged or is no longer granted, and on a revoked node all of them.\n" +
 			"With no argument it takes them all. It runs no hook.",
@@ -35,12 +35,13 @@ func (h *host) prune() *cobra.Command {
 	return h.withUsableConfig(command, func(command *cobra.Command, cfg *config.Node, args []string) error {
 		warnOfFallback(cfg)
 		for _, word := range args {
-			path, _ := filepath.Abs(word) // then only the name can match
+			path, _ := filepath.Abs(word) // if that fails, word can still match a target's name
 			request.Words = append(request.Words, ledger.PruneWord{Target: word, Path: safepath.Real(path)})
 		}
 		pruned, err := daemon.Prune.Do(command.Context(), control(cfg), request)
 		if errors.Is(err, errNotRunning) {
-			if err = appliance.BecomeOwner(cfg); err == nil {
+			err = appliance.BecomeOwner(cfg)
+			if err == nil {
 				pruned, err = daemon.PruneStopped(cfg, request)
 			}
 		}
@@ -53,7 +54,8 @@ func (h *host) prune() *cobra.Command {
 			err = printPruned(pruned, request.DryRun)
 		}
 		if err == nil && len(pruned.Kept) > 0 {
-			err = fmt.Errorf("%s not deleted: for one that was changed, pass --force or --release", cli.Count(len(pruned.Kept), "file"))
+			err = fmt.Errorf("%s not deleted: for one that was changed, pass --force or --release",
+				cli.Count(len(pruned.Kept), "file"))
 		}
 		return err
 	})

@@ -1,5 +1,6 @@
-// Package node is the agent: it makes beats, and Accept takes the hub's
-// answers, whichever side opened the connection.
+// Package node is the agent, the part of a node that talks to the hub. Agent.Beat makes the node's
+// signed report, and Agent.Accept takes the hub's answer, whichever side opened the connection.
+// Package daemon joins it to the other packages under this one.
 package node
 
 import (
@@ -59,13 +60,13 @@ type sentBeat struct {
 	results uint64
 }
 
-// Agent is safe for concurrent use.
+// Agent makes beats, and passes the hub's replies to its Parts. It is safe for concurrent use.
 type Agent struct {
 	Identity *identity.Identity
 	Log      *slog.Logger
 	// News is raised when the next beat would differ from the last.
 	News backoff.Signal
-	// Revoked is closed once the hub's notice has been followed.
+	// Revoked is closed once the hub has revoked the node, and its identity is deleted.
 	Revoked chan struct{}
 	// Renewed is closed when the identity on disk has changed, and a new agent must take over.
 	Renewed chan struct{}
@@ -80,9 +81,11 @@ type Agent struct {
 	mu       sync.Mutex
 	sequence wire.Sequence
 	// unanswered is the latest beats that a reply may still answer, oldest first.
-	unanswered  []sentBeat
-	partial     bool
-	renewed     bool
+	unanswered []sentBeat
+	// partial says that the last reply did not have room for everything.
+	partial bool
+	renewed bool
+	// retried is the id of the last `postern retry` that was acted on.
 	retried     string
 	approvers   []string
 	configFault string
@@ -95,7 +98,7 @@ type Agent struct {
 type Contact struct {
 	LastHeard time.Time `json:"last_heard,omitzero"`
 	Problem   string    `json:"problem,omitempty"`
-	// URL is the one of several hubs that a dialling node last used, and RelaysTo the active one if that is a standby.
+	// With several hubs, URL is the one that a dialling node last used. If that is a standby, RelaysTo is the active hub.
 	URL      string `json:"url,omitempty"`
 	RelaysTo string `json:"relays_to,omitempty"`
 }
@@ -112,14 +115,17 @@ func NewAgent(id *identity.Identity, parts Parts, news backoff.Signal, endpoint 
 	}
 }
 
-// Beat returns the node's signed report. hold lets the hub keep it until it has an answer.
+// Beat returns the node's signed report. With hold, the hub may delay its answer until it has something to send.
 func (a *Agent) Beat(hold bool) (wire.Claim, []byte, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.News.Lower()
-	beat := wire.Beat{Run: a.run, Host: a.host, Endpoint: a.endpoint, Hold: hold, Partial: a.partial, Retried: a.retried, Approvers: a.approvers}
+	beat := wire.Beat{
+		Run: a.run, Host: a.host, Endpoint: a.endpoint, Hold: hold, Partial: a.partial,
+		Retried: a.retried, Approvers: a.approvers, ConfigFault: a.configFault,
+	}
 	a.parts.Files.Report(&beat)
-	beat.ConfigFault, a.reported = a.configFault, beat.Targets
+	a.reported = beat.Targets
 	results, through, checking := a.parts.Checks.Report()
 	beat.Results, beat.Spent = results, a.Identity.Marks.Spent()
 	beat.CheckLevel = wire.ChecksWithExtras
@@ -168,7 +174,8 @@ func (a *Agent) AwaitOutcome(ctx context.Context, limit time.Duration) {
 		a.parts.Files.Report(&now)
 		results, _, _ := a.parts.Checks.Report()
 		a.mu.Lock()
-		quiet := !a.partial && len(results) == 0 && applying(now.Targets) && slices.EqualFunc(now.Targets, a.reported, wire.TargetReport.Equal)
+		quiet := !a.partial && len(results) == 0 && applying(now.Targets) &&
+			slices.EqualFunc(now.Targets, a.reported, wire.TargetReport.Equal)
 		a.mu.Unlock()
 		if left := time.Until(deadline); !quiet || left <= 0 || !backoff.Sleep(ctx, left, a.News) {
 			return
@@ -176,8 +183,8 @@ func (a *Agent) AwaitOutcome(ctx context.Context, limit time.Duration) {
 	}
 }
 
-// ErrStale is a true reply to a beat that was never sent, was answered before,
-// or has been overtaken.
+// ErrStale is a correctly signed reply to a beat that was never sent, was answered
+// before, or is older than one that was answered.
 var ErrStale = errors.New("the reply answers no open beat")
 
 // Accept verifies an answer and starts the work in it. It does not wait for that work.
@@ -185,7 +192,8 @@ func (a *Agent) Accept(body []byte) error {
 	id := a.Identity
 	answer, err := wire.OpenAnswer(body, id.Hub.Approval, id.ID, id.Signing.Public())
 	if errors.Is(err, wire.ErrSignature) && id.FormerKey != (wire.VerifyKey{}) {
-		answer, err = wire.OpenAnswer(body, id.Hub.Approval, id.ID, id.FormerKey) // revoked before the hub saw the new key
+		// The hub may have revoked the node before it saw the new key.
+		answer, err = wire.OpenAnswer(body, id.Hub.Approval, id.ID, id.FormerKey)
 	}
 	if err != nil {
 		return err
@@ -212,7 +220,8 @@ func (a *Agent) Accept(body []byte) error {
 		return errors.New("the hub gives this node a new name, which a node with approvers does not take")
 	}
 	if reply.Renewal != (wire.Renewal{}) {
-		if a.renewed, err = id.Renew(reply.Renewal); a.renewed {
+		a.renewed, err = id.Renew(reply.Renewal)
+		if a.renewed {
 			close(a.Renewed)
 		}
 		return err
@@ -270,8 +279,10 @@ func (a *Agent) Contact() Contact {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	contact := a.contact
-	if silent := time.Since(contact.LastHeard); contact.Problem == "" && !contact.LastHeard.IsZero() && silent > wire.Silence {
-		contact.Problem = fmt.Sprintf("the hub has been silent for %s: it is down or cut off, or polls another address", silent.Round(time.Second))
+	silent := time.Since(contact.LastHeard)
+	if contact.Problem == "" && !contact.LastHeard.IsZero() && silent > wire.Silence {
+		contact.Problem = fmt.Sprintf("the hub has been silent for %s: it is down or cut off, or polls another address",
+			silent.Round(time.Second))
 	}
 	return contact
 }

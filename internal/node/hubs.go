@@ -9,7 +9,8 @@ import (
 	"postern/internal/wire"
 )
 
-// reportHubs says whom the node admits only to several hubs, since one that is heard is admitted.
+// reportHubs returns the hubs that the node knows, and the addresses that it admits. A single
+// hub is not told the addresses: if it can read this beat, it is admitted.
 func (a *Agent) reportHubs() (known *wire.Hubs, admits []netip.Prefix) {
 	known = new(a.Identity.Hubs())
 	if known.Several() && a.endpoint != "" && a.Admitted != nil {
@@ -21,7 +22,7 @@ func (a *Agent) reportHubs() (known *wire.Hubs, admits []netip.Prefix) {
 	return known, admits
 }
 
-// followHubs fails for a reply that must not be acted on.
+// followHubs stores a reply's term and addresses. After an error, the reply must not be acted on.
 func (a *Agent) followHubs(hubs *wire.Hubs) error {
 	if hubs == nil {
 		return nil
@@ -37,12 +38,12 @@ func (a *Agent) followHubs(hubs *wire.Hubs) error {
 	return err
 }
 
-// SignWatch claims a request to a standby.
+// SignWatch signs a request to a standby.
 func (a *Agent) SignWatch(body []byte) wire.Claim {
 	return wire.Sign(a.Identity.Signing, wire.WatchRoute, a.Identity.ID, wire.MillisOf(time.Now()), body)
 }
 
-// NoteHub records which hub has answered a beat, and which it calls active. One hub calls none so.
+// NoteHub records which hub has answered a beat, and which hub it says is active. A single hub leaves active empty.
 func (a *Agent) NoteHub(url, active string, relayed bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

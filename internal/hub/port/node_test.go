@@ -40,7 +40,7 @@ func (ms *members) enrol(at, endpoint string) *testNode {
 	state, err := durable.OpenState(durable.OS{}, filepath.Join(t.TempDir(), "state"))
 	ht.Must(t, err)
 	token := ms.Token(api.InviteRequest{Name: "web1", HubURL: ms.all[at].url})
-	_, _, err = identity.Enroll(t.Context(), state, identity.Application{Token: token, Endpoint: endpoint})
+	_, _, err = identity.Enroll(t.Context(), state, identity.EnrollOptions{Token: token, Endpoint: endpoint})
 	ht.Must(t, err)
 	id, err := identity.Load(state)
 	ht.Must(t, err)

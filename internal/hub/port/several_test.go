@@ -221,7 +221,7 @@ func TestEnrolmentGoesOnToTheNextHub(t *testing.T) {
 	ms.all["b"].stop()
 	ms.elect("c")
 	n := ms.enrol("a", "")
-	details, _, err := identity.Enroll(t.Context(), n.state, identity.Application{Token: token, HubURL: ms.all["b"].url})
+	details, _, err := identity.Enroll(t.Context(), n.state, identity.EnrollOptions{Token: token, HubURL: ms.all["b"].url})
 	if known := identity.ReadHubs(n.state.Path("")); err != nil || details.Name != "web2" || !slices.Contains(known.Addresses, ms.all["c"].url) {
 		t.Errorf("enrolled as %q, knowing %v: %v", details.Name, known, err)
 	}

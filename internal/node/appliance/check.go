@@ -21,7 +21,7 @@ func Check(cfg *config.Node) error {
 	return CheckReadable(cfg)
 }
 
-// CheckGroups fails for a group of cfg's without which systemd would not start the service.
+// CheckGroups fails if one of cfg's groups does not exist, since systemd would then not start the service.
 func CheckGroups(cfg *config.Node) error {
 	for _, group := range cfg.Groups {
 		if _, err := account.FindGroup(group); err != nil {

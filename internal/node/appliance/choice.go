@@ -8,9 +8,9 @@ import (
 	"postern/internal/systemdunit"
 )
 
-// fallbackFile holds the reason for which the service starts from the last good
-// config. The service, its socket and its firewall must all follow one config,
-// and only root outside their sandboxes can judge all of it. The service's stop
+// fallbackFile has the reason why the service starts from the last good config.
+// The service, its socket and its firewall must all use the same config, and only
+// root, outside their sandboxes, can check all of it. Stopping the service
 // removes the file.
 const fallbackFile = "/run/postern-node-fallback"
 
@@ -22,7 +22,8 @@ func Choose(path string) (*config.Node, error) {
 		fault = Check(cfg)
 	}
 	outline, outlineErr := config.LoadOutline(path)
-	// A drop-in may be left out for a template that is only waiting for its mount, which the units must ask for.
+	// A drop-in may have been skipped only because its template's disk is not mounted yet. The
+	// outline reads no templates, so its units include that drop-in and ask for the mount.
 	if fault == nil && outlineErr == nil && outline.DropIns() > cfg.DropIns() && Check(outline) == nil {
 		return outline, EndFallback()
 	}
@@ -30,7 +31,7 @@ func Choose(path string) (*config.Node, error) {
 		return cfg, EndFallback()
 	}
 	lastGood, err := config.FallBack(path, fault)
-	// The same text gives the same units, and a template may only be waiting for its mount.
+	// Likewise, use the outline if there is no last good config, or if that has the same text.
 	if outlineErr == nil && (err != nil || outline.SameText(lastGood)) {
 		return outline, EndFallback()
 	}
@@ -55,7 +56,7 @@ func Chosen(path string, load func(string) (*config.Node, error)) (*config.Node,
 	return cfg, nil
 }
 
-// EndFallback has [Chosen] follow the config again.
+// EndFallback makes [Chosen] return the config itself again.
 func EndFallback() error {
 	if err := os.Remove(fallbackFile); !errors.Is(err, os.ErrNotExist) {
 		return err

@@ -12,8 +12,8 @@ import (
 	"postern/internal/systemdunit"
 )
 
-// OpenFormerFolders lets the service, at its next start, write where it has files
-// that the config no longer names. Otherwise it could neither see nor delete them.
+// OpenFormerFolders lets the service, from its next start, write in the folders where it has
+// leftover files. Otherwise its sandbox would keep it from seeing or deleting them.
 func OpenFormerFolders(ctx context.Context, cfg *config.Node) error {
 	account, err := Account(cfg)
 	if err != nil {
@@ -21,14 +21,16 @@ func OpenFormerFolders(ctx context.Context, cfg *config.Node) error {
 	}
 	open := reach(cfg).Write
 	former := slices.DeleteFunc(ledger.Peek(cfg.StateDir).Folders(), func(folder string) bool {
-		return slices.ContainsFunc(open, func(above string) bool { return names.Under(folder, above) }) || !mayHaveWritten(account, folder)
+		alreadyOpen := slices.ContainsFunc(open, func(above string) bool { return names.Under(folder, above) })
+		return alreadyOpen || !mayHaveWritten(account, folder)
 	})
 	f := new(systemdunit.File)
 	f.Uncover(nil, former)
 	return Service.Add(ctx, Service.Unit(), "former-folders", f)
 }
 
-// mayHaveWritten keeps an unprivileged service, which writes that list itself, from opening its own sandbox any further.
+// mayHaveWritten reports whether account can write in folder. The service writes the list of folders
+// itself, so without this test an unprivileged service could widen its own sandbox.
 func mayHaveWritten(account systemdunit.Account, folder string) bool {
 	info, err := os.Lstat(folder)
 	if err != nil || !info.IsDir() {

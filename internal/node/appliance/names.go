@@ -19,8 +19,8 @@ const (
 	NamesUnit  = "postern-hub-addresses.service"
 )
 
-// followNames switches those units on. They get the names from here, and not
-// from the config, so that an edit counts only from a reload.
+// followNames enables those units. They get the names from their drop-ins, and not
+// from the config, so that an edit applies only after a reload.
 func followNames(files map[string]*systemdunit.File, names []hubnames.Name) {
 	var words []string
 	for _, name := range names {
@@ -36,29 +36,29 @@ func followNames(files map[string]*systemdunit.File, names []hubnames.Name) {
 	files[Service.Socket()].Set("Unit", "X-HubNames", list)
 }
 
-// FollowHub looks names up, and has all three layers admit their addresses:
-// the listener reads the stored book. It returns the entries that have changed.
+// FollowHub looks the names up, and admits their addresses in the firewall, the socket
+// and the listener, which reads the stored book. It returns the entries that have changed.
 func FollowHub(ctx context.Context, names []hubnames.Name) (news hubnames.Book, err error) {
 	before := hubnames.Shared.Read(names)
 	book := before.LookUp(ctx, net.DefaultResolver, names)
-	// Each step is taken every time, which mends whatever an earlier run or a loader has missed.
+	// Every step runs every time, which repairs whatever an earlier run has missed.
 	err = hubnames.Shared.Write(book, durable.Public)
-	return book.News(before), errors.Join(err, firewall.Follow(ctx, book), openSocket(ctx, book))
+	return book.News(before), errors.Join(err, firewall.Follow(ctx, book), admitOnSocket(ctx, book))
 }
 
-// RecallHub has the socket admit the last addresses of cfg's names. It asks no
-// DNS, which a boot must not wait for.
+// RecallHub makes the socket admit the stored addresses of cfg's names. It does
+// not use DNS, since a boot must not wait for that.
 func RecallHub(ctx context.Context, cfg *config.Node) error {
 	names := cfg.FollowedNames()
-	err := openSocket(ctx, hubnames.Shared.Read(names))
+	err := admitOnSocket(ctx, hubnames.Shared.Read(names))
 	if len(names) == 0 {
 		err = errors.Join(err, hubnames.Shared.Forget())
 	}
 	return err
 }
 
-// openSocket changes the filter of the socket, which stays open meanwhile.
-func openSocket(ctx context.Context, book hubnames.Book) error {
+// admitOnSocket changes the filter of the socket, which stays open meanwhile.
+func admitOnSocket(ctx context.Context, book hubnames.Book) error {
 	f := new(systemdunit.File)
 	for _, address := range book.Addresses() {
 		f.Set("Socket", "IPAddressAllow", address.String())

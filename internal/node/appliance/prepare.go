@@ -33,8 +33,8 @@ func Prepare(cfg *config.Node) error {
 	return errors.Join(account.MakeDirs(false, dirs...), account.MakeDirs(true, cfg.StateDir))
 }
 
-// BecomeOwner has root go on as the unprivileged user, if the state directory
-// is or will be that user's. What `enroll` writes is then the service's to read.
+// BecomeOwner switches a root process to the unprivileged user, if the state directory
+// is or will be that user's. The service can then read what `enroll` writes.
 func BecomeOwner(cfg *config.Node) error {
 	account, err := systemdunit.LookUp(User)
 	if os.Geteuid() != 0 || err != nil {
@@ -45,7 +45,8 @@ func BecomeOwner(cfg *config.Node) error {
 			return err
 		}
 	}
-	if info, err := os.Stat(cfg.StateDir); err != nil || int(info.Sys().(*syscall.Stat_t).Uid) != account.UID {
+	info, err := os.Stat(cfg.StateDir)
+	if err != nil || int(info.Sys().(*syscall.Stat_t).Uid) != account.UID {
 		return nil
 	}
 	return account.Become()

@@ -24,8 +24,10 @@ const (
 	User         = "postern-node"
 )
 
-// movers are the units whose start may move a port that the VPS profile keeps open.
-var movers = []string{"ssh.service", "ssh.socket", "sshd.service", "sshd.socket", "dropbear.service", "postern.socket"}
+// portOwners are the units whose start may change a port that the VPS profile keeps open.
+var portOwners = []string{
+	"ssh.service", "ssh.socket", "sshd.service", "sshd.socket", "dropbear.service", "postern.socket",
+}
 
 // Derive returns the drop-ins that cfg calls for.
 func Derive(cfg *config.Node) (systemdunit.Set, error) {
@@ -36,10 +38,10 @@ func Derive(cfg *config.Node) (systemdunit.Set, error) {
 	// A profile that was loaded after the last good config was saved stays in force.
 	mayHaveVPS := cfg.VPS.Enable || cfg.Fallback != ""
 	if mayHaveVPS || firewall.Wanted(cfg) != "" {
-		followFlushes(files)
+		reloadAfterNftables(files)
 	}
 	if mayHaveVPS {
-		followMovers(files)
+		reloadAfterPortOwners(files)
 	}
 	return systemdunit.NewSet(files)
 }
@@ -49,26 +51,28 @@ func Derive(cfg *config.Node) (systemdunit.Set, error) {
 // A generator cannot ask whether it is, since /var may not be mounted yet.
 func WithoutConfig() (systemdunit.Set, error) {
 	files := map[string]*systemdunit.File{Service.Unit(): new(systemdunit.File)}
-	followFlushes(files)
-	followMovers(files)
+	reloadAfterNftables(files)
+	reloadAfterPortOwners(files)
 	return systemdunit.NewSet(files)
 }
 
-func followFlushes(files map[string]*systemdunit.File) {
-	// Its start and its stop both flush every table.
-	files["nftables.service"] = reloading("Service", "reload-or-restart "+FirewallUnit+" "+VPSUnit, "ExecStartPost", "ExecStopPost")
+// reloadAfterNftables loads our tables again after nftables.service starts or stops, since both flush every table.
+func reloadAfterNftables(files map[string]*systemdunit.File) {
+	order := "reload-or-restart " + FirewallUnit + " " + VPSUnit
+	files["nftables.service"] = systemctlAfter("Service", order, "ExecStartPost", "ExecStopPost")
 }
 
-func followMovers(files map[string]*systemdunit.File) {
-	for _, unit := range movers {
+// reloadAfterPortOwners loads the VPS table again after one of the portOwners starts.
+func reloadAfterPortOwners(files map[string]*systemdunit.File) {
+	for _, unit := range portOwners {
 		section := map[string]string{".service": "Service", ".socket": "Socket"}[filepath.Ext(unit)]
-		files[unit] = reloading(section, "reload-or-restart "+VPSUnit, "ExecStartPost") // its table outlives a stop
+		files[unit] = systemctlAfter(section, "reload-or-restart "+VPSUnit, "ExecStartPost")
 	}
 }
 
-// reloading has another unit reload ours. No dependency does that for a unit
-// that is already active when the other one starts.
-func reloading(section, order string, when ...string) *systemdunit.File {
+// systemctlAfter returns a drop-in that makes another unit run systemctl, to reload ours. A
+// dependency cannot do that if our unit is already active when the other one starts.
+func systemctlAfter(section, order string, when ...string) *systemdunit.File {
 	f := new(systemdunit.File)
 	for _, key := range when {
 		f.Set(section, key, "-systemctl --no-block "+order)
@@ -96,6 +100,7 @@ func service(cfg *config.Node) *systemdunit.File {
 	return f
 }
 
+// reach returns the paths that the service's sandbox must let it read and write.
 func reach(cfg *config.Node) systemdunit.Reach {
 	r := systemdunit.Reach{State: cfg.StateDir, Write: append([]string{}, cfg.WritablePaths...)}
 	r.Read = tomlfile.LinkedFolders(cfg.Path)
@@ -104,7 +109,8 @@ func reach(cfg *config.Node) systemdunit.Reach {
 		if Writes(t) {
 			r.Write = append(r.Write, RealDir(t))
 		}
-		if r.Read = append(r.Read, t.Dir()); t.TemplateFile != "" {
+		r.Read = append(r.Read, t.Dir())
+		if t.TemplateFile != "" {
 			r.Read = append(r.Read, filepath.Dir(t.TemplateFile))
 		}
 	}

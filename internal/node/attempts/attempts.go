@@ -1,5 +1,5 @@
 // Package attempts runs the hub's check attempts and rotation steps: each once,
-// before its expiry, and only so many at a time. It stores no credential.
+// before its expiry, and only so many at a time. It stores no credential. Start at Runner.Start.
 package attempts
 
 import (
@@ -19,16 +19,16 @@ import (
 
 const (
 	// perService is how many attempts may be connected to one address, so that
-	// a hung service holds only that many of the overall places.
+	// a hung service cannot use up maxRunning.
 	perService = 32
-	overall    = 512
-	// maxWaiting bounds the attempts that wait for a place.
+	maxRunning = 512
+	// maxWaiting limits the attempts that have no result yet.
 	maxWaiting = 16384
-	// gathering is how long a result waits for others to share its beat.
-	gathering = 100 * time.Millisecond
+	// batchDelay is how long a result waits for others, so that one beat carries them all.
+	batchDelay = 100 * time.Millisecond
 )
 
-// Runner is safe for concurrent use.
+// Runner queues attempts, runs them and keeps their results. It is safe for concurrent use.
 type Runner struct {
 	// Probe makes one attempt. It may be replaced before the first Start.
 	Probe func(context.Context, wire.Probe, probe.Credential, probe.Allowlist) wire.Outcome
@@ -40,15 +40,15 @@ type Runner struct {
 	news      backoff.Signal
 	allowed   atomic.Pointer[probe.Allowlist]
 	mayRotate atomic.Pointer[rotate.Permission]
-	places    chan struct{}
+	running   chan struct{} // has one element for each running attempt
 
 	mu       sync.Mutex
 	services map[string]*service
 	open     int // attempts that have no result yet
 	results  []wire.Result
-	// finished counts all results ever, and announced those that the next beat need not wait for.
+	// These count results since the start: all, those that are ready for a beat, and those that were in one.
 	finished, announced, reported uint64
-	gather                        *time.Timer
+	batchTimer                    *time.Timer
 }
 
 // service is the attempts on one address.
@@ -62,7 +62,7 @@ func New(ctx context.Context, id *identity.Identity, allowed probe.Allowlist, ne
 	guard := new(probe.Guard)
 	r := &Runner{
 		Probe: guard.Run, Step: (&rotate.Rotator{Guard: guard}).Take,
-		ctx: ctx, identity: id, news: news, places: make(chan struct{}, overall), services: map[string]*service{},
+		ctx: ctx, identity: id, news: news, running: make(chan struct{}, maxRunning), services: map[string]*service{},
 	}
 	r.Allow(allowed)
 	r.AllowRotations(rotate.Permission{})
@@ -76,7 +76,7 @@ func unmeasured(reason string) wire.Result {
 	return wire.Result{Outcome: wire.Outcome{Verdict: wire.Unmeasured, Reason: wire.Printable(reason)}}
 }
 
-// Start takes one reply's attempts, and returns once they count as spent on disk.
+// Start queues one reply's attempts. It returns once the replay mark that covers them is on disk.
 func (r *Runner) Start(attempts []wire.Attempt) {
 	if len(attempts) == 0 {
 		return
@@ -107,7 +107,7 @@ func (r *Runner) Start(attempts []wire.Attempt) {
 	}
 }
 
-// enqueue needs r.mu.
+// enqueue adds a to its queue, and starts a worker if that has room for one. The caller holds r.mu.
 func (r *Runner) enqueue(a *wire.Attempt) {
 	address, workers := queueFor(a)
 	s := r.services[address]
@@ -115,7 +115,8 @@ func (r *Runner) enqueue(a *wire.Attempt) {
 		s = new(service)
 		r.services[address] = s
 	}
-	if s.waiting = append(s.waiting, a); s.workers < workers {
+	s.waiting = append(s.waiting, a)
+	if s.workers < workers {
 		s.workers++
 		go r.work(address, s)
 	}
@@ -128,13 +129,14 @@ func (r *Runner) work(address string, s *service) {
 		a := s.waiting[0]
 		s.waiting = s.waiting[1:]
 		r.mu.Unlock()
-		r.places <- struct{}{}
+		r.running <- struct{}{}
 		result := r.run(a)
-		<-r.places
+		<-r.running
 		r.mu.Lock()
 		r.finish(a, result)
 	}
-	if s.workers--; s.workers == 0 {
+	s.workers--
+	if s.workers == 0 {
 		delete(r.services, address)
 	}
 }
@@ -160,7 +162,7 @@ func (r *Runner) run(a *wire.Attempt) wire.Result {
 	return wire.Result{Outcome: r.Probe(r.ctx, a.Probe, credential, *r.allowed.Load())}
 }
 
-// finish needs r.mu.
+// finish stores a's result. The caller holds r.mu.
 func (r *Runner) finish(a *wire.Attempt, result wire.Result) {
 	if len(r.results) == wire.MaxResults {
 		r.results = r.results[1:] // the hub replaces an attempt that goes unreported
@@ -168,10 +170,11 @@ func (r *Runner) finish(a *wire.Attempt, result wire.Result) {
 	result.Attempt = a.ID
 	r.results = append(r.results, result)
 	r.finished++
-	if r.open--; r.open == 0 || r.finished-r.announced >= wire.MaxResults/4 {
+	r.open--
+	if r.open == 0 || r.finished-r.announced >= wire.MaxResults/4 {
 		r.announce()
-	} else if r.gather == nil {
-		r.gather = time.AfterFunc(gathering, func() {
+	} else if r.batchTimer == nil {
+		r.batchTimer = time.AfterFunc(batchDelay, func() {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.announce()
@@ -179,11 +182,14 @@ func (r *Runner) finish(a *wire.Attempt, result wire.Result) {
 	}
 }
 
+// announce asks for a beat with the results so far. The caller holds r.mu.
 func (r *Runner) announce() {
-	if r.gather != nil {
-		r.gather.Stop()
+	if r.batchTimer != nil {
+		r.batchTimer.Stop()
 	}
-	if r.gather, r.announced = nil, r.finished; r.announced > r.reported {
+	r.batchTimer = nil
+	r.announced = r.finished
+	if r.announced > r.reported {
 		r.news.Raise()
 	}
 }

@@ -6,7 +6,7 @@ import (
 )
 
 // stepsPerService is how many steps may be connected to one server. Each takes two
-// connections, and many that fall due together must leave the application its own.
+// connections, and steps that fall due together must leave enough for the application.
 const stepsPerService = 4
 
 const noSealingKey = "secret broker unavailable: the node has no usable sealing key"
@@ -14,10 +14,11 @@ const noSealingKey = "secret broker unavailable: the node has no usable sealing 
 // AllowRotations replaces what steps may do, which at first is nothing.
 func (r *Runner) AllowRotations(may rotate.Permission) { r.mayRotate.Store(&may) }
 
-// MayRotate is whether any step is allowed.
+// MayRotate reports whether any step is allowed.
 func (r *Runner) MayRotate() bool { return r.mayRotate.Load().Any() }
 
-// queueFor names the queue that a waits in, and says how many of it run at once. Steps never hold up checks.
+// queueFor names the queue that a waits in, and says how many of its attempts run at once.
+// Steps have queues of their own, so they never delay checks.
 func queueFor(a *wire.Attempt) (name string, workers int) {
 	switch {
 	case a.Step == nil:

@@ -40,7 +40,7 @@ type Status struct {
 	Mode    config.Mode    `json:"mode"`
 	Hub     node.Contact   `json:"hub"`
 	Targets []apply.Status `json:"targets"`
-	// Leftovers are files that no target keeps up any more.
+	// Leftovers are files that Postern wrote and no longer updates.
 	Leftovers []ledger.Leftover `json:"leftovers,omitempty"`
 	// Fallback is why the node runs on its last good config, if it does.
 	Fallback config.Reason `json:"config_fallback,omitempty"`
@@ -48,16 +48,16 @@ type Status struct {
 	Proxy string `json:"proxy,omitempty"`
 	// Hubs is the last term and addresses that the node was told of, if it has had several hubs.
 	Hubs wire.Hubs `json:"hubs,omitzero"`
-	// HubNames is whom each host name in hub_addresses admits.
+	// HubNames has the addresses of each host name in hub_addresses.
 	HubNames hubnames.Book `json:"hub_names,omitempty"`
 	Unapplied
 }
 
-// Unapplied is what a reload could not put in force.
+// Unapplied is what a reload could not apply.
 type Unapplied struct {
-	// NeedsRestart is the keys that keep their old values until then.
+	// NeedsRestart lists the keys that keep their old values until a restart.
 	NeedsRestart []string `json:"needs_restart,omitempty"`
-	// BrokenDropIns names the drop-ins that are held back.
+	// BrokenDropIns names the drop-ins that have an error, and so were not applied.
 	BrokenDropIns config.Reason `json:"broken_drop_ins,omitempty"`
 }
 
@@ -99,16 +99,16 @@ func (s Status) Summary() string {
 			current++
 		}
 	}
-	link := "in touch with the hub"
+	contact := "in touch with the hub"
 	switch {
 	case s.Hub.Problem != "":
-		link = s.Hub.Problem
+		contact = s.Hub.Problem
 	case s.Hub.LastHeard.IsZero():
-		link = "waiting for the hub"
+		contact = "waiting for the hub"
 	case s.Proxy != "" && s.Mode == config.Dial:
-		link += ", through the proxy " + s.Proxy
+		contact += ", through the proxy " + s.Proxy
 	}
-	summary := fmt.Sprintf("%s (%s): %d of %d targets current; %s", s.Name, s.Mode, current, len(s.Targets), link)
+	summary := fmt.Sprintf("%s (%s): %d of %d targets current; %s", s.Name, s.Mode, current, len(s.Targets), contact)
 	if i := slices.IndexFunc(s.HubNames, func(e hubnames.Entry) bool { return e.Problem != "" }); i >= 0 {
 		summary += "; " + s.HubNames[i].String()
 	}
@@ -125,8 +125,8 @@ func (s Status) Summary() string {
 }
 
 func (d *daemon) status() Status {
-	l, cfg := d.life.Load(), d.config.Load()
-	via, _ := l.routes.To(l.hubURL) // the link's problem names a malformed one
+	l, cfg := d.instance.Load(), d.config.Load()
+	via, _ := l.routes.To(l.hubURL) // a malformed proxy is reported in Hub.Problem
 	return Status{
 		Name: l.identity.Name, ID: l.identity.ID, Mode: cfg.Mode, Hub: l.agent.Contact(),
 		Targets: l.files.Status(), Leftovers: l.files.Leftovers(), Fallback: cfg.Fallback,
@@ -143,18 +143,20 @@ func (d *daemon) routes() http.Handler {
 		return unappliedOf(d.config.Load()), err
 	})
 	localapi.Handle(mux, ResetMark, func(localapi.Caller, none) (none, error) {
-		l := d.life.Load()
+		l := d.instance.Load()
 		defer l.agent.News.Raise()
 		return none{}, errors.Join(l.identity.Marks.Reset(), l.identity.ForgetTerm())
 	})
-	localapi.HandleSlow(mux, Upload, func(ctx context.Context, _ localapi.Caller, targets []string) (wire.Receipt, error) {
-		return d.life.Load().sources.Upload(ctx, targets)
-	})
-	localapi.HandleSlow(mux, Prune, func(ctx context.Context, _ localapi.Caller, request ledger.PruneRequest) (ledger.Pruned, error) {
-		return d.life.Load().files.Prune(ctx, request)
-	})
+	upload := func(ctx context.Context, _ localapi.Caller, targets []string) (wire.Receipt, error) {
+		return d.instance.Load().sources.Upload(ctx, targets)
+	}
+	localapi.HandleSlow(mux, Upload, upload)
+	prune := func(ctx context.Context, _ localapi.Caller, request ledger.PruneRequest) (ledger.Pruned, error) {
+		return d.instance.Load().files.Prune(ctx, request)
+	}
+	localapi.HandleSlow(mux, Prune, prune)
 	localapi.Handle(mux, Want, func(_ localapi.Caller, target string) (none, error) {
-		d.life.Load().files.Want(target)
+		d.instance.Load().files.Want(target)
 		return none{}, nil
 	})
 	d.serveInspection(mux)

@@ -1,5 +1,5 @@
 // Package daemon is `postern-node run`: it joins an Agent to its state
-// directory, its files, its transport and its config file.
+// directory, its files, its transport and its config file. Start at Run.
 package daemon
 
 import (
@@ -25,9 +25,11 @@ import (
 )
 
 // ErrRevoked ends a node that the hub has revoked.
-var ErrRevoked = errors.New("the hub has revoked this node, which deleted its identity: enrol it again to use it, or see `postern-node status` for the files that it has left")
+var ErrRevoked = errors.New("the hub has revoked this node, which deleted its identity: " +
+	"enrol it again to use it, or see `postern-node status` for the files that it has left")
 
-// memoryLimit has garbage collected before it doubles the largest reply or file. The program's own pages come on top.
+// memoryLimit makes the collector run before the heap grows to twice the largest reply or file.
+// It does not count the program's own code.
 const memoryLimit = 56 << 20
 
 type daemon struct {
@@ -38,14 +40,14 @@ type daemon struct {
 	listener net.Listener
 	// underUnits is whether the shipped units run it. Root then saves the config, and looks up the hub's names.
 	underUnits bool
-	// ownBook has the hub's names otherwise.
+	// ownBook has the addresses of the hub's names, if not underUnits.
 	ownBook  atomic.Pointer[hubnames.Book]
 	reloaded backoff.Signal
 
-	// changing is held while the config or the life is replaced.
+	// changing is locked while the config or the instance is replaced.
 	changing sync.Mutex
 	config   atomic.Pointer[config.Node]
-	life     atomic.Pointer[life]
+	instance atomic.Pointer[instance]
 }
 
 // Run serves until ctx ends, a signal says to stop, or the node is revoked.
@@ -59,7 +61,8 @@ func Run(ctx context.Context, cfg *config.Node) (err error) {
 	d.level.Set(cfg.LogLevel)
 	d.log = service.NewLogger(&d.level)
 	if cfg.Fallback != "" {
-		d.log.Error("starting from the last good config: run `postern-node doctor`, mend the config, and reload", "reason", string(cfg.Fallback))
+		d.log.Error("starting from the last good config: run `postern-node doctor`, correct the config, and reload",
+			"reason", string(cfg.Fallback))
 	}
 	d.logBrokenDropIns(cfg)
 	if d.state, err = durable.OpenState(durable.OS{}, cfg.StateDir); err != nil {
@@ -69,10 +72,12 @@ func Run(ctx context.Context, cfg *config.Node) (err error) {
 	if err := d.state.Lock(); err != nil {
 		return err
 	}
-	// A crash may have come between a revocation and the last of its work.
-	if err := d.beginLife(); errors.Is(err, identity.ErrNotEnrolled) {
-		return errors.Join(err, abandon(d.state, d.log))
-	} else if err != nil {
+	err = d.openInstance()
+	if errors.Is(err, identity.ErrNotEnrolled) {
+		// A crash may have interrupted the clean-up after a revocation.
+		return errors.Join(err, forgetValues(d.state, d.log))
+	}
+	if err != nil {
 		return err
 	}
 	sockets, err := service.InheritSockets()
@@ -87,9 +92,9 @@ func Run(ctx context.Context, cfg *config.Node) (err error) {
 		return err
 	}
 	d.saveLastGood(cfg)
-	d.log.Info("running", "node", d.life.Load().identity.Name, "mode", cfg.Mode, "targets", len(cfg.Targets))
+	d.log.Info("running", "node", d.instance.Load().identity.Name, "mode", cfg.Mode, "targets", len(cfg.Targets))
 	tasks := []func(context.Context) error{
-		d.live, service.ReturnIdleMemory,
+		d.runInstances, service.ReturnIdleMemory,
 		func(ctx context.Context) error { return localapi.Serve(ctx, control, d.routes()) },
 	}
 	d.ownBook.Store(new(d.ownStore().Read(cfg.FollowedNames())))
@@ -101,20 +106,20 @@ func Run(ctx context.Context, cfg *config.Node) (err error) {
 	}.Run(ctx)
 }
 
-// Overdue is of the loop that writes the files.
-func (d *daemon) Overdue() time.Duration { return d.life.Load().files.Pulse.Overdue() }
+// Overdue tells the watchdog how late the loop that writes the files is.
+func (d *daemon) Overdue() time.Duration { return d.instance.Load().files.Pulse.Overdue() }
 
-// live runs one life after another: each change of keys ends one.
-func (d *daemon) live(ctx context.Context) error {
+// runInstances runs one instance after another. Each change of keys starts a new one.
+func (d *daemon) runInstances(ctx context.Context) error {
 	for {
-		switch err := d.runLife(ctx, d.life.Load()); {
+		switch err := d.runInstance(ctx, d.instance.Load()); {
 		case errors.Is(err, ErrRevoked):
-			return errors.Join(err, abandon(d.state, d.log))
+			return errors.Join(err, forgetValues(d.state, d.log))
 		case !errors.Is(err, errRenewed):
 			return err
 		}
 		d.log.Info("the node's keys or its hub's have changed")
-		if err := d.beginLife(); err != nil {
+		if err := d.openInstance(); err != nil {
 			return err
 		}
 	}
@@ -126,11 +131,11 @@ func (d *daemon) reload() error {
 	running := d.config.Load()
 	cfg, err := running.Reload()
 	if err == nil {
-		cfg, err = cfg.ForNode(d.life.Load().identity.Name)
+		cfg, err = cfg.ForNode(d.instance.Load().identity.Name)
 	}
 	if noted := running.Refusing(err); noted != nil {
 		d.config.Store(noted)
-		d.life.Load().configure(noted)
+		d.instance.Load().configure(noted)
 	}
 	if err != nil {
 		return err
@@ -138,9 +143,10 @@ func (d *daemon) reload() error {
 	cfg.KeepFrom(running)
 	d.config.Store(cfg)
 	d.level.Set(cfg.LogLevel)
-	d.life.Load().configure(cfg)
+	d.instance.Load().configure(cfg)
 	d.reloaded.Raise()
-	if !slices.Contains(cfg.NeedsRestart, "state_dir") { // until then, commands find this process by the old copy
+	// Until the restart, commands find this process through the state_dir in the old copy.
+	if !slices.Contains(cfg.NeedsRestart, "state_dir") {
 		d.saveLastGood(cfg)
 	}
 	d.logBrokenDropIns(cfg)
@@ -153,7 +159,8 @@ func (d *daemon) reload() error {
 
 func (d *daemon) logBrokenDropIns(cfg *config.Node) {
 	if reason := cfg.DropInReason(); reason != "" {
-		d.log.Error("a drop-in is held back: run `postern-node check-config`, mend it, and reload", "reason", string(reason))
+		d.log.Error("a drop-in is held back: run `postern-node check-config`, correct it, and reload",
+			"reason", string(reason))
 	}
 }
 

@@ -28,7 +28,7 @@ type Snapshot struct {
 
 func (d *daemon) serveInspection(mux *http.ServeMux) {
 	localapi.Handle(mux, GetInForce, func(_ localapi.Caller, target string) (*ledger.Record, error) {
-		return d.life.Load().files.InForce(target)
+		return d.instance.Load().files.InForce(target)
 	})
 	localapi.HandleSlow(mux, GetSnapshot, func(ctx context.Context, _ localapi.Caller, _ none) (Snapshot, error) {
 		cfg := d.config.Load()
@@ -36,7 +36,7 @@ func (d *daemon) serveInspection(mux *http.ServeMux) {
 		if err != nil {
 			return Snapshot{}, err
 		}
-		files, err := d.life.Load().files.Snapshot(ctx)
+		files, err := d.instance.Load().files.Snapshot(ctx)
 		return Snapshot{files, path, unappliedOf(cfg)}, err
 	})
 }

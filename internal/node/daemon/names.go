@@ -16,7 +16,7 @@ func (d *daemon) admits(source netip.Addr) bool {
 	return d.config.Load().Admits(source) || slices.Contains(d.hubNames().Addresses(), source)
 }
 
-// admitted lists what admits lets in.
+// admitted lists the networks that admits accepts.
 func (d *daemon) admitted() []netip.Prefix {
 	networks := slices.Clone(d.config.Load().HubNetworks)
 	for _, address := range d.hubNames().Addresses() {
@@ -25,7 +25,7 @@ func (d *daemon) admitted() []netip.Prefix {
 	return networks
 }
 
-// hubNames is what the names in hub_addresses stand for. Under the shipped units
+// hubNames returns the addresses of the names in hub_addresses. Under the shipped units
 // root looks them up, so that the listener, the socket and the firewall agree.
 func (d *daemon) hubNames() hubnames.Book {
 	names := d.config.Load().FollowedNames()

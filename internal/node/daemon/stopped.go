@@ -12,9 +12,9 @@ import (
 	"postern/internal/node/ledger"
 )
 
-// abandon forgets every value of a node that has lost its identity. Its files
+// forgetValues forgets every value of a node that has lost its identity. Its files
 // are left over, or deleted where on_remove said so. It is safe to repeat.
-func abandon(state *durable.Dir, log *slog.Logger) error {
+func forgetValues(state *durable.Dir, log *slog.Logger) error {
 	if !ledger.Exists(state) {
 		return nil
 	}
@@ -24,11 +24,11 @@ func abandon(state *durable.Dir, log *slog.Logger) error {
 	}
 	revokeErr := l.Revoke()
 	_, surveyErr := l.Survey(ledger.Outlook{Deletes: true})
-	return errors.Join(revokeErr, surveyErr, finish(l))
+	return errors.Join(revokeErr, surveyErr, sweepAndClose(l))
 }
 
-// finish takes off the disk what the ledger has forgotten, and closes it.
-func finish(l *ledger.Ledger) error {
+// sweepAndClose deletes from the disk what the ledger has forgotten, and closes it.
+func sweepAndClose(l *ledger.Ledger) error {
 	_, err := l.Settle()
 	return errors.Join(err, l.Sweep(nil), l.Close())
 }
@@ -52,21 +52,27 @@ func PruneStopped(cfg *config.Node, request ledger.PruneRequest) (pruned ledger.
 	} else if !errors.Is(err, identity.ErrNotEnrolled) {
 		return pruned, err
 	}
-	l, err := ledger.Open(ledger.Options{Disk: durable.OS{}, State: state, Identity: id, Log: slog.New(slog.DiscardHandler)})
+	l, err := ledger.Open(ledger.Options{
+		Disk: durable.OS{}, State: state, Identity: id, Log: slog.New(slog.DiscardHandler),
+	})
 	if err != nil {
 		return pruned, err
 	}
-	end := finish
+	end := sweepAndClose
 	defer func() { err = errors.Join(err, end(l)) }()
 	var outlook ledger.Outlook
 	if id == nil {
 		err = l.Revoke()
-	} else if _, err = l.Settle(); err == nil {
+	} else {
+		_, err = l.Settle()
+	}
+	if err == nil && id != nil {
 		if request.DryRun {
 			l.Freeze() // the config may be half edited, and following it forgets values
 			end = (*ledger.Ledger).Close
 		}
-		outlook.Targets, err = cfg.Targets, l.Follow(cfg)
+		outlook.Targets = cfg.Targets
+		err = l.Follow(cfg)
 	}
 	if err != nil {
 		return pruned, err

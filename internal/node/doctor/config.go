@@ -11,8 +11,8 @@ import (
 	"postern/internal/systemdunit"
 )
 
-// loadConfig examines the config at path, and goes on with the one that the
-// node uses, which may be the last good one. It reports whether there is any.
+// loadConfig examines the config at path, and sets e.cfg to the config that the node
+// uses, which may be the last good one. It reports whether there is any.
 func (e *exam) loadConfig(path string) bool {
 	fix := "edit " + doctor.Quote(path)
 	written, fault := config.LoadUsable(path)
@@ -26,42 +26,48 @@ func (e *exam) loadConfig(path string) bool {
 	if fault == nil && e.packaged && e.cfg.Fallback != "" {
 		_, fault = appliance.Derive(written)
 	}
-	e.sound = e.Require("config", fault, fix+", and reload  # the rest is examined with the last good config")
+	e.configOK = e.Require("config", fault, fix+", and reload  # the rest is examined with the last good config")
 	for _, broken := range e.cfg.Broken {
-		e.Check("drop-in", fmt.Errorf("%w\n%s", broken.Err, broken.Outcome()), "edit "+doctor.Quote(broken.Path)+", and reload")
+		e.Check("drop-in", fmt.Errorf("%w\n%s", broken.Err, broken.Outcome()),
+			"edit "+doctor.Quote(broken.Path)+", and reload")
 	}
-	if !e.sound || !e.packaged {
+	if !e.configOK || !e.packaged {
 		return true
 	}
 	if len(written.Groups) > 0 {
-		e.sound = e.Check("groups", appliance.CheckGroups(written), "add it with `groupadd --system`, or take it out of groups")
+		e.configOK = e.Check("groups", appliance.CheckGroups(written),
+			"add it with `groupadd --system`, or take it out of groups")
 	}
 	if written.Profile == config.Unprivileged {
-		e.sound = e.Check("access to the config", appliance.CheckReadable(written), "let the group "+appliance.User+" read it") && e.sound
+		readable := e.Check("access to the config", appliance.CheckReadable(written),
+			"let the group "+appliance.User+" read it")
+		e.configOK = e.configOK && readable
 	}
 	return true
 }
 
-// derive leaves out what a start from the last good config adds, since the
-// config may have broken after the start.
+// derive returns the drop-ins that the units should have. It leaves out what a start
+// from the last good config adds, since the config may have broken after the start.
 func (e *exam) derive() (systemdunit.Set, error) {
 	cfg := *e.cfg
 	cfg.Fallback = ""
 	return appliance.Derive(&cfg)
 }
 
-// fallback asks the running node, which stays on the last good config until a reload.
+// fallback examines whether the running node is on its last good config, where it stays until a reload.
 func (e *exam) fallback(status daemon.Status) {
 	fix := "postern-node reload --config " + doctor.Quote(e.cfg.Path)
-	if !e.sound {
-		fix += "  # once the config is mended"
+	if !e.configOK {
+		fix += "  # once the config is corrected"
 	}
 	switch {
 	case status.Fallback != "":
-		e.Check("running config", fmt.Errorf("the node runs on its last good config, and no later edit is in force. When it started: %w", status.Fallback), fix)
+		err := fmt.Errorf("the node runs on its last good config, and no later edit is in force. "+
+			"When it started: %w", status.Fallback)
+		e.Check("running config", err, fix)
 	case status.BrokenDropIns != "" && e.cfg.Broken == nil:
 		e.Check("running config", fmt.Errorf("at the last reload, %w", status.BrokenDropIns), fix)
-	case e.cfg.Fallback != "" && e.sound: // a SIGHUP reaches only the node
+	case e.cfg.Fallback != "" && e.configOK: // a SIGHUP reaches only the node
 		e.Check("running config", errors.New("the firewall still follows the last good config"), fix)
 	}
 }

@@ -1,4 +1,5 @@
-// Package doctor is `postern-node doctor`.
+// Package doctor is `postern-node doctor`: it looks for the usual faults of a node,
+// and gives the fix for each. Start at Examine.
 package doctor
 
 import (
@@ -15,6 +16,7 @@ import (
 	"postern/internal/systemdunit"
 )
 
+// exam is the state of one Examine. Each of its methods adds findings to the report.
 type exam struct {
 	doctor.Report
 	cfg *config.Node
@@ -22,8 +24,8 @@ type exam struct {
 	packaged bool
 	// account is the service's user, if packaged.
 	account systemdunit.Account
-	// sound is whether nothing is wrong with the config as it is written.
-	sound bool
+	// configOK says that nothing is wrong with the config as it is written.
+	configOK bool
 }
 
 // Examine looks at the node with the config at path. ask gets the running node's status.
@@ -48,7 +50,7 @@ func Examine(ctx context.Context, path string, ask func(*config.Node) (daemon.St
 	details, err := identity.ReadDetails(e.cfg.StateDir)
 	enrolled := e.Require("enrolment", err, "postern-node enroll --config "+doctor.Quote(path))
 	if doctor.NeedsRoot(err) {
-		return e.Report // all else would only look broken
+		return e.Report // without root, everything else would wrongly look broken
 	}
 	start := "postern-node run --config " + doctor.Quote(path)
 	if e.packaged {
@@ -82,7 +84,8 @@ func (e *exam) contact(status daemon.Status) {
 		err = errors.New(status.Hub.Problem)
 	case status.Hub.LastHeard.IsZero() && e.cfg.Mode == config.Listen:
 		err = errors.New("the hub has not polled since the node started, and does so every 30 s")
-		fix = fmt.Sprintf("see that %s leads here, also through the provider's firewall, and that hub_addresses has the hub's source address", e.cfg.Advertise)
+		fix = fmt.Sprintf("see that %s leads here, also through the provider's firewall, "+
+			"and that hub_addresses has the hub's source address", e.cfg.Advertise)
 	case status.Hub.LastHeard.IsZero():
 		err = errors.New("the hub has not answered yet")
 	}
@@ -92,7 +95,8 @@ func (e *exam) contact(status daemon.Status) {
 func (e *exam) firewall(ctx context.Context, running daemon.Status) {
 	port, listens := firewall.PortOf(e.cfg)
 	if wanted := firewall.Wanted(e.cfg); wanted != "" && e.packaged {
-		e.Check("firewall", firewall.PortTable.Check(ctx, wanted), "systemctl restart "+appliance.FirewallUnit+"  # it needs the package nftables")
+		e.Check("firewall", firewall.PortTable.Check(ctx, wanted),
+			"systemctl restart "+appliance.FirewallUnit+"  # it needs the package nftables")
 	}
 	if e.cfg.VPS.Enable && e.packaged {
 		fix := "edit " + e.cfg.Path + ", and reload"

@@ -30,7 +30,8 @@ func (e *exam) hub(ctx context.Context, details identity.Details, running daemon
 	if !e.proxy(via, err, running) {
 		return
 	}
-	routes := tryRoutes(ctx, e.cfg.Routes(), identity.Addresses(url, identity.ReadHubs(e.cfg.StateDir).Addresses), details.Hub.Certificate)
+	urls := identity.Addresses(url, identity.ReadHubs(e.cfg.StateDir).Addresses)
+	routes := tryRoutes(ctx, e.cfg.Routes(), urls, details.Hub.Certificate)
 	someAnswer := slices.ContainsFunc(routes, func(r route) bool { return r.err == nil })
 	for _, r := range routes {
 		if r.err != nil && someAnswer {
@@ -41,7 +42,7 @@ func (e *exam) hub(ctx context.Context, details identity.Details, running daemon
 	}
 }
 
-// route is how a hub has answered, and how far this clock is ahead of that one's.
+// route is the result of reaching one hub. ahead is how far this machine's clock is ahead of that hub's.
 type route struct {
 	url   string
 	ahead time.Duration
@@ -66,24 +67,30 @@ func (e *exam) route(r route) {
 	_, proxyFailed := errors.AsType[proxy.Error](err)
 	switch {
 	case errors.Is(err, pinnedtls.ErrWrongPin):
-		e.Check(subject, err, "set hub_url to the hub that enrolled this node, with no proxy that ends TLS; after a new hub, enrol again")
+		e.Check(subject, err, "set hub_url to the hub that enrolled this node, with no proxy that ends TLS; "+
+			"after a new hub, enrol again")
 	case err != nil && e.cfg.Mode == config.Listen:
 		e.Skip(subject, "it does not answer, and a listening node needs it only to announce a change")
 	case proxyFailed:
-		e.Check(subject, err, "see that the proxy runs, takes this login and allows CONNECT to that port; "+e.setProxy())
-	case e.Check(subject, err, "run `postern doctor` on the hub, and open its port in the provider's firewall; if it has moved, set hub_url"):
+		e.Check(subject, err, "see that the proxy runs, takes this login and allows CONNECT to that port; "+
+			e.setProxy())
+	case err != nil:
+		e.Check(subject, err, "run `postern doctor` on the hub, and open its port in the provider's firewall; "+
+			"if it has moved, set hub_url")
+	default:
+		e.Check(subject, nil, "")
 		e.Check("clock", checkSkew(r.ahead), "timedatectl set-ntp true  # here and on the hub")
 	}
 }
 
-// proxy reports whether via, which this command would use, is the node's way to the hub too.
+// proxy examines the proxy setting. It reports whether the running node also uses via, as this command would.
 func (e *exam) proxy(via *proxy.Proxy, fault error, running daemon.Status) bool {
 	const subject = "proxy"
 	if e.cfg.ProxyPasswordFile != "" {
 		e.Mode(e.cfg.ProxyPasswordFile, 0o007, "o-rwx")
 	}
 	if fault != nil {
-		return e.Check(subject, fault, "mend the variable, or "+e.setProxy())
+		return e.Check(subject, fault, "correct the variable, or "+e.setProxy())
 	}
 	if running.ID == "" || running.Proxy == via.String() {
 		return true
@@ -122,10 +129,11 @@ func hubTime(ctx context.Context, via *proxy.Routes, url string, pin wire.Digest
 	return http.ParseTime(response.Header.Get("Date"))
 }
 
-// checkSkew speaks up well before requests are refused.
+// checkSkew fails well before the clocks differ enough for requests to be refused.
 func checkSkew(ahead time.Duration) error {
 	if ahead.Abs() > wire.MaxSkew/4 {
-		return fmt.Errorf("against the hub's it is %s, and past %s nothing is delivered", wire.DescribeSkew(ahead), wire.MaxSkew)
+		return fmt.Errorf("against the hub's it is %s, and past %s nothing is delivered",
+			wire.DescribeSkew(ahead), wire.MaxSkew)
 	}
 	return nil
 }

@@ -23,8 +23,9 @@ func readMounts(proc fs.FS) mounts {
 		text, _ := fs.ReadFile(proc, pid+"/mountinfo")
 		for line := range strings.Lines(string(text)) {
 			if fields := strings.Split(line, " "); len(fields) > 4 {
-				// A file that has since been replaced is marked so.
-				list = append(list, mount{pid, fields[2], strings.TrimSuffix(unescape.Replace(fields[3]), "//deleted"), unescape.Replace(fields[4])})
+				// The kernel adds this suffix to a file that has since been replaced.
+				root := strings.TrimSuffix(unescape.Replace(fields[3]), "//deleted")
+				list = append(list, mount{pid: pid, device: fields[2], root: root, point: unescape.Replace(fields[4])})
 			}
 		}
 		return list
@@ -34,7 +35,8 @@ func readMounts(proc fs.FS) mounts {
 	pids, _ := fs.Glob(proc, "[0-9]*")
 	for _, pid := range pids {
 		if namespace, err := fs.ReadLink(proc, pid+"/ns/mnt"); err == nil && !seen[namespace] {
-			seen[namespace], m.all = true, append(m.all, read(pid)...)
+			seen[namespace] = true
+			m.all = append(m.all, read(pid)...)
 		}
 	}
 	return m
@@ -57,7 +59,8 @@ func (m mounts) checkNotBound(file string) error {
 	onDevice := path.Join(holder.root, strings.TrimPrefix(file, holder.point))
 	for _, other := range m.all {
 		if other.device == holder.device && other.root == onDevice {
-			return fmt.Errorf("process %s has %s bind-mounted at %s, and keeps seeing the old file after a change", other.pid, file, other.point)
+			return fmt.Errorf("process %s has %s bind-mounted at %s, and keeps seeing the old file after a change",
+				other.pid, file, other.point)
 		}
 	}
 	return nil

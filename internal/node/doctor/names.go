@@ -20,7 +20,8 @@ func (e *exam) hubNames(ctx context.Context, running daemon.Status) {
 		if entry.Problem != "" {
 			err = errors.New(entry.String())
 		}
-		e.Check("hub address "+string(entry.Name), err, "correct the name in hub_addresses, its DNS record, or /etc/resolv.conf")
+		e.Check("hub address "+string(entry.Name), err,
+			"correct the name in hub_addresses, its DNS record, or /etc/resolv.conf")
 	}
 	if len(running.HubNames) == 0 || !e.packaged {
 		return
@@ -39,11 +40,12 @@ func (e *exam) hubNames(ctx context.Context, running daemon.Status) {
 func (e *exam) otherFirewalls(ctx context.Context, port firewall.Port, running daemon.Status) {
 	e.Firewalls(ctx, port.Listen.Port(), mustPass(port, running))
 	if found := &e.Report[len(e.Report)-1]; found.Fix != "" && len(port.Names) > 0 {
-		found.Fix += "\n# A rule for one address does not follow the hub's name. If that may move, open the port to everyone."
+		found.Fix += "\n# A rule for one address does not follow the hub's name. " +
+			"If that may move, open the port to everyone."
 	}
 }
 
-// mustPass are the sources that the hub has now. While a name has no address, that may be anyone.
+// mustPass returns the hub's present source addresses. While its names have no address, any source may be the hub.
 func mustPass(port firewall.Port, running daemon.Status) []netip.Prefix {
 	addresses := running.HubNames.Addresses()
 	if len(addresses) == 0 {

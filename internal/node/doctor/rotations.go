@@ -12,6 +12,7 @@ func (e *exam) rotations() {
 	for _, r := range e.cfg.Rotations {
 		_, addErr := exec.LookPath(r.Add[0])
 		_, retireErr := exec.LookPath(r.Retire[0])
-		e.Check("rotation "+r.Name, errors.Join(addErr, retireErr), "install the command, or edit "+doctor.Quote(e.cfg.Path))
+		e.Check("rotation "+r.Name, errors.Join(addErr, retireErr),
+			"install the command, or edit "+doctor.Quote(e.cfg.Path))
 	}
 }

@@ -42,13 +42,13 @@ func (e *exam) targets(statuses []apply.Status) {
 		case statuses[k].State == wire.Applying && !statuses[k].Retrying:
 			e.Skip(subject, "it is being applied, and has no outcome yet")
 		default:
-			fix, err = e.trouble(statuses[k])
+			fix, err = e.stateProblem(statuses[k])
 			e.Check(subject, err, fix)
 		}
 	}
 }
 
-// command is one that reaches the node which is being examined.
+// command returns the command line that runs name on the node being examined.
 func (e *exam) command(name string) string {
 	if e.cfg.Path == config.DefaultPath {
 		return "postern-node " + name
@@ -66,7 +66,7 @@ func (e *exam) leftovers(leftovers []ledger.Leftover) {
 	}
 }
 
-// abandoned is leftovers for a node with no identity.
+// abandoned lists the leftover files of a node that has no identity.
 func (e *exam) abandoned() {
 	if paths := ledger.Peek(e.cfg.StateDir).Files(); len(paths) > 0 {
 		e.Check("leftover files", errors.New(strings.Join(paths, "\n")), e.pruneFix())
@@ -76,8 +76,9 @@ func (e *exam) abandoned() {
 func (e *exam) writable(t *config.Target) (fix string, err error) {
 	dir := appliance.RealDir(t)
 	info, err := os.Stat(dir)
-	for ; errors.Is(err, fs.ErrNotExist); info, err = os.Stat(dir) {
+	for errors.Is(err, fs.ErrNotExist) {
 		dir = filepath.Dir(dir)
+		info, err = os.Stat(dir)
 	}
 	if err == nil {
 		err = unix.Access(dir, unix.W_OK|unix.X_OK)
@@ -85,21 +86,24 @@ func (e *exam) writable(t *config.Target) (fix string, err error) {
 	if err != nil {
 		return "make it writable, or give the target another path", fmt.Errorf("cannot write in %s: %w", dir, err)
 	}
-	// What a group allows is left for the running node to find out.
+	// If a group may write there, only the running node can find out whether it may too.
 	owner := int(info.Sys().(*syscall.Stat_t).Uid)
 	if e.account.UID != 0 && dir == appliance.RealDir(t) && owner != e.account.UID && info.Mode()&0o022 == 0 {
-		return fmt.Sprintf("chown %s %s  # if it holds nothing else; or use the default profile", appliance.User, doctor.Quote(dir)),
-			fmt.Errorf("the user %s cannot write in %s", appliance.User, dir)
+		fix = fmt.Sprintf("chown %s %s  # if it holds nothing else; or use the default profile",
+			appliance.User, doctor.Quote(dir))
+		return fix, fmt.Errorf("the user %s cannot write in %s", appliance.User, dir)
 	}
 	return "", nil
 }
 
-func (e *exam) trouble(status apply.Status) (fix string, err error) {
+// stateProblem returns an error and its fix, if the target's state needs attention.
+func (e *exam) stateProblem(status apply.Status) (fix string, err error) {
 	switch status.State {
 	case wire.Failed, wire.Applying:
-		fix = e.command("status") + "  # shows what a hook printed; once that is mended, `postern retry NODE/" + status.Name + "` on the hub"
+		fix = e.command("status") + "  # shows what a hook printed; once that is corrected, " +
+			"`postern retry NODE/" + status.Name + "` on the hub"
 		if strings.Contains(status.Reason, unix.EROFS.Error()) {
-			fix = "systemctl restart postern-node  # opens the sandbox anew"
+			fix = "systemctl restart postern-node  # builds the sandbox again"
 		}
 	case wire.Blocked:
 		fix = "on the hub, set the secret or grant it to this node"

@@ -39,19 +39,20 @@ func UnloadVPS(ctx context.Context) error {
 	return errors.Join(VPSTable.Load(ctx, ""), lastLoaded.remove())
 }
 
-// KeepVPS is for when no new table can be made. A loaded table stays, and a
-// missing one is made from the record. Either admits SSH's present ports.
+// KeepVPS is for when no new table can be made from the config. A loaded table stays, and a missing
+// one is made from the last profile that was loaded. In both cases SSH's present ports are opened.
 func KeepVPS(ctx context.Context) (loaded bool, err error) {
 	if listing, err := VPSTable.list(ctx); err == nil {
-		// A node that cannot start asks for this every few seconds.
+		// A node that cannot start calls this every few seconds, so the rule is tagged and added only once.
 		ports := portSet(keptPorts(ctx))
-		mark := fmt.Sprintf("comment %q", "ssh "+digest(ports))
-		if strings.Contains(string(listing), mark) {
+		tag := fmt.Sprintf("comment %q", "ssh "+digest(ports))
+		if strings.Contains(string(listing), tag) {
 			return true, nil
 		}
-		return true, VPSTable.Load(ctx, fmt.Sprintf("add rule inet %s input tcp dport %s accept %s\n", VPSTable, ports, mark))
+		rule := fmt.Sprintf("add rule inet %s input tcp dport %s accept %s\n", VPSTable, ports, tag)
+		return true, VPSTable.Load(ctx, rule)
 	}
-	// Even a record that cannot be read says that the profile was on.
+	// Even a record that cannot be read shows that the profile was on.
 	last, unreadable := lastLoaded.read()
 	if errors.Is(unreadable, fs.ErrNotExist) {
 		return false, nil

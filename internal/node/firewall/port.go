@@ -47,11 +47,13 @@ func (p Port) each(write func(f family, own string, sources []netip.Prefix)) {
 	for _, f := range families {
 		own := ""
 		if address := p.Listen.Addr().Unmap(); !systemdunit.Everywhere(p.Listen) {
-			if own = address.String(); address.Is4() != f.is4 {
+			if address.Is4() != f.is4 {
 				continue
 			}
+			own = address.String()
 		}
-		write(f, own, slices.DeleteFunc(slices.Clone(p.Sources), func(n netip.Prefix) bool { return n.Addr().Is4() != f.is4 }))
+		ofOtherFamily := func(n netip.Prefix) bool { return n.Addr().Is4() != f.is4 }
+		write(f, own, slices.DeleteFunc(slices.Clone(p.Sources), ofOtherFamily))
 	}
 }
 
@@ -77,14 +79,14 @@ func (p Port) NftRules() (accept, drop []string) {
 	return accept, slices.Compact(drop)
 }
 
-// Nftables is a file for `nft -f`.
+// Nftables returns a file for `nft -f`.
 func (p Port) Nftables() string {
 	accept, drop := p.NftRules()
 	return PortTable.define("accept", append(accept, drop...))
 }
 
-// ForOthers is p for a firewall that is not Postern's. That cannot follow a
-// name, so it must pass everyone, and leave the choice to the node's own layers.
+// ForOthers returns p for a firewall that is not Postern's. Such a firewall cannot follow a
+// name. So it must let everyone through, and the node's own filters decide.
 func (p Port) ForOthers() Port {
 	if len(p.Names) > 0 {
 		return Port{Listen: p.Listen, Sources: config.Everyone}
@@ -92,7 +94,7 @@ func (p Port) ForOthers() Port {
 	return p
 }
 
-// Iptables is shell commands that can be run again after a change of sources.
+// Iptables returns shell commands. They can be run again after the sources change.
 func (p Port) Iptables() string {
 	var text strings.Builder
 	p.ForOthers().each(func(f family, own string, sources []netip.Prefix) {
@@ -106,7 +108,7 @@ func (p Port) Iptables() string {
 	return text.String()
 }
 
-// Ufw is shell commands. Each goes before all that ufw has, so the last one counts first.
+// Ufw returns shell commands. Each puts its rule before all others, so the last command's rule applies first.
 func (p Port) Ufw() string {
 	var text strings.Builder
 	p.ForOthers().each(func(f family, own string, sources []netip.Prefix) {
@@ -114,7 +116,8 @@ func (p Port) Ufw() string {
 			own = f.everyone
 		}
 		rule := func(verb string, source any) {
-			fmt.Fprintf(&text, "ufw %s proto tcp from %s to %s port %d comment postern\n", verb, source, own, p.Listen.Port())
+			fmt.Fprintf(&text, "ufw %s proto tcp from %s to %s port %d comment postern\n",
+				verb, source, own, p.Listen.Port())
 		}
 		if !slices.ContainsFunc(sources, func(n netip.Prefix) bool { return n.Bits() == 0 }) {
 			rule("prepend deny", f.everyone)

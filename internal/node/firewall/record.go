@@ -35,19 +35,20 @@ func (r record) use(act func(*durable.Dir) error) error {
 	return act(dir)
 }
 
-// read returns the empty profile with any error.
+// read returns the stored profile. With an error, the profile is empty.
 func (r record) read() (profile, error) {
 	if _, err := os.Stat(string(r)); err != nil { // use would try to make it
 		return profile{}, err
 	}
 	var stored storedProfile
-	if err := r.use(func(dir *durable.Dir) error { return dir.ReadJSON(recordFile, recordVersion, &stored) }); err != nil {
+	err := r.use(func(dir *durable.Dir) error { return dir.ReadJSON(recordFile, recordVersion, &stored) })
+	if err != nil {
 		return profile{}, err
 	}
 	return stored.Profile, nil
 }
 
-// write leaves an equal profile alone, so that a full disk fails no boot or reload.
+// write does nothing if the same profile is stored, so that a full disk does not fail a boot or a reload.
 func (r record) write(p profile) error {
 	if old, err := r.read(); err == nil && reflect.DeepEqual(old, p) {
 		return nil

@@ -11,7 +11,7 @@ import (
 )
 
 // The addresses of the hub's names are in two sets, and not in rules. They can
-// then change with no look at the config, which may be half edited or broken.
+// then change without a read of the config, which may be half edited or broken.
 
 // declareSets is the part of a table's definition that makes the sets, if rules use any.
 func declareSets(rules string) string {
@@ -25,7 +25,7 @@ func declareSets(rules string) string {
 	return text.String()
 }
 
-// Filled is a definition of t, and after it the content of any sets that it has.
+// Filled returns definition, followed by the commands that fill its sets from book.
 func (t Table) Filled(definition string, book hubnames.Book) string {
 	if declareSets(definition) == "" {
 		return definition
@@ -46,7 +46,7 @@ func (t Table) fill(addresses []netip.Addr) string {
 	return text.String()
 }
 
-// Follow has each loaded table that admits the hub by name admit the addresses in book, in one step.
+// Follow replaces the addresses in each loaded table's sets with those in book, atomically.
 func Follow(ctx context.Context, book hubnames.Book) error {
 	var problems []error
 	for _, t := range []Table{PortTable, VPSTable} {

@@ -13,7 +13,7 @@ import (
 	"postern/internal/systemdunit"
 )
 
-// sshPorts returns each port on which an SSH server is, or is set to be.
+// sshPorts returns each port on which an SSH server listens, or is configured to listen.
 func sshPorts(root fs.FS) []int {
 	return slices.Concat([]int{22}, configuredPorts(root, "etc/ssh/sshd_config", 0), listeningPorts(root))
 }
@@ -59,11 +59,11 @@ func appendPort(ports []int, address string) []int {
 	return ports
 }
 
-// listeningPorts finds the ports that running servers were given in other ways.
-// Only a server's first process counts: those of sessions hold forwarded ports.
-// Only root's sockets count: any user can name a process sshd.
+// listeningPorts finds the ports of running SSH servers, which may not be in the config.
+// Only a server's first process counts, since the processes of sessions have forwarded ports.
+// Only root's sockets count, since any user can name a process sshd.
 func listeningPorts(root fs.FS) (ports []int) {
-	held := map[string]bool{}
+	sshSockets := map[string]bool{}
 	stats, _ := fs.Glob(root, "proc/[0-9]*/stat")
 	for _, stat := range stats {
 		text, _ := fs.ReadFile(root, stat)
@@ -74,18 +74,24 @@ func listeningPorts(root fs.FS) (ports []int) {
 		descriptors, _ := fs.Glob(root, path.Dir(stat)+"/fd/*")
 		for _, descriptor := range descriptors {
 			socket, _ := fs.ReadLink(root, descriptor)
-			held[socket] = true
+			sshSockets[socket] = true
 		}
 	}
 	for _, table := range []string{"proc/net/tcp", "proc/net/tcp6"} {
 		text, _ := fs.ReadFile(root, table)
 		for line := range strings.Lines(string(text)) {
 			const listening, superuser = "0A", "0"
-			if fields := strings.Fields(line); len(fields) > 9 && fields[3] == listening && fields[7] == superuser && held["socket:["+fields[9]+"]"] {
-				_, hex, _ := strings.Cut(fields[1], ":")
-				if port, err := strconv.ParseUint(hex, 16, 16); err == nil {
-					ports = append(ports, int(port))
-				}
+			fields := strings.Fields(line)
+			if len(fields) < 10 {
+				continue
+			}
+			address, state, uid, inode := fields[1], fields[3], fields[7], fields[9]
+			if state != listening || uid != superuser || !sshSockets["socket:["+inode+"]"] {
+				continue
+			}
+			_, hex, _ := strings.Cut(address, ":")
+			if port, err := strconv.ParseUint(hex, 16, 16); err == nil {
+				ports = append(ports, int(port))
 			}
 		}
 	}

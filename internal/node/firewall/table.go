@@ -19,15 +19,21 @@ const (
 	VPSTable  Table = "postern-vps"
 )
 
-// remove succeeds whether or not the table exists.
+// remove returns nft commands that delete the table. They succeed even if it does not exist.
 func (t Table) remove() string { return fmt.Sprintf("table inet %s\ndelete table inet %[1]s\n", t) }
 
-// define replaces the table in one step. nft rewords rules when it lists them,
-// so a digest in the last one's comment tells which are loaded.
+// define returns nft commands that replace the table atomically. nft rewords rules when it
+// lists them, so Check compares a digest, which is in the last rule's comment.
 func (t Table) define(policy string, rules []string) string {
+	const layout = `table inet %s {
+%s	chain input {
+		type filter hook input priority filter - 5; policy %s;
+		%s comment "rules %s"
+	}
+}
+`
 	body := strings.Join(rules, "\n\t\t")
-	return fmt.Sprintf("%stable inet %s {\n%s\tchain input {\n\t\ttype filter hook input priority filter - 5; policy %s;\n\t\t%s comment \"rules %s\"\n\t}\n}\n",
-		t.remove(), t, declareSets(body), policy, body, digest(body))
+	return t.remove() + fmt.Sprintf(layout, t, declareSets(body), policy, body, digest(body))
 }
 
 func digest(text string) string { return fmt.Sprintf("%.6x", sha256.Sum256([]byte(text))) }
@@ -38,7 +44,7 @@ func (t Table) Load(ctx context.Context, definition string) error {
 		_, err := command.Output(ctx, []byte(definition), "nft", "-f", "-")
 		return err
 	}
-	// A machine that is to have no table need not have nftables.
+	// If there is no table, succeed even when nftables is not installed.
 	if _, err := t.list(ctx); err != nil {
 		return nil
 	}

@@ -19,7 +19,7 @@ import (
 // profile is all that the VPS table takes from the config.
 type profile struct {
 	TCPPorts []int `json:"tcp_ports"`
-	// UDPPorts is nil if the config has no word on UDP.
+	// UDPPorts is nil if the config does not set udp_ports, which differs from an empty list.
 	UDPPorts          []int    `json:"udp_ports"`
 	TrustedInterfaces []string `json:"trusted_interfaces,omitzero"`
 	// Polled is nil for a node that dials.
@@ -37,8 +37,8 @@ func profileOf(cfg *config.Node) profile {
 	return p
 }
 
-// VPS returns the table of the VPS profile, for `nft -f`. It fails where that
-// might shut the operator out.
+// VPS returns the table of the VPS profile, for `nft -f`. It fails if the table
+// might lock the operator out.
 func VPS(ctx context.Context, cfg *config.Node) (string, error) {
 	p := profileOf(cfg)
 	if err := p.checkTunnels(os.DirFS("/")); err != nil {
@@ -47,17 +47,23 @@ func VPS(ctx context.Context, cfg *config.Node) (string, error) {
 	return VPSTable.define("drop", p.rules(keptPorts(ctx))), nil
 }
 
+// keptPorts returns the TCP ports that stay open whatever the config says.
 func keptPorts(ctx context.Context) []int {
 	return slices.Concat(sshPorts(os.DirFS("/")), socketUnitPorts(ctx))
 }
 
-// checkTunnels wants a word on UDP where there is a WireGuard or TUN interface.
+// checkTunnels fails if there is a WireGuard or TUN interface, and the config does not set udp_ports.
 func (p profile) checkTunnels(root fs.FS) error {
+	if p.UDPPorts != nil {
+		return nil
+	}
 	const noHardware = "65534\n" // ARPHRD_NONE
 	links, _ := fs.ReadDir(root, "sys/class/net")
 	for _, link := range links {
-		if kind, _ := fs.ReadFile(root, "sys/class/net/"+link.Name()+"/type"); string(kind) == noHardware && p.UDPPorts == nil {
-			return fmt.Errorf("you may be logging in through the tunnel %s: list its port in udp_ports under [vps], or write udp_ports = []", link.Name())
+		kind, _ := fs.ReadFile(root, "sys/class/net/"+link.Name()+"/type")
+		if string(kind) == noHardware {
+			return fmt.Errorf("you may be logging in through the tunnel %s: "+
+				"list its port in udp_ports under [vps], or write udp_ports = []", link.Name())
 		}
 	}
 	return nil

@@ -32,7 +32,7 @@ func (e Entry) String() string {
 	}
 }
 
-// Book has an entry for each of some names. Nothing changes one once it is made.
+// Book is the known addresses of some names. A Book is never changed once it is made.
 type Book []Entry
 
 // For returns an entry for each of names, and for no other.

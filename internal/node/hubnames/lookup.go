@@ -30,7 +30,7 @@ type Resolver interface {
 func (b Book) LookUp(ctx context.Context, resolver Resolver, names []Name) Book {
 	ctx, cancel := context.WithTimeout(ctx, lookupTime)
 	defer cancel()
-	// One question for both families would hide that half of it had failed.
+	// Ask for each family separately. One query for both would hide that half of it had failed.
 	answers := make([]struct{ v4, v6 answer }, len(names))
 	var asking sync.WaitGroup
 	for i, name := range names {
@@ -55,7 +55,7 @@ func ask(ctx context.Context, resolver Resolver, network string, name Name) answ
 	found, err := resolver.LookupNetIP(ctx, network, name.query())
 	dns, _ := errors.AsType[*net.DNSError](err)
 	_, otherFamily := errors.AsType[*net.AddrError](err) // as for a name in /etc/hosts
-	// The error's own words differ each time, by a port number, and would fill the log.
+	// Do not quote err. It has a port number that differs each time, so every failure would be logged as new.
 	switch {
 	case len(found) > maxAddresses:
 		return answer{failure: fmt.Sprintf("it has more than %d addresses", maxAddresses)}
@@ -69,7 +69,8 @@ func ask(ctx context.Context, resolver Resolver, network string, name Name) answ
 	return answer{failure: "DNS did not answer"}
 }
 
-// after is e with new answers. A family loses its addresses only if the name still has others.
+// after returns e with new answers. If the name has no address at all, or the lookup of a
+// family failed, the old addresses stay.
 func (e Entry) after(v4, v6 answer) Entry {
 	found := slices.Concat(v4.addresses, v6.addresses)
 	if len(found) == 0 {
@@ -82,7 +83,8 @@ func (e Entry) after(v4, v6 answer) Entry {
 			failure = v4.failure
 		}
 		if failure != "" {
-			found, next.Problem = append(found, address), failure
+			found = append(found, address)
+			next.Problem = failure
 		}
 	}
 	next.Addresses = usable(found)

@@ -26,8 +26,8 @@ func Parse(text string) (Name, error) {
 	return Name(name), nil
 }
 
-// query keeps the search domains away from a name with a dot. While its own
-// record is missing, a wildcard in one of them would answer in its place.
+// query adds a final dot to a name that has a dot, so that no search domain is tried.
+// Otherwise a wildcard in one of those could answer while the name's own record is missing.
 func (n Name) query() string {
 	if strings.Contains(string(n), ".") {
 		return string(n) + "."

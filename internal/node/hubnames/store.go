@@ -14,9 +14,9 @@ import (
 // Store is the directories that each hold a copy of one book. The first copy that can be read counts.
 type Store []string
 
-// Shared is written by root, and read by the firewall's loaders and by the
-// node's service, which so cannot choose whom the firewall admits. The copy in
-// /var outlasts a reboot, and the one in /run can be written while a disk is full.
+// Shared is written by root, and read by the firewall's loaders and by the node's
+// service. So the service cannot choose whom the firewall admits. The copy in /var
+// survives a reboot, and the one in /run can be written while a disk is full.
 var Shared = Store{"/run/postern-hub-addresses", "/var/lib/postern-hub-addresses"}
 
 const (
@@ -74,12 +74,13 @@ func isAlready(path string, data []byte, access durable.Access) bool {
 	return readErr == nil && statErr == nil && bytes.Equal(old, data) && info.Mode().Perm() == access.Mode
 }
 
-// Forget deletes the book, so that a name which comes back long after does not admit its old address.
+// Forget deletes the book, so that a name which is added again much later does not admit its old address.
 func (s Store) Forget() error {
 	var problems []error
 	for _, dir := range s {
 		path := filepath.Join(dir, storeFile)
-		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) { // a read-only disk refuses even to remove nothing
+		// On a read-only disk, Remove fails even for a file that does not exist.
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 			problems = append(problems, os.Remove(path))
 		}
 	}

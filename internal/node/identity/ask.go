@@ -13,8 +13,8 @@ import (
 	"postern/internal/wire"
 )
 
-// question is one unsigned request that is safe to repeat, for whichever hub can answer it.
-type question struct {
+// hubQuery is one request that is safe to repeat, so it can go to any hub that answers.
+type hubQuery struct {
 	routes *proxy.Routes
 	hubs   []string
 	pin    wire.Digest
@@ -22,37 +22,41 @@ type question struct {
 	body   []byte
 }
 
-// declinedError is the hub's own reason, which every member would give.
+// declinedError is a refusal with the hub's own reason. Every hub would give the same, so no other is asked.
 type declinedError string
 
 func (e declinedError) Error() string { return string(e) }
 
-// ask names the hub in each error.
-func (q question) ask(ctx context.Context) (answer []byte, err error) {
-	for left := slices.Clone(q.hubs); len(left) > 0; {
-		conn, way, failures := pinnedtls.DialFirst(ctx, len(left), func(ctx context.Context, way int) (*pinnedtls.Conn, error) {
-			return q.routes.Dial(ctx, left[way], q.pin, pinnedtls.HTTP1)
-		})
-		for i, failure := range failures {
-			err = errors.Join(err, fmt.Errorf("%s: %w", left[i], failure))
+// ask tries the hubs until one answers. Each error begins with a hub's URL.
+func (q hubQuery) ask(ctx context.Context) ([]byte, error) {
+	var failures []error
+	for untried := q.hubs; len(untried) > 0; {
+		hubs := untried // a slow dial may still read this list after the loop has moved on
+		dial := func(ctx context.Context, i int) (*pinnedtls.Conn, error) {
+			return q.routes.Dial(ctx, hubs[i], q.pin, pinnedtls.HTTP1)
 		}
-		if failures != nil {
+		conn, reached, dialErrs := pinnedtls.DialFirst(ctx, len(hubs), dial)
+		for i, err := range dialErrs {
+			failures = append(failures, fmt.Errorf("%s: %w", hubs[i], err))
+		}
+		if dialErrs != nil {
 			break
 		}
-		answer, failure := q.post(ctx, conn)
-		if failure == nil {
+		answer, err := q.post(ctx, conn)
+		if err == nil {
 			return answer, nil
 		}
-		failure = fmt.Errorf("%s: %w", left[way], failure)
-		if _, declined := errors.AsType[declinedError](failure); declined {
-			return nil, failure
+		err = fmt.Errorf("%s: %w", hubs[reached], err)
+		if _, declined := errors.AsType[declinedError](err); declined {
+			return nil, err
 		}
-		err, left = errors.Join(err, failure), slices.Concat(left[:way], left[way+1:])
+		failures = append(failures, err)
+		untried = slices.Concat(hubs[:reached], hubs[reached+1:])
 	}
-	return nil, err
+	return nil, errors.Join(failures...)
 }
 
-func (q question) post(ctx context.Context, conn *pinnedtls.Conn) ([]byte, error) {
+func (q hubQuery) post(ctx context.Context, conn *pinnedtls.Conn) ([]byte, error) {
 	defer conn.Close()
 	response, err := conn.Post(ctx, q.path, nil, q.body)
 	if err != nil {

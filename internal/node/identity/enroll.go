@@ -19,8 +19,8 @@ import (
 // enrolment leaves a working identity alone.
 const pendingFolder = "enrolling"
 
-// Application is how a node asks to join.
-type Application struct {
+// EnrollOptions says how a node asks to enrol.
+type EnrollOptions struct {
 	Token wire.Token
 	// HubURL, if set, overrides the token's.
 	HubURL string
@@ -39,13 +39,15 @@ type Application struct {
 // Enroll joins the hub that made the token, and returns the signed request too.
 // It can be run again after any failure, and then uses the same keys. The
 // caller holds the state directory's lock.
-func Enroll(ctx context.Context, state *durable.Dir, a Application) (details Details, request []byte, err error) {
-	details = Details{Version: detailsFormat, Invite: wire.InviteID(a.Token.Key.Public()), Hub: a.Token.Hub, Endpoint: a.Endpoint}
+func Enroll(ctx context.Context, state *durable.Dir, a EnrollOptions) (details Details, request []byte, err error) {
+	details = Details{
+		Version: detailsFormat, Invite: wire.InviteID(a.Token.Key.Public()), Hub: a.Token.Hub, Endpoint: a.Endpoint,
+	}
 	rand.Read(details.FingerprintKey[:])
 	if current, err := Load(state); err == nil {
 		defer current.Close()
 		details.FingerprintKey = current.FingerprintKey // so that the node still knows its own files
-		if a.keeps(ctx, state.Path(""), current.Details) {
+		if a.repeatsEnrollment(ctx, state.Path(""), current.Details) {
 			_, request, err = a.sign(current.dir)
 			return current.Details, request, err
 		}
@@ -79,12 +81,13 @@ func Enroll(ctx context.Context, state *durable.Dir, a Application) (details Det
 	return details, request, errors.Join(state.Rename(pendingFolder, folder), state.Sync())
 }
 
-func (a Application) sign(dir *durable.Dir) (wire.NodeID, []byte, error) {
+func (a EnrollOptions) sign(dir *durable.Dir) (wire.NodeID, []byte, error) {
 	signing, keys, err := readKeys(dir)
 	if err != nil {
 		return "", nil, err
 	}
-	request, err := wire.Enrollment{Invite: a.Token.Key.Public(), Keys: keys, Endpoint: a.Endpoint, Host: a.Host}.Sign(a.Token.Key, signing)
+	enrollment := wire.Enrollment{Invite: a.Token.Key.Public(), Keys: keys, Endpoint: a.Endpoint, Host: a.Host}
+	request, err := enrollment.Sign(a.Token.Key, signing)
 	return wire.IDOf(keys.Signing), request, err
 }
 
@@ -108,7 +111,7 @@ func pendingKeys(state *durable.Dir, details Details) (*durable.Dir, error) {
 	if err := errors.Join(createKeys(dir), CreateMarks(dir)); err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	return dir, dir.WriteJSON(detailsFile, details) // last, since it vouches for the rest
+	return dir, dir.WriteJSON(detailsFile, details) // last, since it shows that the other files are complete
 }
 
 func createKeys(dir *durable.Dir) error {
@@ -117,10 +120,12 @@ func createKeys(dir *durable.Dir) error {
 		return err
 	}
 	_, err = pinnedtls.EnsureCertificate(dir)
-	return errors.Join(err, dir.WriteFile(signingFile, wire.NewSigningKey().Seed()), dir.WriteFile(sealingFile, sealing.Bytes()))
+	return errors.Join(err,
+		dir.WriteFile(signingFile, wire.NewSigningKey().Seed()),
+		dir.WriteFile(sealingFile, sealing.Bytes()))
 }
 
-func (a Application) submit(ctx context.Context, request []byte) (enrolled wire.Enrolled, err error) {
+func (a EnrollOptions) submit(ctx context.Context, request []byte) (enrolled wire.Enrolled, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	hubs := []string{cmp.Or(a.HubURL, a.Token.Hub.URL)}
@@ -131,7 +136,7 @@ func (a Application) submit(ctx context.Context, request []byte) (enrolled wire.
 	if a.Send != nil {
 		answer, err = a.Send(request)
 	} else {
-		answer, err = question{a.Routes, hubs, a.Token.Hub.Certificate, wire.EnrollPath, request}.ask(ctx)
+		answer, err = hubQuery{a.Routes, hubs, a.Token.Hub.Certificate, wire.EnrollPath, request}.ask(ctx)
 	}
 	if err != nil {
 		return enrolled, fmt.Errorf("enrol at %w", err)

@@ -27,7 +27,7 @@ func ReadHubs(stateDir string) wire.Hubs {
 	return decodeHubs(os.ReadFile(filepath.Join(stateDir, folder, hubsFile)))
 }
 
-// decodeHubs takes a file that is missing or damaged for none, since the next reply brings it back.
+// decodeHubs treats a missing or damaged file as empty, since the hub's next reply restores it.
 func decodeHubs(data []byte, err error) wire.Hubs {
 	var stored storedHubs
 	if err != nil || durable.DecodeJSON(hubsFile, data, hubsFormat, &stored) != nil {
@@ -47,16 +47,17 @@ func (id *Identity) Hubs() wire.Hubs {
 	return id.hubs
 }
 
-// ErrDeposed is a true reply from a term before one that the node has seen.
+// ErrDeposed is a correctly signed reply whose term is older than one that the node has seen.
 var ErrDeposed = errors.New("the reply is from a hub that another has replaced")
 
-// FollowHubs takes the term and addresses of a verified reply, or returns ErrDeposed. After
-// any other error they hold until a restart, so that a full disk stops no failover.
+// FollowHubs stores the term and addresses of a verified reply, or returns ErrDeposed. If they
+// cannot be written they still apply until a restart, so that a full disk does not prevent a failover.
 func (id *Identity) FollowHubs(hubs wire.Hubs) error {
 	id.mu.Lock()
 	defer id.mu.Unlock()
 	if hubs.IsDeposed(id.hubs.Term) {
-		return fmt.Errorf("%w: its term is %d, and this node has seen %d", ErrDeposed, hubs.Term.Number, id.hubs.Term.Number)
+		return fmt.Errorf("%w: its term is %d, and this node has seen %d",
+			ErrDeposed, hubs.Term.Number, id.hubs.Term.Number)
 	}
 	if hubs.Equal(id.hubs) {
 		return nil
@@ -65,7 +66,8 @@ func (id *Identity) FollowHubs(hubs wire.Hubs) error {
 	return writeHubs(id.dir, hubs)
 }
 
-// ForgetTerm has the node take the next reply whatever its term, as when a recovery is given up for the old members.
+// ForgetTerm makes the node accept the next reply whatever its term. That is needed
+// when the operator abandons a recovered hub and goes back to the old hubs.
 func (id *Identity) ForgetTerm() error {
 	id.mu.Lock()
 	defer id.mu.Unlock()
@@ -76,7 +78,7 @@ func (id *Identity) ForgetTerm() error {
 	return writeHubs(id.dir, id.hubs)
 }
 
-// Addresses lists where to look for a hub: at first, unless that is empty, and then at the others.
+// Addresses lists where to look for a hub: first, unless it is empty, and then the others.
 func Addresses(first string, others []string) []string {
 	all := slices.DeleteFunc(slices.Clone(others), func(address string) bool { return address == first })
 	if first == "" {

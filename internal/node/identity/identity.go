@@ -1,5 +1,5 @@
 // Package identity is the node's identity/ folder: its keys, its hub's pins
-// and its replay marks. The folder is made and deleted whole.
+// and its replay marks. The folder is made and deleted whole. Start at Enroll and Load.
 package identity
 
 import (
@@ -26,7 +26,7 @@ const (
 	detailsFormat = 1
 )
 
-// Details is what enrolment settled.
+// Details is what the node and its hub agreed at enrolment, as stored in identity.json.
 type Details struct {
 	Version    int          `json:"version"`
 	ID         wire.NodeID  `json:"id"`
@@ -34,11 +34,11 @@ type Details struct {
 	Invite     wire.Digest  `json:"invite"`
 	Hub        wire.HubPins `json:"hub"`
 	HubSealing wire.SealKey `json:"hub_sealing_key"`
-	// Endpoint is the last that the hub was told, or empty for "I dial".
+	// Endpoint is the listening address that the hub was last told. It is empty for a dialling node.
 	Endpoint string `json:"endpoint,omitempty"`
-	// FingerprintKey is where the key for the digests of written files first comes from.
+	// FingerprintKey is the initial key for the digests of written files.
 	FingerprintKey wire.Digest `json:"fingerprint_key"`
-	// FormerTransport is the hub's key before the pinned one, and FormerKey the node's own before its present one.
+	// FormerTransport is the hub's previous transport key, and FormerKey is the node's previous signing key.
 	FormerTransport wire.VerifyKey `json:"former_transport_key,omitzero"`
 	FormerKey       wire.VerifyKey `json:"former_key,omitzero"`
 }
@@ -53,7 +53,7 @@ type Identity struct {
 	SealingErr error
 	Marks      *Marks
 
-	// FormerSealing is set from a rotation until the cache has been sealed anew.
+	// FormerSealing is the previous sealing key. After a key rotation it is kept until the cache is sealed again.
 	FormerSealing *seal.Identity
 
 	state, dir *durable.Dir
@@ -64,7 +64,8 @@ type Identity struct {
 }
 
 // ErrNotEnrolled is a node that never enrolled, or was revoked.
-var ErrNotEnrolled = errors.New("this node is not enrolled: run `postern invite` on the hub, then `postern-node enroll --token-file -` here")
+var ErrNotEnrolled = errors.New("this node is not enrolled: " +
+	"run `postern invite` on the hub, then `postern-node enroll --token-file -` here")
 
 // Exists reports whether the state directory at path has an identity.
 func Exists(path string) bool {
@@ -72,7 +73,8 @@ func Exists(path string) bool {
 	return err == nil
 }
 
-// IsMissing is the opposite of Exists, but for a state directory that the caller may not look into.
+// IsMissing reports whether there is certainly no identity. If the caller may not
+// look into the state directory, both it and Exists are false.
 func IsMissing(path string) bool {
 	_, err := os.Stat(filepath.Join(path, folder))
 	return errors.Is(err, fs.ErrNotExist)
@@ -99,7 +101,8 @@ func Load(state *durable.Dir) (*Identity, error) {
 		}
 	}
 	id.Sealing, id.SealingErr = readKey(dir, sealingFile, seal.ParseIdentity)
-	if err = dir.ReadJSON(detailsFile, detailsFormat, &id.Details); err == nil {
+	err = dir.ReadJSON(detailsFile, detailsFormat, &id.Details)
+	if err == nil {
 		id.Signing, err = readKey(dir, signingFile, wire.SigningKeyFromSeed)
 	}
 	if err == nil {
@@ -112,7 +115,7 @@ func Load(state *durable.Dir) (*Identity, error) {
 	return id, nil
 }
 
-// withRemedy says what to do, if err is about a file of the identity that is lost.
+// withRemedy adds what to do, if err is about a missing or damaged file of the identity.
 func withRemedy(err error) error {
 	if errors.Is(err, durable.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w: enrol again with a token from `postern invite --replace`", err)

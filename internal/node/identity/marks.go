@@ -11,7 +11,7 @@ import (
 	"postern/internal/wire"
 )
 
-// Marks are what keeps a replay out, also after a restart.
+// Marks are the node's replay marks. They are on disk, so a replay is refused after a restart too.
 type Marks struct {
 	mu   sync.Mutex
 	slot *durable.Slot
@@ -20,17 +20,17 @@ type Marks struct {
 	request wire.Mark
 }
 
-// MarkLead is how far ahead of a request its mark is written, so that one sync
-// covers a whole round. After a start, requests up to that mark are refused.
+// MarkLead is how far ahead of a request's time the mark is written, so that one sync covers
+// several requests in quick succession. After a start, requests up to that mark are refused.
 const MarkLead = 100 * time.Millisecond
 
 const marksFormat = 1
 
 type marks struct {
 	Version int `json:"version"`
-	// Request is no earlier than any request that was taken.
+	// Request is no earlier than any request that was accepted.
 	Request wire.Mark `json:"request"`
-	// Attempts is the latest expiry of any check attempt that was taken.
+	// Attempts is the latest expiry of any check attempt that was accepted.
 	Attempts wire.Millis `json:"attempts,omitempty"`
 }
 
@@ -79,7 +79,7 @@ func admit(mark wire.Mark, at wire.Millis) error {
 	return err
 }
 
-// AdmitRequest says whether AdvanceRequest would refuse the time as a replay.
+// AdmitRequest returns the error with which AdvanceRequest would refuse the time. It changes nothing.
 func (m *Marks) AdmitRequest(at wire.Millis) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -93,7 +93,8 @@ func (m *Marks) AdvanceRequest(at wire.Millis) error {
 	if err := admit(m.request, at); err != nil {
 		return err
 	}
-	if next := m.last; wire.Mark(at) > next.Request {
+	if wire.Mark(at) > m.last.Request {
+		next := m.last
 		next.Request = wire.Mark(wire.MillisOf(at.Time().Add(MarkLead)))
 		if err := m.save(next); err != nil {
 			return err
@@ -103,14 +104,14 @@ func (m *Marks) AdvanceRequest(at wire.Millis) error {
 	return nil
 }
 
-// Spent is the expiry up to which attempts are spent.
+// Spent returns the mark for check attempts. An attempt that expires no later may already have run.
 func (m *Marks) Spent() wire.Millis {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.last.Attempts
 }
 
-// SpendAttempts makes attempts up to this expiry spent, durably, and returns up to which they were before.
+// SpendAttempts moves the mark for check attempts forward to expiry, durably, and returns the previous mark.
 func (m *Marks) SpendAttempts(expiry wire.Millis) (before wire.Millis, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -119,7 +120,7 @@ func (m *Marks) SpendAttempts(expiry wire.Millis) (before wire.Millis, err error
 	return before, m.save(next)
 }
 
-// Reset brings back to the present the marks that a clock step left in the future.
+// Reset moves the mark for requests back to the present, if a wrong clock left it in the future.
 func (m *Marks) Reset() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()

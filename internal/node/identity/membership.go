@@ -31,7 +31,7 @@ func (d Details) IsDismissed(ctx context.Context, stateDir string, routes *proxy
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	hubs := Addresses(cmp.Or(hubURL, d.Hub.URL), ReadHubs(stateDir).Addresses)
-	answer, err := question{routes, hubs, d.Hub.Certificate, wire.MembershipPath, asked}.ask(ctx)
+	answer, err := hubQuery{routes, hubs, d.Hub.Certificate, wire.MembershipPath, asked}.ask(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -39,14 +39,15 @@ func (d Details) IsDismissed(ctx context.Context, stateDir string, routes *proxy
 	return err == nil && !isMember, err
 }
 
-// keeps reports whether the application would only repeat the enrolment that gave the current identity.
-func (a Application) keeps(ctx context.Context, stateDir string, current Details) bool {
+// repeatsEnrollment reports whether enrolling would only repeat the enrolment that gave the current identity.
+func (a EnrollOptions) repeatsEnrollment(ctx context.Context, stateDir string, current Details) bool {
 	if current.Invite != wire.InviteID(a.Token.Key.Public()) {
 		return false
 	}
 	if a.Print || a.Send != nil {
 		return true
 	}
-	dismissed, _ := current.IsDismissed(ctx, stateDir, a.Routes, a.HubURL) // a hub that is down is no reason for new keys
+	// Ignore an error: a hub that is down is no reason for new keys.
+	dismissed, _ := current.IsDismissed(ctx, stateDir, a.Routes, a.HubURL)
 	return !dismissed
 }

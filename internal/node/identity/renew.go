@@ -28,7 +28,8 @@ func (id *Identity) amend(change func(*Details)) error {
 	id.mu.Lock()
 	defer id.mu.Unlock()
 	next := id.stored
-	if change(&next); next == id.stored {
+	change(&next)
+	if next == id.stored {
 		return nil
 	}
 	if err := id.dir.WriteJSON(detailsFile, next); err != nil {
@@ -42,7 +43,8 @@ func (id *Identity) amend(change func(*Details)) error {
 // requests, so it needs no former transport key.
 func (id *Identity) SetEndpoint(endpoint string) error {
 	return id.amend(func(d *Details) {
-		if d.Endpoint = endpoint; endpoint == "" {
+		d.Endpoint = endpoint
+		if endpoint == "" {
 			d.FormerTransport = wire.VerifyKey{}
 		}
 	})
@@ -50,7 +52,9 @@ func (id *Identity) SetEndpoint(endpoint string) error {
 
 // HubKeys are the pins, as a beat reports them.
 func (d *Details) HubKeys() wire.HubKeys {
-	return wire.HubKeys{Certificate: d.Hub.Certificate, Transport: d.Hub.Transport, Approval: d.Hub.Approval, Sealing: d.HubSealing}
+	return wire.HubKeys{
+		Certificate: d.Hub.Certificate, Transport: d.Hub.Transport, Approval: d.Hub.Approval, Sealing: d.HubSealing,
+	}
 }
 
 // VerifyRequest checks a claim against the hub's transport key. The key before
@@ -76,7 +80,7 @@ func (id *Identity) VerifyRequest(claim wire.Claim, route wire.Route) error {
 	return err
 }
 
-// Renew follows a verified reply. If it returns true, the identity on disk has
+// Renew applies the change of keys or name in a verified reply. If it returns true, the identity on disk has
 // changed and must be loaded again.
 func (id *Identity) Renew(r wire.Renewal) (changed bool, err error) {
 	switch {
@@ -85,7 +89,10 @@ func (id *Identity) Renew(r wire.Renewal) (changed bool, err error) {
 			if d.Hub.Transport != r.Hub.Transport {
 				d.FormerTransport = d.Hub.Transport
 			}
-			d.Hub.Certificate, d.Hub.Transport, d.Hub.Approval, d.HubSealing = r.Hub.Certificate, r.Hub.Transport, r.Hub.Approval, r.Hub.Sealing
+			d.Hub.Certificate = r.Hub.Certificate
+			d.Hub.Transport = r.Hub.Transport
+			d.Hub.Approval = r.Hub.Approval
+			d.HubSealing = r.Hub.Sealing
 			if d.Name == "" {
 				d.Name = r.Name
 			}
@@ -104,8 +111,8 @@ func (id *Identity) Renew(r wire.Renewal) (changed bool, err error) {
 			return false, err
 		}
 		err := errors.Join(id.dir.Rename(nextFolder, switchingFolder), id.dir.Sync())
-		_, missing := id.dir.Stat(switchingFolder)
-		return missing == nil, err
+		_, statErr := id.dir.Stat(switchingFolder)
+		return statErr == nil, err
 	}
 	return false, errors.New("the hub names keys that this node has not made")
 }
@@ -117,7 +124,7 @@ func (id *Identity) NextKeys() wire.NodeKeys {
 	return id.next
 }
 
-// makeNextKeys always starts afresh: the hub asks only when it has been told of none.
+// makeNextKeys makes new keys, unless the node has some already. It discards any that a crash left half made.
 func (id *Identity) makeNextKeys() error {
 	id.mu.Lock()
 	defer id.mu.Unlock()
@@ -147,7 +154,10 @@ func readKeys(dir *durable.Dir) (wire.SigningKey, wire.NodeKeys, error) {
 	if err := errors.Join(signingErr, sealingErr, certificateErr); err != nil {
 		return signing, wire.NodeKeys{}, err
 	}
-	return signing, wire.NodeKeys{Signing: signing.Public(), Sealing: sealing.Recipient(), Certificate: pinnedtls.Pin(certificate)}, nil
+	keys := wire.NodeKeys{
+		Signing: signing.Public(), Sealing: sealing.Recipient(), Certificate: pinnedtls.Pin(certificate),
+	}
+	return signing, keys, nil
 }
 
 // finishSwitch copies committed keys into place. It can be cut short and run again.
@@ -161,23 +171,34 @@ func finishSwitch(dir *durable.Dir) error {
 	}
 	defer from.Close()
 	files, err := from.Names()
-	for _, name := range files {
-		var content []byte
-		if err == nil {
-			content, err = from.ReadFile(name)
-		}
-		if old, oldErr := dir.ReadFile(name); err == nil && oldErr == nil && name == sealingFile && !bytes.Equal(old, content) {
-			err = dir.WriteFile(formerSealingFile, old)
-		}
-		if err == nil {
-			err = dir.WriteFile(name, content)
-		}
-		clear(content)
-	}
 	if err != nil {
 		return err
 	}
+	for _, name := range files {
+		if err := installKey(from, dir, name); err != nil {
+			return err
+		}
+	}
 	return dir.RemoveAll(switchingFolder)
+}
+
+// installKey copies one file. A sealing key that it replaces is kept, since the cache is still sealed to it.
+func installKey(from, to *durable.Dir, name string) error {
+	content, err := from.ReadFile(name)
+	if err != nil {
+		return err
+	}
+	defer clear(content)
+	if name == sealingFile {
+		old, err := to.ReadFile(name)
+		defer clear(old)
+		if err == nil && !bytes.Equal(old, content) {
+			if err := to.WriteFile(formerSealingFile, old); err != nil {
+				return err
+			}
+		}
+	}
+	return to.WriteFile(name, content)
 }
 
 // ForgetFormerSealing deletes the old sealing key, once nothing is sealed to it.

@@ -1,5 +1,5 @@
 // Package listen is the node's side of listen mode: two routes that answer the
-// hub alone. To everyone else, every request is the same bare 401.
+// hub alone. To everyone else, every request is the same bare 401. Start at Serve.
 package listen
 
 import (
@@ -68,7 +68,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	h.log.Warn("refused a request", "from", r.RemoteAddr, "reason", err)
-	// These follow only a true signature, so they are the hub's own troubles.
+	// These errors come only after a valid signature, so it is the hub that was refused.
 	_, skewed := errors.AsType[wire.SkewError](err)
 	if skewed || errors.Is(err, wire.ErrFutureMark) || errors.Is(err, identity.ErrUnwritable) {
 		h.agent.NoteContact(fmt.Errorf("refused the hub: %w", err))
@@ -85,7 +85,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // authenticate returns the body of a whole, signed, fresh request, once its
 // mark is on disk. first is whether it is the connection's first.
-func (h *handler) authenticate(w http.ResponseWriter, r *http.Request, route wire.Route) (body []byte, first bool, err error) {
+func (h *handler) authenticate(
+	w http.ResponseWriter, r *http.Request, route wire.Route,
+) (body []byte, first bool, err error) {
 	id := h.agent.Identity
 	claim, err := wire.ParseClaim(r.Header)
 	if err != nil {
@@ -112,7 +114,7 @@ func (h *handler) poll(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	// A new connection means that the hub has work, and a later poll that it awaits news.
+	// The first poll on a connection is answered at once, since the hub may have work. A later one waits for news.
 	if !first {
 		started := time.Now()
 		h.agent.Settle(r.Context(), wire.PollHold, wire.PollHold)

@@ -19,7 +19,7 @@ type Allowlist struct {
 	ranges  []allowedRange
 	names   []allowedName
 	sockets []string
-	// key is the one in node.toml, if not allow_checks.
+	// key is the list's key in node.toml, for messages. Empty means allow_checks.
 	key string
 }
 
@@ -61,12 +61,17 @@ func ParseAllowlistOf(key string, entries []string) (Allowlist, error) {
 
 func (l Allowlist) keyName() string { return cmp.Or(l.key, "allow_checks") }
 
-// Empty is whether l allows nothing.
+// Empty reports whether l allows nothing.
 func (l Allowlist) Empty() bool { return len(l.ranges)+len(l.names)+len(l.sockets) == 0 }
 
-// Plus allows what either list does. Its reasons name l's key.
+// Plus returns a list that allows what either list allows. Its messages name l's key.
 func (l Allowlist) Plus(other Allowlist) Allowlist {
-	return Allowlist{slices.Concat(l.ranges, other.ranges), slices.Concat(l.names, other.names), slices.Concat(l.sockets, other.sockets), l.key}
+	return Allowlist{
+		ranges:  slices.Concat(l.ranges, other.ranges),
+		names:   slices.Concat(l.names, other.names),
+		sockets: slices.Concat(l.sockets, other.sockets),
+		key:     l.key,
+	}
 }
 
 func (l *Allowlist) add(entry string) error {
@@ -88,13 +93,13 @@ func (l *Allowlist) add(entry string) error {
 	prefix, err := netip.ParsePrefix(host)
 	if ip, ipErr := netip.ParseAddr(host); ipErr == nil {
 		if ip.Zone() != "" {
-			return errors.New("leave the zone out")
+			return errors.New("remove the zone, which begins at the %")
 		}
 		prefix, err = ip.Prefix(ip.BitLen())
 	}
 	switch {
 	case err == nil && prefix.Addr().Is4In6():
-		return errors.New("leave ::ffff: off an IPv4 address")
+		return errors.New("write an IPv4 address without ::ffff:")
 	case err == nil:
 		l.ranges = append(l.ranges, allowedRange{prefix, port})
 	case canonicalName(host) == "localhost":
@@ -104,14 +109,15 @@ func (l *Allowlist) add(entry string) error {
 	case wire.IsHost(host):
 		l.names = append(l.names, allowedName{canonicalName(host), port})
 	default:
-		return errors.New("want a host name, an IP address or a CIDR, each with an optional port, or a socket's absolute path")
+		return errors.New("want a host name, an IP address or a CIDR, each with an optional port, " +
+			"or a socket's absolute path")
 	}
 	return nil
 }
 
 func canonicalName(host string) string { return strings.ToLower(strings.TrimSuffix(host, ".")) }
 
-// mayAllow is false when no answer for host could be allowed, so that it need not be looked up.
+// mayAllow reports whether any address of host could be allowed. If none could, host need not be looked up.
 func (l Allowlist) mayAllow(host string, port uint16) bool {
 	return l.allowsName(host, port) ||
 		slices.ContainsFunc(l.ranges, func(r allowedRange) bool { return r.port.covers(port) })
@@ -122,7 +128,7 @@ func (l Allowlist) allowsName(host string, port uint16) bool {
 	return slices.ContainsFunc(l.names, func(n allowedName) bool { return n.name == host && n.port.covers(port) })
 }
 
-// allows is whether a check that names host may dial to.
+// allows reports whether a check that names host may connect to the address to.
 func (l Allowlist) allows(host string, to netip.AddrPort) bool {
 	ip := to.Addr().WithZone("")
 	if ip.IsUnspecified() { // the kernel would connect to loopback instead
@@ -138,5 +144,6 @@ func (l Allowlist) allows(host string, to netip.AddrPort) bool {
 
 // allowsSocket takes a clean path.
 func (l Allowlist) allowsSocket(path string) bool {
-	return slices.Contains(l.sockets, path) || isPostgresSocket(path) && slices.Contains(l.sockets, filepath.Dir(path))
+	return slices.Contains(l.sockets, path) ||
+		isPostgresSocket(path) && slices.Contains(l.sockets, filepath.Dir(path))
 }

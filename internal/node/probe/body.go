@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// maxBody is how far into a body, once it is unpacked, the expected text is sought.
+	// maxBody is how much of a body, once it is unpacked, is searched for the expected text.
 	maxBody = 1 << 20
 	// headSize is how far into a page its character set may be declared.
 	headSize = 1024
@@ -28,20 +28,21 @@ const (
 
 var errLacksText = down("the body lacks the expected text")
 
-// findText looks for text in a response: in UTF-8, whatever the page says of itself, and in its own character set.
+// findText searches a response for text, both in UTF-8 and in the character set that the page declares.
 func findText(response *http.Response, text string) error {
 	body, err := unpack(response)
 	if err != nil {
 		return err
 	}
 	body = io.LimitReader(body, maxBody)
-	// The head is searched as it arrives, since a stream may say little and never end.
+	// The head is searched as it arrives, since a stream may send little and never end.
 	var head bytes.Buffer
-	if err := seek(io.TeeReader(io.LimitReader(body, headSize), &head), []byte(text)); !errors.Is(err, errLacksText) {
+	err = search(io.TeeReader(io.LimitReader(body, headSize), &head), []byte(text))
+	if !errors.Is(err, errLacksText) {
 		return err
 	}
-	spelling, known := spell(text, charsetOf(response.Header, head.Bytes()))
-	err = seek(io.MultiReader(&head, body), []byte(text), spelling)
+	encoded, known := encodeText(text, charsetOf(response.Header, head.Bytes()))
+	err = search(io.MultiReader(&head, body), []byte(text), encoded)
 	if errors.Is(err, errLacksText) && !known {
 		return unmeasured("the body is in a character set that checks cannot read: keep expect_body to ASCII")
 	}
@@ -64,7 +65,7 @@ func unpack(response *http.Response) (body io.Reader, err error) {
 			body, err = inflate(body)
 		case "br", "zstd", "compress", "x-compress":
 			err = unmeasured("the body is compressed with " + strings.ToLower(coding) + ", which checks cannot read")
-		default: // browsers pass over the rest, such as "identity" or a misplaced "UTF-8"
+		default: // browsers ignore the rest, such as "identity" or a misplaced "UTF-8"
 		}
 		if errors.Is(err, io.EOF) {
 			return nil, errLacksText
@@ -94,7 +95,7 @@ var declaredCharset = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w:.-]+)`)
 })
 
-// charsetOf looks where browsers do, and has their default.
+// charsetOf finds a page's character set as browsers do, with the same default.
 func charsetOf(header http.Header, head []byte) string {
 	_, parameters, _ := mime.ParseMediaType(header.Get("Content-Type"))
 	declared := declaredCharset().FindSubmatch(head)
@@ -112,30 +113,30 @@ func charsetOf(header http.Header, head []byte) string {
 	}
 }
 
-// spell gives text as a page in charset would hold it, or else unchanged. known
-// is false if a page could hold it in some other way.
-func spell(text, charset string) (spelling []byte, known bool) {
+// encodeText returns text in charset, or unchanged if it cannot be encoded. known is false
+// if a page could contain the text as other bytes, so that not finding it proves nothing.
+func encodeText(text, charset string) (encoded []byte, known bool) {
 	encoding, err := htmlindex.Get(charset)
 	name, _ := htmlindex.Name(encoding)
 	// In ISO-2022 a letter's bytes depend on what came before. The index reads only the Japanese one.
 	if err != nil || name == "iso-2022-jp" || name == "replacement" {
 		return []byte(text), utf8.RuneCountInString(text) == len(text)
 	}
-	if spelling, err = encoding.NewEncoder().Bytes([]byte(text)); err != nil {
+	if encoded, err = encoding.NewEncoder().Bytes([]byte(text)); err != nil {
 		return []byte(text), true
 	}
-	return spelling, true
+	return encoded, true
 }
 
-// seek reads until it has seen one of the spellings, keeping only enough to match across reads.
-func seek(body io.Reader, spellings ...[]byte) error {
-	longest := len(slices.MaxFunc(spellings, func(a, b []byte) int { return len(a) - len(b) }))
+// search reads until it has seen one of the texts, keeping only enough to match across reads.
+func search(body io.Reader, texts ...[]byte) error {
+	longest := len(slices.MaxFunc(texts, func(a, b []byte) int { return len(a) - len(b) }))
 	window := make([]byte, longest+4096)
 	for kept := 0; ; {
 		n, err := body.Read(window[kept:])
 		seen := window[:kept+n]
 		switch {
-		case slices.ContainsFunc(spellings, func(text []byte) bool { return bytes.Contains(seen, text) }):
+		case slices.ContainsFunc(texts, func(text []byte) bool { return bytes.Contains(seen, text) }):
 			return nil
 		case errors.Is(err, io.EOF):
 			return errLacksText

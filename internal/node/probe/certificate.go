@@ -12,9 +12,9 @@ import (
 	"postern/internal/wire"
 )
 
-// verifyServer stands in for crypto/tls's own check, which knows no common names. Its error is a finding.
+// verifyServer replaces crypto/tls's own check, which ignores common names. Its error is a finding.
 func (a *attempt) verifyServer(presented []*x509.Certificate) error {
-	roots, _ := a.Roots() // Check has seen to the error
+	roots, _ := a.Roots() // Check has already returned any error
 	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
 	for _, certificate := range presented[1:] {
 		options.Intermediates.AddCert(certificate)
@@ -37,7 +37,8 @@ func (a *attempt) verifyServer(presented []*x509.Certificate) error {
 	case a.CA == "":
 		return a.unusableTLS("the certificate has only a common name, which counts only with ca_file")
 	case !slices.ContainsFunc(chains, allowsAnyName):
-		return unmeasured("the certificate has only a common name, which checks cannot hold to its authority's limits")
+		return unmeasured("the certificate has only a common name, " +
+			"which checks cannot test against its authority's name constraints")
 	default:
 		return nil
 	}
@@ -54,10 +55,12 @@ func hasCommonName(leaf *x509.Certificate, name string) bool {
 	return len(leaf.DNSNames) == 0 && asAlternative.VerifyHostname(name) == nil
 }
 
-// allowsAnyName is false for a chain with name constraints, which crypto/x509 applies to no common name.
+// allowsAnyName is false for a chain with name constraints, since crypto/x509 does not apply them to a common name.
 func allowsAnyName(chain []*x509.Certificate) bool {
 	return !slices.ContainsFunc(chain, func(c *x509.Certificate) bool {
-		return len(c.PermittedDNSDomains)+len(c.ExcludedDNSDomains)+len(c.PermittedIPRanges)+len(c.ExcludedIPRanges) > 0
+		domains := len(c.PermittedDNSDomains) + len(c.ExcludedDNSDomains)
+		addresses := len(c.PermittedIPRanges) + len(c.ExcludedIPRanges)
+		return domains+addresses > 0
 	})
 }
 
@@ -78,8 +81,8 @@ func (a *attempt) explainChain(presented []*x509.Certificate, err error) finding
 	}
 }
 
-// noteValidity records the dates of the certificate whose expiry will end the service's
-// trust, and returns that expiry. A cross-signed certificate lasts as long as its best chain.
+// noteValidity records the dates of the chain's certificate that expires first, and returns
+// that expiry. With several chains, as for a cross-signed certificate, the longest-lived counts.
 func (a *attempt) noteValidity(chains ...[]*x509.Certificate) (expiry wire.Millis) {
 	for _, chain := range chains {
 		first := slices.MinFunc(chain, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
@@ -108,7 +111,7 @@ func (a *attempt) loadClientCertificate() (err error) {
 	return nil
 }
 
-// clientRefused is for a server that asked for a client certificate, and then would not go on.
+// clientRefused is the finding for a server that asked for a client certificate, and then refused to go on.
 func (a *attempt) clientRefused() finding {
 	switch {
 	case a.client.Leaf == nil:

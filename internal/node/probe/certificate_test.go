@@ -44,7 +44,7 @@ func TestCommonNameCountsAsInLibpq(t *testing.T) {
 		{common: "*.example.test", sought: "a.db.example.test", want: wire.Down, reason: "another name"},
 		{common: "db", sought: "db", rest: x509.Certificate{DNSNames: []string{"web"}}, want: wire.Down, reason: "another name"},
 		{common: "127.0.0.1", rest: x509.Certificate{IPAddresses: address}, want: wire.Down, reason: "another name"},
-		{common: "db", sought: "db", rest: x509.Certificate{PermittedDNSDomains: []string{"web"}}, want: wire.Unmeasured, reason: "limits"},
+		{common: "db", sought: "db", rest: x509.Certificate{PermittedDNSDomains: []string{"web"}}, want: wire.Unmeasured, reason: "name constraints"},
 	} {
 		c.rest.Subject = pkix.Name{CommonName: c.common}
 		config, ca := selfSigned(c.rest, key.Public(), key)

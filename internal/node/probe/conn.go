@@ -11,11 +11,11 @@ import (
 	"time"
 )
 
-// readBudget is how much a server may say, a TLS handshake included. Only an
+// readBudget is how many bytes a server may send, a TLS handshake included. Only an
 // HTTP body is given more.
 const readBudget = 128 << 10
 
-// openingSize is enough of a server's first words to tell what it is.
+// openingSize is how many of a server's first bytes are needed to tell its protocol.
 const openingSize = 16
 
 var errTooMuch = down("the server sent too much")
@@ -31,17 +31,18 @@ type boundedConn struct {
 	opening atomic.Pointer[string]
 	// beganTLS is whether a TLS handshake record was sent.
 	beganTLS atomic.Bool
-	// writes counts those that sent anything.
+	// writes counts the calls of Write that sent at least one byte.
 	writes atomic.Int64
-	// alwaysReset has Close reset the connection even after the server has spoken.
+	// alwaysReset makes Close reset the connection even after the server has sent something.
 	alwaysReset atomic.Bool
 	// tap, if set, gets a copy of what is read.
-	tap     *bytes.Buffer
+	tap *bytes.Buffer
+	// failure is the first error of a read or a write.
 	failure atomic.Pointer[error]
 }
 
-// bound takes ownership of conn.
-func bound(conn net.Conn, deadline time.Time) (*boundedConn, error) {
+// newBoundedConn takes ownership of conn.
+func newBoundedConn(conn net.Conn, deadline time.Time) (*boundedConn, error) {
 	if err := conn.SetDeadline(deadline); err != nil {
 		_ = conn.Close()
 		return nil, err
@@ -84,7 +85,8 @@ func (c *boundedConn) Write(p []byte) (int, error) {
 	if n > 0 {
 		c.writes.Add(1)
 	}
-	// A server that refuses a client certificate says so and hangs up. The driver must get as far as reading that.
+	// A server that refuses a client certificate sends an alert and hangs up.
+	// Hide the failed write, so that the driver goes on to read that alert.
 	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
 		return len(p), nil
 	}
@@ -99,7 +101,7 @@ func (c *boundedConn) note(err error) error {
 	return err
 }
 
-// Drivers clear deadlines as they go, so these do nothing.
+// Drivers clear deadlines as they go. These methods do nothing, so that the attempt's deadline stays.
 
 func (*boundedConn) SetDeadline(time.Time) error      { return nil }
 func (*boundedConn) SetReadDeadline(time.Time) error  { return nil }

@@ -24,7 +24,7 @@ func TestLastWordsAreReadThoughAWriteHasFailed(t *testing.T) {
 	for err == nil { // until the reset has come
 		_, err = client.Write([]byte("hello"))
 	}
-	conn, _ := bound(client, time.Now().Add(time.Minute))
+	conn, _ := newBoundedConn(client, time.Now().Add(time.Minute))
 	_, writeErr := conn.Write([]byte("hello"))
 	if said, _ := io.ReadAll(conn); writeErr != nil || string(said) != "refused" {
 		t.Errorf("it read %q, after %v", said, writeErr)

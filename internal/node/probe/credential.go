@@ -6,8 +6,8 @@ import (
 	"postern/internal/wire"
 )
 
-// checkCredential refuses a credential that the protocol would alter, or take
-// in part for something else. Sending it would test some other password.
+// checkCredential refuses a credential that the protocol would alter or cut
+// short. Sending it would test some other password.
 func (a *attempt) checkCredential() error {
 	user, password := a.credential.User.Expose(), a.credential.Password.Expose()
 	for _, value := range a.credential.Headers {

@@ -17,7 +17,7 @@ import (
 	"postern/internal/wire"
 )
 
-// network is the way out of the host.
+// network looks up names and opens connections. Tests replace it.
 type network interface {
 	lookup(ctx context.Context, host string) ([]netip.Addr, error)
 	dial(ctx context.Context, to netip.AddrPort, deadline time.Time, knock bool) (net.Conn, error)
@@ -79,6 +79,7 @@ func postgresSocket(path string) string {
 	return filepath.Join(path, postgresSocketPrefix+"5432")
 }
 
+// lacks is the finding for an address that is not on the list.
 func (l Allowlist) lacks(address string) finding {
 	return unmeasured("address not allowed: add " + address + " to " + l.keyName() + " in node.toml")
 }
@@ -91,7 +92,7 @@ func (a *attempt) connect(ctx context.Context, allow Allowlist, via network) err
 		if err != nil {
 			return err
 		}
-		return a.adopt(conn, true)
+		return a.useConn(conn, true)
 	}
 
 	addresses, err := a.candidates(ctx, allow, via)
@@ -100,23 +101,23 @@ func (a *attempt) connect(ctx context.Context, allow Allowlist, via network) err
 	}
 	var failure error
 	for i, to := range addresses {
-		// Each gets a share of the time, so that a silent one cannot hide the next.
+		// Each address gets a share of the time, so that one which never answers leaves time for the next.
 		share := time.Until(a.deadline) / time.Duration(len(addresses)-i)
 		conn, err := via.dial(ctx, to, time.Now().Add(share), a.OnlyKnocks())
 		if err == nil {
-			return a.adopt(conn, to.Addr().IsLoopback())
+			return a.useConn(conn, to.Addr().IsLoopback())
 		}
 		// A refusal over IPv4 says more than having no route for IPv6.
-		if failure == nil || localTrouble(failure) != "" {
+		if failure == nil || localFault(failure) != "" {
 			failure = err
 		}
 	}
 	return failure
 }
 
-func (a *attempt) adopt(conn net.Conn, local bool) (err error) {
+func (a *attempt) useConn(conn net.Conn, local bool) (err error) {
 	a.tls = a.chooseTLS(local)
-	a.conn, err = bound(conn, a.deadline)
+	a.conn, err = newBoundedConn(conn, a.deadline)
 	return err
 }
 
@@ -141,16 +142,19 @@ func (a *attempt) candidates(ctx context.Context, allow Allowlist, via network) 
 		}
 	}
 	if len(allowed) == 0 {
-		if ips[0].Unmap().IsUnspecified() {
-			return nil, unmeasured("address not allowed: a server can listen on " + ips[0].Unmap().String() + ", but a check must use localhost or another address")
+		first := ips[0].Unmap()
+		if first.IsUnspecified() {
+			return nil, unmeasured("address not allowed: a server can listen on " + first.String() +
+				", but a check must use localhost or another address")
 		}
-		return nil, allow.lacks(netip.AddrPortFrom(ips[0].Unmap(), port).String())
+		return nil, allow.lacks(netip.AddrPortFrom(first, port).String())
 	}
 	if a.Kind == wire.HTTP && a.chooseTLS(false) == tlsImplied {
 		// An http URL's port cannot be expected to speak TLS.
 		allowed = slices.DeleteFunc(allowed, func(to netip.AddrPort) bool { return !to.Addr().IsLoopback() })
 		if len(allowed) == 0 {
-			return nil, unmeasured(`the credential would cross the network in the clear: use an https url, or set tls = "off"`)
+			return nil, unmeasured("the credential would cross the network in the clear: " +
+				`use an https url, or set tls = "off"`)
 		}
 	}
 	return allowed, nil

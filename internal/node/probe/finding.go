@@ -11,7 +11,7 @@ import (
 	"postern/internal/wire"
 )
 
-// finding is a verdict with a reason in our own words. It travels as an error.
+// finding is a verdict and its reason, which never quotes the server. It is returned as an error.
 type finding struct {
 	verdict wire.Verdict
 	reason  string
@@ -77,10 +77,10 @@ func (a *attempt) explain(ctx context.Context, err error) finding {
 	switch {
 	case errors.Is(err, errTooMuch):
 		return errTooMuch
-	case localTrouble(err) != "":
-		return unmeasured(localTrouble(err))
+	case localFault(err) != "":
+		return unmeasured(localFault(err))
 	case isTimeout(err) && a.tls == tlsImplied && a.certExpiry.Load() == 0:
-		// A Redis without TLS says nothing to a handshake, and nor does a hung one.
+		// A Redis without TLS does not answer a handshake, so it looks the same as one that hangs.
 		return down(wire.NoAnswer + `: if the server has no TLS, set tls = "off"`)
 	case isTimeout(err):
 		return down(wire.NoAnswer)
@@ -93,8 +93,8 @@ func (a *attempt) explain(ctx context.Context, err error) finding {
 
 func explainDial(err error) finding {
 	switch {
-	case localTrouble(err) != "":
-		return unmeasured(localTrouble(err))
+	case localFault(err) != "":
+		return unmeasured(localFault(err))
 	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ECONNRESET):
 		return down("connection refused")
 	case errors.Is(err, syscall.ENOENT):
@@ -108,7 +108,7 @@ func explainDial(err error) finding {
 	}
 }
 
-// cutShort looks at the clock too, since a dial can notice ctx's deadline before ctx does.
+// cutShort reports whether ctx has ended. It reads the clock too, since a dial can notice the deadline before ctx does.
 func cutShort(ctx context.Context) bool {
 	deadline, ok := ctx.Deadline()
 	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
@@ -119,8 +119,8 @@ func isTimeout(err error) bool {
 	return ok && netErr.Timeout()
 }
 
-// localTrouble is the reason if err is the node's own fault, and otherwise empty.
-func localTrouble(err error) string {
+// localFault is the reason if err is the node's own fault, and otherwise empty.
+func localFault(err error) string {
 	switch errno, _ := errors.AsType[syscall.Errno](err); errno {
 	case syscall.EMFILE, syscall.ENFILE:
 		return "the node is out of file descriptors"

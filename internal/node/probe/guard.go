@@ -10,26 +10,26 @@ import (
 	"postern/internal/wire"
 )
 
-// How many unfinished handshakes a MySQL server gets before the node starts to wait. With
-// the attempts that may be in progress at once, they stay well below its limit of 100.
+// How many unfinished handshakes the node may cause on a MySQL server before it starts to wait. Even
+// with the attempts that are in progress, the total stays well below the server's limit of 100.
 const (
 	freeForRule    = 5
 	freeForService = 25
-	// firstWait doubles with each one after those, so twenty more take a year.
+	// firstWait doubles with each further handshake, so twenty more take a year.
 	firstWait = time.Minute
 )
 
-// Guard makes attempts, but none that could get this host blocked by a MySQL server, however
-// often it is asked. Its zero value is ready, and it is safe for concurrent use.
+// Guard makes attempts, and skips those that could make a MySQL server block this host.
+// Its zero value is ready, and it is safe for concurrent use.
 type Guard struct {
 	mu       sync.Mutex
 	services map[string]*unfinished
 }
 
-// unfinished is the handshakes that one server has counted since the node last logged in there.
+// unfinished counts the unfinished handshakes with one server since the node last logged in there.
 type unfinished struct {
 	all tally
-	// byRule keeps one faulty rule from using up the chances of a sound one, or of itself once it is mended.
+	// byRule stops a faulty rule early, so that other rules, and the same rule once it is corrected, can still run.
 	byRule map[[sha256.Size]byte]tally
 }
 
@@ -46,7 +46,7 @@ func (t tally) mustWait(free int) bool {
 	return t.count >= free && time.Since(t.last) < firstWait<<min(t.count-free, mostDoublings)
 }
 
-// Run is the package's Run.
+// Run is like the package's Run, but skips an attempt that could get this host blocked.
 func (g *Guard) Run(ctx context.Context, p wire.Probe, c Credential, allow Allowlist) wire.Outcome {
 	return g.Do(ctx, p, c, allow, nil)
 }

@@ -99,7 +99,7 @@ func (a *attempt) checkStatus(response *http.Response) error {
 		return refused.againstAccount()
 	case status == http.StatusForbidden:
 		return refused
-	case status == http.StatusBadRequest && a.clientAsked.Load(): // nginx ends the handshake first
+	case status == http.StatusBadRequest && a.clientAsked.Load(): // nginx refuses a certificate after the handshake
 		return a.clientRefused().withCode(code)
 	case status == http.StatusTooManyRequests:
 		a.penalty, a.retryAfter = wire.PenaltyHost, parseRetryAfter(response.Header.Get("Retry-After"))

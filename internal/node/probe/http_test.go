@@ -31,7 +31,7 @@ func TestBodyIsReadNoFurtherThanNeeded(t *testing.T) {
 }
 
 func TestTextIsFoundAcrossReads(t *testing.T) {
-	if err := seek(iotest.OneByteReader(strings.NewReader("rereaready")), []byte("ready")); err != nil {
+	if err := search(iotest.OneByteReader(strings.NewReader("rereaready")), []byte("ready")); err != nil {
 		t.Error(err)
 	}
 }

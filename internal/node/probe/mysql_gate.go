@@ -8,7 +8,7 @@ import (
 	"reflect"
 )
 
-// mysqlGate keeps from the driver any packet that it could take for an enormous number of
+// mysqlGate refuses any packet that the driver could read as an enormous number of
 // columns. Query allocates as many as the server claims, before it reads the first.
 type mysqlGate struct {
 	net.Conn
@@ -16,7 +16,7 @@ type mysqlGate struct {
 	unread []byte
 }
 
-var errMySQLPacket = errors.New("a packet is empty or claims too much")
+var errMySQLPacket = errors.New("a packet from the server is empty or too large")
 
 // gateMySQL puts a gate between a driver that is logged in and its connection. The driver
 // does its own TLS, and has no hook above that. So this sets one of its private fields.

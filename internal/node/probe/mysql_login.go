@@ -13,21 +13,21 @@ import (
 	"postern/internal/wire"
 )
 
-// MySQL and MariaDB count each connection that ends before they have judged its login. At
+// MySQL and MariaDB count each connection that ends before its login is accepted or refused. At
 // max_connect_errors, which is 100, they refuse every client on that host. Only a login that
 // succeeds resets the count, and one that is refused does not add to it.
 
-// plainMySQLBudget is what a server may say without TLS. It may then send an RSA
-// key for the password, and no deadline can interrupt the use of an enormous one.
+// plainMySQLBudget is how many bytes a server may send without TLS. It may then send an
+// RSA key for the password, and no deadline can interrupt the use of an enormous one.
 const plainMySQLBudget = 8 << 10
 
-// mysqlLogin is one handshake. It starts with no user, password or database, and gets them once
-// the server has earned them. If the server never does, it still ends in a login, as nobody.
+// mysqlLogin is one handshake. The driver gets the user, password and database only once the
+// server's certificate is verified. Otherwise it logs in with none, so that the handshake still finishes.
 type mysqlLogin struct {
 	*attempt
 	// config is the driver's own copy, which it reads after the TLS handshake.
 	config *mysql.Config
-	// distrust is why the server gets no credential.
+	// distrust is why the server is not sent the credential.
 	distrust error
 	// trusted says that the driver has the credential, and writesBefore how often it had written by then.
 	trusted      bool
@@ -53,7 +53,8 @@ func (a *attempt) logInToMySQL() (driver.Conn, error) {
 	if login.distrust == nil && a.tls != tlsNone && a.conn.greetedAsMySQL() && !a.conn.beganTLS.Load() {
 		login.distrust = errNoTLS
 	}
-	a.penalty, a.unanswered = login.penaltyFor(err), login.wentUnanswered(err)
+	a.penalty = login.penaltyFor(err)
+	a.unanswered = login.wentUnanswered(err)
 	if login.distrust == nil {
 		return conn, explainMySQL(err)
 	}
@@ -74,7 +75,8 @@ func (l *mysqlLogin) prepare(_ context.Context, config *mysql.Config) error {
 	config.AllowCleartextPasswords = true
 	config.TLS = l.tlsConfig()
 	config.TLS.VerifyConnection = func(state tls.ConnectionState) error {
-		if l.distrust = l.verifyServer(state.PeerCertificates); l.distrust == nil {
+		l.distrust = l.verifyServer(state.PeerCertificates)
+		if l.distrust == nil {
 			l.trust()
 		} else {
 			l.client = tls.Certificate{}
@@ -91,13 +93,15 @@ func (l *mysqlLogin) trust() {
 	l.config.DBName = l.Database
 }
 
-// wentUnanswered is for a login that ended with err. The driver's first write may hold all that the server needs to refuse it.
+// wentUnanswered reports whether a login that ended with err sent the credential and got no answer.
+// Any write counts, since the driver's first may contain all that the server needs to refuse it.
 func (l *mysqlLogin) wentUnanswered(err error) bool {
 	_, refused := errors.AsType[*mysql.MySQLError](err)
-	return err != nil && !refused && l.conn.failure.Load() != nil && l.trusted && l.conn.writes.Load() > l.writesBefore
+	sent := l.trusted && l.conn.writes.Load() > l.writesBefore
+	return sent && err != nil && !refused && l.conn.failure.Load() != nil
 }
 
-// penaltyFor is what the server holds against us, for a login that ended with err.
+// penaltyFor returns what the server counts against this host, for a login that ended with err.
 func (l *mysqlLogin) penaltyFor(err error) wire.Penalty {
 	refusal, refused := errors.AsType[*mysql.MySQLError](err)
 	switch {
@@ -108,27 +112,28 @@ func (l *mysqlLogin) penaltyFor(err error) wire.Penalty {
 	case l.distrust != nil:
 		return wire.PenaltyHost
 	default:
-		return "" // the verdict says the rest
+		return "" // the finding has its own penalty
 	}
 }
 
-// endsHandshakeEarly has the refusals that count as unfinished handshakes: a bad or
+// endsHandshakeEarly reports whether an error number counts as an unfinished handshake: a bad or
 // late packet, and MariaDB's for a blocked user and for a connection without TLS.
 func endsHandshakeEarly(number uint16) bool {
 	return number == 1043 || number == 1251 || number == 3159 || number == 4150 || number >= 1153 && number <= 1161
 }
 
-// penaltyForSilence is for a server that has not greeted us. One that is hung will find the
-// connection when it wakes, and counts it unless it was reset. One that is far away has only been cut short.
+// penaltyForSilence is for a server that has sent no greeting. A hung server does not count a connection
+// that was reset. But after a short timeout the server may only be far away, and then it does count it.
 func (l *mysqlLogin) penaltyForSilence() wire.Penalty {
 	const greetingTime = time.Second
-	if cause := l.conn.failure.Load(); cause != nil && isTimeout(*cause) && time.Since(l.conn.opened) < greetingTime {
+	cause := l.conn.failure.Load()
+	if cause != nil && isTimeout(*cause) && time.Since(l.conn.opened) < greetingTime {
 		return l.unfinishedHandshake()
 	}
 	return ""
 }
 
-// unfinishedHandshake is the penalty for one. On a socket there is none.
+// unfinishedHandshake returns the penalty for an unfinished handshake. MySQL does not count those on a socket.
 func (a *attempt) unfinishedHandshake() wire.Penalty {
 	if a.endpoint.socket != "" {
 		return ""
@@ -136,7 +141,7 @@ func (a *attempt) unfinishedHandshake() wire.Penalty {
 	return wire.PenaltyHandshake
 }
 
-// greetedAsMySQL is whether the server began with packet 0 of protocol 10, and a version number.
+// greetedAsMySQL reports whether the server began with packet 0 of protocol 10, and a version number.
 func (c *boundedConn) greetedAsMySQL() bool {
 	opening := c.opening.Load()
 	if opening == nil || len(*opening) < 6 {

@@ -87,7 +87,7 @@ func (a *attempt) postgres() error {
 	}
 }
 
-// questionFor knows PgBouncer's own database, which takes only its own commands.
+// questionFor returns the query to send. PgBouncer's admin database accepts only its own commands.
 func questionFor(conn *pgconn.PgConn) string {
 	if strings.HasSuffix(conn.ParameterStatus("server_version"), "/bouncer") {
 		return "SHOW VERSION"
@@ -167,8 +167,8 @@ func (f finding) withSQLState(code string) finding {
 	return f.withCode("SQLSTATE " + code)
 }
 
-// isSQLState keeps a server from passing words off as a code.
+// isSQLState checks the form of a code, so that a server cannot put words of its own into a reason.
 func isSQLState(code string) bool {
-	const digits = "0123456789"
-	return len(code) == 5 && strings.Trim(code, digits+"ABCDEFGHIJKLMNOPQRSTUVWXYZ") == "" && strings.Trim(code[3:], digits) == ""
+	const digits, letters = "0123456789", "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	return len(code) == 5 && strings.Trim(code, digits+letters) == "" && strings.Trim(code[3:], digits) == ""
 }

@@ -22,24 +22,24 @@ const (
 // postgresGate stands between the server and pgconn, inside any TLS, and stops
 // the messages that would cost too much memory or time to act on.
 type postgresGate struct {
-	from   *bufio.Reader
-	passes int    // bytes left of the message that was last admitted
-	hashed bool   // whether SCRAM's rounds have been asked for
-	asked  uint32 // the last kind of authentication requested
-	// awaitsVerdict is from the request that the password answers until the server takes it.
+	from      *bufio.Reader
+	remaining int    // bytes left of the message that was last admitted
+	hashed    bool   // whether SCRAM's rounds have been asked for
+	asked     uint32 // the last kind of authentication requested
+	// awaitsVerdict is true from the server's request for the password until it accepts the password.
 	awaitsVerdict bool
 
 	beforeSCRAM func() error
 }
 
 func (g *postgresGate) Read(p []byte) (int, error) {
-	if g.passes == 0 {
+	if g.remaining == 0 {
 		if err := g.admit(); err != nil {
 			return 0, err
 		}
 	}
-	n, err := g.from.Read(p[:min(len(p), g.passes)])
-	g.passes -= n
+	n, err := g.from.Read(p[:min(len(p), g.remaining)])
+	g.remaining -= n
 	return n, err
 }
 
@@ -63,7 +63,7 @@ func (g *postgresGate) admit() error {
 			return err
 		}
 	}
-	g.passes = size
+	g.remaining = size
 	return nil
 }
 
@@ -86,7 +86,8 @@ func (g *postgresGate) admitAuthentication(body []byte) error {
 			return errProtocol
 		}
 		if rounds > maxSCRAMRounds {
-			return unmeasured("the server asks for more than " + strconv.Itoa(maxSCRAMRounds) + " SCRAM rounds: lower scram_iterations")
+			return unmeasured("the server asks for more than " + strconv.Itoa(maxSCRAMRounds) +
+				" SCRAM rounds: lower scram_iterations")
 		}
 		g.hashed, g.awaitsVerdict = true, true
 	default:

@@ -39,18 +39,18 @@ type attempt struct {
 
 	conn       *boundedConn
 	tls        tlsUse
-	certExpiry atomic.Int64 // a wire.Millis; pgconn may shake hands on another goroutine
+	certExpiry atomic.Int64 // a wire.Millis; pgconn may do the TLS handshake on another goroutine
 	certStart  atomic.Int64 // likewise
-	remark     string       // goes with an Up that says nothing of the password
+	remark     string       // the reason for an Up that does not prove the password
 
 	client      tls.Certificate
-	clientLeaf  *x509.Certificate // stays when client is withheld
+	clientLeaf  *x509.Certificate // kept for its dates, even if client is not sent
 	clientAsked atomic.Bool       // whether the server has asked for a client certificate
 
-	// What the service holds against the attempt, where the verdict does not say.
+	// penalty is what the service counts against this host. It overrides the finding's.
 	penalty    wire.Penalty
 	retryAfter uint32
-	// unanswered says that the credential has gone out, and no verdict on it has come back.
+	// unanswered says that the credential was sent, and the server neither accepted nor refused it.
 	unanswered bool
 }
 
@@ -63,7 +63,7 @@ func (a *attempt) run(ctx context.Context, allow Allowlist, via network) wire.Ou
 		return wire.Outcome{Verdict: wire.Unmeasured, Reason: "invalid rule: " + err.Error()}
 	}
 	if a.Kind == wire.TCP {
-		a.credential = Credential{} // it would not be sent, so it must not call for TLS
+		a.credential = Credential{} // it is never sent, so it must not turn TLS on
 	}
 	start := time.Now()
 	a.deadline = start.Add(time.Duration(a.TimeoutMS) * time.Millisecond)
@@ -78,7 +78,8 @@ func (a *attempt) run(ctx context.Context, allow Allowlist, via network) wire.Ou
 	outcome.CertStart, outcome.CertExpiry = wire.Millis(a.certStart.Load()), wire.Millis(a.certExpiry.Load())
 	outcome.Unanswered = a.unanswered && result.verdict != wire.Rejected
 	if leaf := a.clientLeaf; leaf != nil {
-		outcome.ClientCertStart, outcome.ClientCertExpiry = wire.Millis(max(1, leaf.NotBefore.UnixMilli())), wire.MillisOf(leaf.NotAfter)
+		outcome.ClientCertStart = wire.Millis(max(1, leaf.NotBefore.UnixMilli()))
+		outcome.ClientCertExpiry = wire.MillisOf(leaf.NotAfter)
 	}
 	if result.verdict != wire.Unmeasured {
 		outcome.LatencyUS = max(1, time.Since(start).Microseconds())
@@ -103,7 +104,7 @@ func (a *attempt) try(ctx context.Context, allow Allowlist, via network) (err er
 	defer hangUp()
 	defer context.AfterFunc(ctx, hangUp)()
 	defer func() {
-		// A driver that trips over a malformed answer must not take the node with it.
+		// A driver that panics on a malformed answer must not crash the node.
 		if recover() != nil {
 			err = errors.New("the driver panicked")
 		}

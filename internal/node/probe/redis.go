@@ -11,7 +11,7 @@ import (
 
 // redis sends its commands in one write, and so costs one round trip.
 func (a *attempt) redis() error {
-	// Hanging up politely holds a local port for a minute, and a thousand checks
+	// A normal close keeps a local port busy for a minute, and a thousand checks
 	// a second would use them all. Redis, unlike the others, does not log a reset.
 	a.conn.alwaysReset.Store(true)
 	stream, err := a.stream()
@@ -25,7 +25,8 @@ func (a *attempt) redis() error {
 		wanted = append(wanted, want)
 		_ = conn.Send(command, args...) // Flush reports it
 	}
-	if user, password := a.credential.User.Expose(), a.credential.Password.Expose(); len(user) > 0 {
+	user, password := a.credential.User.Expose(), a.credential.Password.Expose()
+	if len(user) > 0 {
 		send("OK", "AUTH", user, password)
 	} else if len(password) > 0 {
 		send("OK", "AUTH", password)

@@ -28,7 +28,8 @@ func (s redisSession) Ask(words ...string) ([][]string, error) {
 	return s.read(deepest)
 }
 
-// read returns one row for a single value, and none for a nil. An array's row has all that is nested in its element.
+// read returns one row for a single value, none for a nil, and one for each element of an array.
+// Nested arrays are flattened into their element's row.
 func (s redisSession) read(depth int) (rows [][]string, err error) {
 	line, err := s.from.ReadString('\n')
 	if err != nil {

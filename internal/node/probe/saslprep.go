@@ -41,7 +41,7 @@ func forbiddenInSASL(r rune) bool {
 	return slices.ContainsFunc(stringprep.SASLprep.Prohibits, func(set stringprep.Set) bool { return set.Contains(r) })
 }
 
-// mixesDirections is whether text has right-to-left letters, and is not right-to-left throughout.
+// mixesDirections reports whether text has right-to-left letters, and is not right-to-left throughout.
 func mixesDirections(text string) bool {
 	rightToLeft, leftToRight := stringprep.TableD1.Contains, stringprep.TableD2.Contains
 	if !strings.ContainsFunc(text, rightToLeft) {
@@ -56,7 +56,7 @@ func mixesDirections(text string) bool {
 //
 // pgconn normalises by other rules, except a password that holds a control character. SCRAM
 // uses the password only as an HMAC key, which is hashed if it is longer than a block and
-// then padded with zeros. So one more zero keeps pgconn off, and leaves the key the same.
+// then padded with zeros. So one more zero byte stops pgconn's normalising, and leaves the key the same.
 func passwordForSCRAM(password string) (string, error) {
 	key := saslPrep(password)
 	altered, err := precis.OpaqueString.String(key)

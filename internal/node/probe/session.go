@@ -14,7 +14,7 @@ import (
 	"postern/internal/wire"
 )
 
-// Session is a connection to a database that is logged in. All the bounds of an attempt hold for it.
+// Session is a database connection that is logged in. The attempt's deadline and read limit apply to it.
 type Session interface {
 	// Ask sends one text of SQL, or the words of one Redis command, and returns the last result's rows.
 	// A Redis array gives a row for each element. A NULL is empty. The server's error is a *Refusal.
@@ -36,10 +36,10 @@ type Refusal struct {
 func (r *Refusal) Error() string { return r.found.reason }
 func (r *Refusal) Unwrap() error { return r.found }
 
-// Failure is an error with which Work ends an attempt, and whose text becomes the reason.
+// Failure returns an error for Work to end an attempt with. Its text becomes the outcome's reason.
 func Failure(format string, args ...any) error { return unmeasured(fmt.Sprintf(format, args...)) }
 
-// RefusedPassword is whether the server judged the password, and found it wrong.
+// RefusedPassword reports whether the server checked the password, and found it wrong.
 func RefusedPassword(o wire.Outcome) bool {
 	return o.Verdict == wire.Rejected && o.Penalty == wire.PenaltyAccount
 }
@@ -47,7 +47,8 @@ func RefusedPassword(o wire.Outcome) bool {
 // Do is Run with work in place of the check's question, for a probe of a database. Up means that it returned nil.
 func (g *Guard) Do(ctx context.Context, p wire.Probe, c Credential, allow Allowlist, work Work) wire.Outcome {
 	if cause, wait := g.mustWait(p); wait {
-		return wire.Outcome{Verdict: wire.Unmeasured, Reason: "not tried, or MySQL would block this host; last time, " + cause}
+		reason := "not tried, or MySQL would block this host; last time, " + cause
+		return wire.Outcome{Verdict: wire.Unmeasured, Reason: reason}
 	}
 	outcome := (&attempt{Probe: p, credential: c, work: work}).run(ctx, allow, hostNetwork{})
 	g.note(p, outcome)
@@ -93,9 +94,11 @@ func (s mysqlSession) query(statement string) (rows [][]string, err error) {
 	defer func() { _ = result.Close() }()
 	values := make([]driver.Value, len(result.Columns()))
 	for {
-		if err := result.Next(values); errors.Is(err, io.EOF) {
+		err := result.Next(values)
+		if errors.Is(err, io.EOF) {
 			return rows, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		row := make([]string, len(values))

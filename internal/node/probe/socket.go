@@ -18,9 +18,10 @@ import (
 )
 
 var (
-	errPlantedLink = errors.New("address not allowed: the socket's path has a link that another user could have planted")
-	errHardLink    = unmeasured("address not allowed: the socket has a hard link that another user could have made")
-	errNoProc      = unmeasured("the node needs /proc to connect to a socket")
+	errPlantedLink = errors.New("address not allowed: " +
+		"the socket's path has a link that another user could have planted")
+	errHardLink = unmeasured("address not allowed: the socket has a hard link that another user could have made")
+	errNoProc   = unmeasured("the node needs /proc to connect to a socket")
 )
 
 // dialSocket connects to the socket at a clean path. It connects through a
@@ -31,7 +32,7 @@ func dialSocket(ctx context.Context, path string, allow Allowlist, deadline time
 	}
 	socket, err := openSocket(path)
 	if errors.Is(err, errPlantedLink) {
-		// Anybody's link may lead to a socket that is on the list itself.
+		// Any user's link is safe if the socket that it leads to is itself on the list.
 		if actual, failed := filepath.EvalSymlinks(path); failed == nil && allow.allowsSocket(actual) {
 			socket, err = openSocket(actual)
 		}
@@ -143,7 +144,7 @@ func followLink(link string) (string, error) {
 // checkHardLinks refuses a socket that has another name, unless only root or
 // the socket's owner can have put it in dir.
 func checkHardLinks(dir, socket *handle) error {
-	// Asked after the count of names was read, since removing ours lowers it.
+	// Read the name after the link count. If our name was removed to lower the count, it now ends in "(deleted)".
 	name, err := os.Readlink(socket.procPath())
 	if err != nil {
 		return errNoProc

@@ -8,13 +8,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A connection that ends without a login is held against its source by MySQL (max_connect_errors),
-// by sshd (PerSourcePenalties) and by fail2ban. So a plain tcp check only knocks: it takes the
-// server's SYN-ACK for its answer, and sends a reset in place of the last step of the handshake.
+// A connection that ends without a login is counted against its source by MySQL (max_connect_errors),
+// by sshd (PerSourcePenalties) and by fail2ban. So a plain tcp check only "knocks": it takes the
+// server's SYN-ACK as the answer, and sends a reset in place of the last step of the handshake.
 // The server's kernel then has no connection to hand to the service.
 
-// prepareSocket gives a net.Dialer's Control. Every connection starts out set to end with a
-// reset: a MySQL server that is hung counts those that it finds when it wakes, unless they were.
+// prepareSocket returns a net.Dialer's Control. Every connection starts out set to end with a reset,
+// because a hung MySQL server, when it wakes, counts each waiting connection that was not reset.
 func prepareSocket(knock bool) func(_, _ string, socket syscall.RawConn) error {
 	return func(_, _ string, socket syscall.RawConn) error {
 		var failure error
@@ -29,7 +29,7 @@ func prepareSocket(knock bool) func(_, _ string, socket syscall.RawConn) error {
 	}
 }
 
-// Close hangs up politely on a server that has spoken, and resets any other.
+// Close closes the connection normally if the server has sent anything, and otherwise resets it.
 func (c *boundedConn) Close() error {
 	if tcp, ok := c.Conn.(*net.TCPConn); ok && c.opening.Load() != nil && !c.alwaysReset.Load() {
 		_ = tcp.SetLinger(-1)

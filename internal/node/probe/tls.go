@@ -124,8 +124,8 @@ func (a *attempt) explainAlert(alert error) finding {
 	}
 }
 
-// unusableTLS is an outage if the rule expects TLS of the service. Otherwise
-// the service may be serving everyone else, and it is the rule that needs mending.
+// unusableTLS is an outage if the rule asks for TLS. Otherwise the service may be
+// working for everyone else, and it is the rule that must be corrected.
 func (a *attempt) unusableTLS(reason string) finding {
 	if a.tls == tlsImplied {
 		return unmeasured(reason)

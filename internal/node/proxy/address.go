@@ -18,7 +18,7 @@ var errMalformed = errors.New("a proxy is written as http://HOST:PORT or http://
 	"in a user or password, write / ? # % and spaces as %2F %3F %23 %25 and %20")
 
 // parseURL reads a proxy's URL, and gives it a scheme and a port. Its errors
-// quote nothing, since any part of a malformed URL may be of the password.
+// quote nothing, since any part of a malformed URL may be part of the password.
 func parseURL(text string) (*url.URL, error) {
 	text = strings.TrimSpace(text)
 	if !strings.Contains(text, "://") {

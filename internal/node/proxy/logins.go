@@ -19,7 +19,7 @@ type logins struct {
 	mu       sync.Mutex
 	last     [sha256.Size]byte
 	refusals int
-	// accepted says that the login worked when it was last refused or taken.
+	// accepted says that the proxy accepted this login the last time that it checked it.
 	accepted bool
 	err      error
 	next     time.Time
@@ -39,7 +39,8 @@ func (l *logins) try(login *url.Userinfo, connect func() error) error {
 		return l.err
 	}
 	var err error
-	if l.accepted { // so that a hub which is silent holds up no connection to another
+	// A login that is known to work needs no lock, so a hub that does not answer delays no connection to another.
+	if l.accepted {
 		l.mu.Unlock()
 		err = connect()
 		l.mu.Lock()
@@ -59,5 +60,5 @@ func (l *logins) try(login *url.Userinfo, connect func() error) error {
 func refusesLogin(err error) bool {
 	status, _ := errors.AsType[refusal](err)
 	// net/http's SOCKS client has no type for this.
-	return status.ofLogin() || strings.HasSuffix(err.Error(), "username/password authentication failed")
+	return status.isAboutLogin() || strings.HasSuffix(err.Error(), "username/password authentication failed")
 }

@@ -33,12 +33,12 @@ func (p *Proxy) String() string {
 	return p.address.Scheme + "://" + p.address.Host
 }
 
-// Written is p as a config holds it: the value of the proxy key, and the content of its password file.
+// Written returns p as a config stores it: the value of the proxy key, and the content of its password file.
 func (p *Proxy) Written() (address string, password secret.Value) {
 	return p.address.String(), p.password
 }
 
-// Error is a connection through a proxy that did not come about.
+// Error is a failure to connect through a proxy.
 type Error struct{ error }
 
 func (e Error) Unwrap() error { return e.error }
@@ -75,7 +75,8 @@ func (p *Proxy) withPassword() (*url.URL, error) {
 		}
 		defer clear(content)
 		var isUTF16 bool
-		if password, isUTF16 = textline.FromUTF16(content); !isUTF16 {
+		password, isUTF16 = textline.FromUTF16(content)
+		if !isUTF16 {
 			password = textline.Trim(content)
 		}
 		if len(password) == 0 {
@@ -102,11 +103,11 @@ func tunnel(address *url.URL) *http.Transport {
 	}
 }
 
-// refusal is the status with which a proxy refused a tunnel. Its words are left out: they may quote the login.
+// refusal is the status with which a proxy refused a tunnel. Its text is left out, since it may quote the login.
 type refusal int
 
-// ofLogin includes 401, which is what tinyproxy says to a wrong password.
-func (r refusal) ofLogin() bool {
+// isAboutLogin reports whether the login was refused. tinyproxy answers a wrong password with 401.
+func (r refusal) isAboutLogin() bool {
 	return r == http.StatusProxyAuthRequired || r == http.StatusUnauthorized
 }
 
@@ -119,15 +120,17 @@ func (p *Proxy) explain(err error) error {
 	case failure != nil && failure.Op == "proxyconnect":
 		return fmt.Errorf("cannot reach the proxy %s: %w", p, failure.Err)
 	case refusesLogin(err) && p.passwordFile != "":
-		return fmt.Errorf("the proxy %s refused the user or password (%w); the password is that in %s", p, err, p.passwordFile)
+		return fmt.Errorf("the proxy %s refused the user or password (%w); the password is that in %s",
+			p, err, p.passwordFile)
 	case refusesLogin(err) && p.address.User != nil:
 		return fmt.Errorf("the proxy %s refused the user or password (%w)", p, err)
-	case status.ofLogin():
+	case status.isAboutLogin():
 		return fmt.Errorf("the proxy %s wants a user and password (%w)", p, err)
 	case status >= http.StatusInternalServerError:
 		return fmt.Errorf("the proxy %s cannot reach the hub (%w)", p, err)
 	case refused:
-		return fmt.Errorf("the proxy %s allows no tunnel from here to that host and port (%w); many allow only port 443", p, err)
+		return fmt.Errorf("the proxy %s allows no tunnel from here to that host and port (%w); "+
+			"many allow only port 443", p, err)
 	case errors.Is(err, pinnedtls.ErrWrongPin):
 		return fmt.Errorf("%w: the proxy %s may be inspecting TLS, and must leave the hub's alone", err, p)
 	}

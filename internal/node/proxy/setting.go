@@ -38,7 +38,8 @@ func (s Setting) parse() (*url.URL, error) {
 		}
 	}
 	if _, has := address.User.Password(); has {
-		return nil, errors.New("others can read a password here: write http://USER@HOST:PORT, and set proxy_password_file")
+		return nil, errors.New("others can read a password here: " +
+			"write http://USER@HOST:PORT, and set proxy_password_file")
 	}
 	if s.ProxyPasswordFile != "" && address.User == nil {
 		return nil, errors.New(`proxy_password_file needs a user, as in proxy = "http://USER@HOST:PORT"`)
@@ -71,7 +72,7 @@ func fromEnvironment(hubURL string) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The library is asked only about NO_PROXY: it takes a malformed proxy for none, and would go round it.
+	// Ask the library only about NO_PROXY. It ignores a malformed proxy, and would then connect directly.
 	environment.HTTPSProxy = "proxy.invalid"
 	if applies, err := environment.ProxyFunc()(hub); applies == nil {
 		return nil, err

@@ -25,19 +25,25 @@ func (s *step) withCommands() wire.Outcome {
 	if i < 0 {
 		return failed("this node has no commands named %q: add a [[rotation]] of that name to node.toml", s.Commands)
 	}
-	commands, checked := s.may.Commands[i], s.attempt.Probe.Kind != "" && s.attempt.Probe.Kind != wire.TCP
+	commands := s.may.Commands[i]
+	checkLogsIn := s.attempt.Probe.Kind != "" && s.attempt.Probe.Kind != wire.TCP
 	stays, changes := s.roles()
 	switch {
 	case s.Admin.Password.Len() > 0:
 		return failed("commands are given no admin_secret: remove it, and deliver it to a file that they read")
 	case s.New.Password.Equal(s.Old.Password):
 		return failed("the new value is the same as the old")
-	case s.Action == wire.ProveRetired && checked:
+	case s.Action == wire.ProveRetired && checkLogsIn:
 		return s.proveRefused()
 	case s.Action == wire.ProveRetired:
-		return wire.Outcome{Verdict: wire.Up, Reason: "the rotation has no check that logs in, so the old value was not tried"}
-	case checked && s.requireWorking(stays) != nil:
-		return *s.loginFailure
+		return doneBut("the rotation has no check that logs in, so the old value was not tried")
+	}
+	if checkLogsIn {
+		if err := s.requireWorking(stays); err != nil {
+			return *s.loginFailure
+		}
+	}
+	switch {
 	case s.Action == wire.Rehearse:
 		return done
 	case s.Action == wire.Add && commands.MakesValue:
@@ -51,7 +57,7 @@ func (s *step) withCommands() wire.Outcome {
 	value := changes.Password
 	if made, found := s.made.of(s.attempt); found && s.Action == wire.Discard {
 		defer made.Clear()
-		value = made // the hub may never have heard of it
+		value = made // the hub may never have received it
 	}
 	output, outcome := s.run("retire", commands.Retire, changes, value)
 	output.Clear()
@@ -61,7 +67,7 @@ func (s *step) withCommands() wire.Outcome {
 	return outcome
 }
 
-// run returns what the command printed. Neither that nor its errors go into a reason, since they may hold a value.
+// run returns what the command printed. A reason never quotes its output or its stderr, which may contain a value.
 func (s *step) run(key string, argv []string, l login, input secret.Value) (secret.Value, wire.Outcome) {
 	env := []string{"POSTERN_TURN=" + s.Turn}
 	if s.twoUsers() {
@@ -90,7 +96,8 @@ func (s *step) makeValue(argv []string) wire.Outcome {
 		defer output.Clear()
 		value = secret.New(bytes.TrimSuffix(bytes.TrimSuffix(output.Expose(), []byte("\n")), []byte("\r")))
 		if value.Len() == 0 || value.Len() > wire.MaxMadeValue {
-			return failed("the add command of %q must print the new value, of 1 to %d bytes", s.Commands, wire.MaxMadeValue)
+			return failed("the add command of %q must print the new value, of 1 to %d bytes",
+				s.Commands, wire.MaxMadeValue)
 		}
 		if value.Equal(s.Old.Password) {
 			return failed("the add command of %q printed the value in use", s.Commands)
@@ -106,8 +113,8 @@ func (s *step) makeValue(argv []string) wire.Outcome {
 	return done
 }
 
-// madeValues has, in memory, the last value that was made for each rotation. An Add
-// that is repeated because its answer was lost then leaves no second key at the vendor.
+// madeValues keeps in memory the last value that was made for each rotation. An Add that is
+// repeated because its answer was lost then does not create a second key at the vendor.
 type madeValues struct {
 	mu         sync.Mutex
 	byRotation map[string]madeValue
@@ -120,7 +127,7 @@ type madeValue struct {
 
 func clone(value secret.Value) secret.Value { return secret.New(bytes.Clone(value.Expose())) }
 
-// of returns a copy.
+// of returns a copy of the value that was made in a's turn.
 func (m *madeValues) of(a *wire.Attempt) (secret.Value, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -13,7 +13,7 @@ import (
 )
 
 // mysql is MySQL or MariaDB. A user there is one account for each host. A rotation changes those that
-// have its password, which it tells by their hashes, and leaves the others alone.
+// have its password, which it recognises by their hashes, and leaves the others alone.
 type mysql struct {
 	*step
 	probe.Session
@@ -41,16 +41,17 @@ func (db *mysql) inspect() error {
 	if err != nil {
 		return err
 	}
-	olds = holding(olds, db.old())
+	olds = withPassword(olds, db.old())
 	switch {
 	case db.Action == wire.ProveRetired && len(olds) > 0:
 		return errStillStored
 	case db.Action == wire.ProveRetired:
 		return nil
-	case db.Action == wire.Discard && len(holding(news, db.candidate())) == 0:
+	case db.Action == wire.Discard && len(withPassword(news, db.candidate())) == 0:
 		return errNothingToDo
 	case db.Action != wire.Retire && len(olds) == 0:
-		return probe.Failure("no account of the user has the password that the hub takes to be in use, under " + knownPlugins)
+		return probe.Failure("no account of the user has the password that the hub takes to be in use, " +
+			"under " + knownPlugins)
 	case db.twoUsers():
 		return db.planForTwoUsers(olds, news)
 	}
@@ -69,7 +70,8 @@ func (db *mysql) begin() error {
 		return err
 	}
 	db.isMariaDB = strings.Contains(row[0], "MariaDB")
-	if major, _ := strconv.Atoi(strings.Split(row[0], ".")[0]); major < 8 {
+	major, _ := strconv.Atoi(strings.Split(row[0], ".")[0])
+	if major < 8 {
 		return probe.Failure("the server is too old: a rotation needs MySQL 8.0.19 or MariaDB 10.4")
 	}
 	name := sha256.Sum256([]byte(min(db.old().user(), db.candidate().user())))
@@ -86,14 +88,14 @@ func (db *mysql) begin() error {
 func (db *mysql) planForTwoUsers(olds, news []account) error {
 	switch db.Action {
 	case wire.Discard:
-		return db.planRemoval(holding(news, db.candidate()), db.candidate())
+		return db.planRemoval(withPassword(news, db.candidate()), db.candidate())
 	case wire.Retire:
-		if err := requireTwins(olds, holding(news, db.candidate()), "the new password"); err != nil {
+		if err := requireSameHosts(olds, withPassword(news, db.candidate()), "the new password"); err != nil {
 			return err
 		}
 		return db.planRemoval(olds, db.old())
 	}
-	if err := requireTwins(olds, news, "an account"); err != nil {
+	if err := requireSameHosts(olds, news, "an account"); err != nil {
 		return err
 	}
 	for _, a := range news {
@@ -108,11 +110,12 @@ func (db *mysql) planForTwoUsers(olds, news []account) error {
 	return nil
 }
 
-// requireTwins keeps the clients on one host from being left without an account.
-func requireTwins(olds, news []account, what string) error {
+// requireSameHosts checks that the new user has an account for each of the old user's hosts, so that no client is left out.
+func requireSameHosts(olds, news []account, what string) error {
 	for _, a := range olds {
 		if !slices.ContainsFunc(news, a.sameHost) {
-			return probe.Failure("the old user has an account for the host %q, where the new user lacks %s", a.host, what)
+			return probe.Failure("the old user has an account for the host %q, where the new user lacks %s",
+				a.host, what)
 		}
 	}
 	return nil
@@ -148,10 +151,11 @@ func (db *mysql) planForOneUser(olds, all []account) error {
 		case db.Action == wire.Discard && a.isSecondary(candidate), db.Action == wire.Retire && added:
 			db.plan(a.discardingSecondary())
 		case db.Action == wire.Retire:
-			return probe.Failure("the account for the host %q has the old password, and not the new one as its primary", a.host)
+			return probe.Failure("the account for the host %q has the old password, "+
+				"and not the new one as its primary", a.host)
 		}
 	}
-	if db.Action == wire.Retire && len(holding(all, candidate)) == 0 {
+	if db.Action == wire.Retire && len(withPassword(all, candidate)) == 0 {
 		return probe.Failure("no account of the user has the new password")
 	}
 	return nil
@@ -161,23 +165,30 @@ func (db *mysql) plan(statements ...string) { db.statements = append(db.statemen
 
 func (db *mysql) change() error {
 	for _, statement := range db.statements {
-		untouched := db.result.Untouched
+		wasUntouched := db.result.Untouched
 		db.touch()
 		_, err := db.Ask(statement)
-		code := codeOf(err)
-		switch code {
-		case "1227":
-			err = probe.Failure("the admin user may not change this user: it needs CREATE USER (error 1227)")
-		case "1290", "1836":
-			err = probe.Failure("the server is read-only: put the primary in the rotation's addresses (error %s)", code)
-		case "1396":
-			err = probe.Failure("the server would not alter the account: MariaDB takes no hash under strict_password_validation (error 1396)")
-		default:
-			untouched = false
+		if refusal := explainAlterUser(err); refusal != nil {
+			db.result.Untouched = wasUntouched
+			return refusal
 		}
-		if db.result.Untouched = untouched; err != nil {
+		if err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// explainAlterUser explains the errors after which ALTER USER has certainly changed nothing. For others it returns nil.
+func explainAlterUser(err error) error {
+	switch code := codeOf(err); code {
+	case "1227":
+		return probe.Failure("the admin user may not change this user: it needs CREATE USER (error 1227)")
+	case "1290", "1836":
+		return probe.Failure("the server is read-only: put the primary in the rotation's addresses (error %s)", code)
+	case "1396":
+		return probe.Failure("the server would not alter the account: " +
+			"MariaDB takes no hash under strict_password_validation (error 1396)")
 	}
 	return nil
 }

@@ -26,13 +26,15 @@ type account struct {
 }
 
 const (
-	mysqlAccountQuery = `SELECT HEX(Host), plugin, HEX(authentication_string), HEX(JSON_UNQUOTE(JSON_EXTRACT(User_attributes, '$.additional_password'))),
-	CAST(JSON_EXTRACT(User_attributes, '$.Password_locking.failed_login_attempts') AS SIGNED) > 0 FROM mysql.user WHERE HEX(User) = '%X'`
+	mysqlAccountQuery = `SELECT HEX(Host), plugin, HEX(authentication_string),
+	HEX(JSON_UNQUOTE(JSON_EXTRACT(User_attributes, '$.additional_password'))),
+	CAST(JSON_EXTRACT(User_attributes, '$.Password_locking.failed_login_attempts') AS SIGNED) > 0
+	FROM mysql.user WHERE HEX(User) = '%X'`
 	mariaDBAccountQuery = `SELECT HEX(Host), plugin, HEX(authentication_string), '', @@max_password_errors < 4294967295
 	FROM mysql.user WHERE is_role = 'N' AND HEX(User) = '%X'`
 )
 
-// accounts returns those of l's user.
+// accounts returns the accounts of l's user.
 func (db *mysql) accounts(l login) (accounts []account, err error) {
 	query := mysqlAccountQuery
 	if db.isMariaDB {
@@ -40,13 +42,17 @@ func (db *mysql) accounts(l login) (accounts []account, err error) {
 	}
 	rows, err := db.Ask(fmt.Sprintf(query, l.user()))
 	if code := codeOf(err); code == "1142" || code == "1143" {
-		return nil, probe.Failure("the admin user may not read the accounts: it needs SELECT on mysql.user (error %s)", code)
+		return nil, probe.Failure("the admin user may not read the accounts: "+
+			"it needs SELECT on mysql.user (error %s)", code)
 	}
 	for _, row := range rows {
 		if len(row) != 5 {
-			return nil, errOddAnswer
+			return nil, errUnexpectedRows
 		}
-		accounts = append(accounts, account{l.user(), unhex(row[0]), row[1], unhex(row[2]), unhex(row[3]), map[[2]string]bool{}})
+		accounts = append(accounts, account{
+			user: l.user(), host: unhex(row[0]), plugin: row[1], primary: unhex(row[2]), secondary: unhex(row[3]),
+			matched: map[[2]string]bool{},
+		})
 		db.mayLock = db.mayLock || row[4] == "1"
 	}
 	return accounts, err
@@ -57,9 +63,10 @@ func unhex(text string) string {
 	return string(raw)
 }
 
-// holding returns the accounts that have l's password.
-func holding(accounts []account, l login) []account {
-	return slices.DeleteFunc(slices.Clone(accounts), func(a account) bool { return !a.isPrimary(l) && !a.isSecondary(l) })
+// withPassword returns the accounts that have l's password.
+func withPassword(accounts []account, l login) []account {
+	lacksPassword := func(a account) bool { return !a.isPrimary(l) && !a.isSecondary(l) }
+	return slices.DeleteFunc(slices.Clone(accounts), lacksPassword)
 }
 
 func (a account) sameHost(other account) bool { return strings.EqualFold(a.host, other.host) }

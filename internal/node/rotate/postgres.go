@@ -31,16 +31,18 @@ func (db *postgres) inspect() error {
 }
 
 // From version 16 on, CREATEROLE reaches only the roles for which it has ADMIN OPTION.
-const postgresRoleQuery = `SELECT count(*) > 0, bool_and(r.rolcanlogin), bool_and(coalesce(r.rolvaliduntil > now(), true)),
+const postgresRoleQuery = `SELECT count(*) > 0, bool_and(r.rolcanlogin),
+	bool_and(coalesce(r.rolvaliduntil > now(), true)),
 	bool_and(me.rolsuper OR me.rolcreaterole AND NOT r.rolsuper AND CASE
 		WHEN current_setting('server_version_num')::int < 160000 THEN NOT r.rolreplication
 		ELSE pg_has_role(r.oid, 'MEMBER WITH ADMIN OPTION') END)
-FROM pg_roles r, pg_roles me WHERE me.rolname = current_user AND r.rolname::text = convert_from(decode('%x', 'hex'), 'UTF8')`
+FROM pg_roles r, pg_roles me
+WHERE me.rolname = current_user AND r.rolname::text = convert_from(decode('%x', 'hex'), 'UTF8')`
 
-// postgresBegin keeps the owner of the database from putting functions of its own in our way.
+// postgresBegin sets search_path, so that the database's owner cannot replace the functions that a query calls.
 const postgresBegin = "BEGIN; SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL client_encoding = 'UTF8'; "
 
-// inspectRole compares names as text. A statement would cut a long one short, and so reach another role.
+// inspectRole compares names as text. As an identifier, a long name would be cut short and could match another role.
 func (db *postgres) inspectRole(l login) error {
 	row, err := askRow(db, 4, postgresBegin+fmt.Sprintf(postgresRoleQuery, l.user()))
 	if err == nil {
@@ -90,9 +92,10 @@ func (db *postgres) change() error {
 }
 
 // setPassword commits in a message of its own. A statement that reaches the server after the step has given up
-// is then never committed, and a COMMIT that is late has the role locked against the next step.
+// is then never committed. If the COMMIT is late, its lock on the role makes the next step wait.
 func (db *postgres) setPassword(l login, password string) error {
-	const durably = "SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off'; "
+	const durably = "SELECT set_config('synchronous_commit', 'local', true) " +
+		"WHERE current_setting('synchronous_commit') = 'off'; "
 	role := `"` + strings.ReplaceAll(l.user(), `"`, `""`) + `"`
 	// The encoding must be set before the server reads a message with the name in it.
 	_, err := db.Ask(postgresBegin + durably)

@@ -33,15 +33,17 @@ func (db *redis) inspect() (err error) {
 	case db.Action == wire.ProveRetired && db.present:
 		return errStillStored
 	case db.Action == wire.Discard && !db.present:
-		// An earlier try may have removed it, and not saved. A server that cannot save was never given it.
+		// An earlier try may have removed it, and failed to save. If the server cannot save, Add never added it.
 		if err := db.save(); err != nil && !errors.Is(err, errNowhereToSave) {
 			return err
 		}
 		return errNothingToDo
 	}
-	if kept, err := db.has(stays); err != nil {
+	kept, err := db.has(stays)
+	if err != nil {
 		return err
-	} else if !kept {
+	}
+	if !kept {
 		return probe.Failure("the server's user does not have the %s password, which must stay", stays.which)
 	}
 	if db.Action == wire.Add {
@@ -73,41 +75,43 @@ func (db *redis) change() error {
 		rule = "#"
 	}
 	if db.present != db.adds() {
-		untouched := db.result.Untouched
+		wasUntouched := db.result.Untouched
 		db.touch()
-		if _, err := db.Ask("ACL", "SETUSER", redisUser(changes), rule+hashes.Redis(changes.password())); err != nil {
-			db.result.Untouched = untouched && says(err, "NOPERM")
+		_, err := db.Ask("ACL", "SETUSER", redisUser(changes), rule+hashes.Redis(changes.password()))
+		if err != nil {
+			db.result.Untouched = wasUntouched && refusalContains(err, "NOPERM")
 			return explainACL(err, "acl|setuser")
 		}
 	}
 	return db.save()
 }
 
-var errNowhereToSave = probe.Failure("the server would forget the password at a restart: give it an aclfile or a config file " +
-	"that it can write, and the admin user +acl|save or +config|rewrite")
+var errNowhereToSave = probe.Failure("the server would forget the password at a restart: " +
+	"give it an aclfile or a config file that it can write, and the admin user +acl|save or +config|rewrite")
 
-// save keeps the users over a restart. With an ACL file, a rewrite of the config succeeds and leaves them out.
+// save makes the users survive a restart. It tries ACL SAVE first, because on a
+// server with an ACL file, CONFIG REWRITE succeeds without saving them.
 func (db *redis) save() error {
 	_, err := db.Ask("ACL", "SAVE")
-	if says(err, "not configured to use an ACL file") {
+	if refusalContains(err, "not configured to use an ACL file") {
 		_, err = db.Ask("CONFIG", "REWRITE")
 	}
-	if says(err, "ERR") || says(err, "NOPERM") {
+	if refusalContains(err, "ERR") || refusalContains(err, "NOPERM") {
 		return errNowhereToSave
 	}
 	return err
 }
 
-func says(err error, text string) bool {
+func refusalContains(err error, text string) bool {
 	refusal, ok := errors.AsType[*probe.Refusal](err)
 	return ok && strings.Contains(refusal.Message, text)
 }
 
 func explainACL(err error, command string) error {
 	switch {
-	case says(err, "NOPERM"):
+	case refusalContains(err, "NOPERM"):
 		return probe.Failure("the admin user lacks a permission: it needs +%s", command)
-	case says(err, "ERR unknown command"):
+	case refusalContains(err, "ERR unknown command"):
 		return probe.Failure("the server has no ACL command: a rotation needs Redis 6 or Valkey")
 	}
 	return err

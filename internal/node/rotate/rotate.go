@@ -2,9 +2,9 @@
 // or through the node's own commands. Start at Rotator.Take.
 //
 // The hub says only which step, where, and with which logins. Every statement is
-// written here, and carries a hash. No step trusts the hub's idea of the server,
-// which a restored hub has wrong: each first sees that the password which must
-// stay does work, and changes nothing otherwise.
+// written here, and carries a hash in place of the password. A restored hub can be wrong
+// about the server. So each step first logs in with the password that must stay, and
+// changes nothing if that fails.
 package rotate
 
 import (
@@ -28,12 +28,12 @@ type Permission struct {
 	Commands        []Commands
 }
 
-// Any is whether there is a step that p allows.
+// Any reports whether p allows any step.
 func (p Permission) Any() bool { return !p.Servers.Empty() || len(p.Commands) > 0 }
 
-// Rotator is safe for concurrent use.
+// Rotator takes steps. It is safe for concurrent use.
 type Rotator struct {
-	// Guard is that of the node's checks, since a server counts the failures of both together.
+	// Guard is shared with the node's checks, since a server counts the failures of both together.
 	Guard *probe.Guard
 	made  madeValues
 }
@@ -52,12 +52,13 @@ type step struct {
 	loginFailure *wire.Outcome
 }
 
-// Take takes the step in a. It gives up by the time at which the hub may send the next. The caller clears logins.
+// Take runs the step in a. It gives up before the hub may send the next step. The caller clears logins.
 func (r *Rotator) Take(ctx context.Context, a *wire.Attempt, logins seal.Logins, may Permission) wire.Result {
 	started := time.Now()
 	// A step that has waited in the queue has that much less time.
-	late := max(0, started.Sub(min(a.Expiry, cmp.Or(a.Step.StartBy, a.Expiry)).Time()))
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(a.Step.TimeoutMS)*time.Millisecond-late)
+	startBy := min(a.Expiry, cmp.Or(a.Step.StartBy, a.Expiry))
+	timeLeft := time.Duration(a.Step.TimeoutMS)*time.Millisecond - max(0, started.Sub(startBy.Time()))
+	ctx, cancel := context.WithTimeout(ctx, timeLeft)
 	defer cancel()
 	s := &step{Rotator: r, Step: a.Step, Logins: logins, ctx: ctx, attempt: a, may: may}
 	s.result.Untouched = true
@@ -73,7 +74,7 @@ func (r *Rotator) Take(ctx context.Context, a *wire.Attempt, logins seal.Logins,
 	default:
 		outcome = s.onServers()
 	}
-	if outcome.Verdict != wire.Up && late < time.Duration(s.TimeoutMS)*time.Millisecond && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+	if outcome.Verdict != wire.Up && timeLeft > 0 && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		outcome.Verdict, outcome.Reason = wire.Down, wire.NoAnswer+": the step took longer than the rotation's timeout"
 	}
 	s.result.Attempt = a.ID
@@ -87,16 +88,19 @@ func (r *Rotator) Take(ctx context.Context, a *wire.Attempt, logins seal.Logins,
 
 var done = wire.Outcome{Verdict: wire.Up}
 
+// doneBut is a success with a caveat for the operator.
+func doneBut(reason string) wire.Outcome { return wire.Outcome{Verdict: wire.Up, Reason: reason} }
+
 func failed(format string, args ...any) wire.Outcome {
 	return wire.Outcome{Verdict: wire.Unmeasured, Reason: fmt.Sprintf(format, args...)}
 }
 
-// touch comes before anything that may change a password.
+// touch records that a password may have changed. Call it before anything that can change one.
 func (s *step) touch() { s.result.Untouched = false }
 
 func (s *step) twoUsers() bool { return !s.Old.User.Equal(s.New.User) }
 
-// login is one of a step's two, with the word for it in a reason. Its user's name may be a secret's value.
+// login is the old or the new credential. Reasons name it by which, since a user's name may be a secret's value.
 type login struct {
 	seal.Credential
 	which string
@@ -123,7 +127,8 @@ func (s *step) try(l login) wire.Outcome {
 	return s.Guard.Run(s.ctx, s.attempt.Probe, l.Credential, s.may.Checks.Plus(s.may.Servers))
 }
 
-var errLogin = errors.New("a login did not go as it must")
+// errLogin ends a step whose reason is in loginFailure.
+var errLogin = errors.New("a login had an unexpected result")
 
 func (s *step) failLogin(l login, outcome wire.Outcome) error {
 	outcome.Reason = fmt.Sprintf("logging in with the %s password: %s", l.which, outcome.Reason)
@@ -131,7 +136,7 @@ func (s *step) failLogin(l login, outcome wire.Outcome) error {
 	return errLogin
 }
 
-// requireWorking fails unless l's password is what lets its user in.
+// requireWorking fails unless l can log in, and the server really checked its password.
 func (s *step) requireWorking(l login) error {
 	outcome := s.try(l)
 	if outcome.Verdict == wire.Up && outcome.Reason == "" {
@@ -143,7 +148,7 @@ func (s *step) requireWorking(l login) error {
 	return s.failLogin(l, outcome)
 }
 
-// proveRefused makes one login with the old password.
+// proveRefused logs in once with the old password, and succeeds if the server refuses it.
 func (s *step) proveRefused() wire.Outcome {
 	outcome := s.try(s.old())
 	switch {
@@ -156,9 +161,11 @@ func (s *step) proveRefused() wire.Outcome {
 	return *s.loginFailure
 }
 
-// salt is the same whenever a step is repeated. A pooler that has the first hash cannot log in with a second.
+// salt is the same whenever a step is repeated. Otherwise the hash would change,
+// and a pooler that has copied the first hash could no longer log in.
 func (s *step) salt(l login) []byte {
-	digest := sha256.Sum256(wire.Frame([]byte("postern-salt-v1"), []byte(s.attempt.Rule), []byte(s.Turn), []byte(l.which)))
+	input := wire.Frame([]byte("postern-salt-v1"), []byte(s.attempt.Rule), []byte(s.Turn), []byte(l.which))
+	digest := sha256.Sum256(input)
 	return digest[:]
 }
 

@@ -9,7 +9,7 @@ import (
 
 // server is one kind of database, on a session as the admin user.
 type server interface {
-	// inspect changes no password. It fails where it can tell that the step would, or would do harm.
+	// inspect changes no password. It fails if it can tell that the step would fail or do harm.
 	inspect() error
 	// change follows inspect, and does what is left to do of an Add, a Discard or a Retire.
 	change() error
@@ -50,7 +50,8 @@ func (s *step) checkLogins() error {
 
 func (s *step) onServers() wire.Outcome {
 	if s.may.Servers.Empty() {
-		return failed("this node allows no rotations: add %s to allow_rotations in node.toml", s.Servers(s.attempt.Probe)[0].Address)
+		return failed("this node allows no rotations: add %s to allow_rotations in node.toml",
+			s.Servers(s.attempt.Probe)[0].Address)
 	}
 	if err := s.checkLogins(); err != nil {
 		return failed("%v", err)
@@ -67,9 +68,7 @@ func (s *step) onServers() wire.Outcome {
 	stays, _ := s.roles()
 	proven := false
 	return s.onEach(func(db server) error {
-		if err := db.inspect(); errors.Is(err, errNothingToDo) {
-			return nil
-		} else if err != nil {
+		if err := db.inspect(); err != nil {
 			return err
 		}
 		if !proven {
@@ -104,14 +103,14 @@ func (s *step) proveOnServers() wire.Outcome {
 	case outcome.Verdict != wire.Up:
 		return outcome
 	case mayLock:
-		return wire.Outcome{Verdict: wire.Up, Reason: "the server has no hash of the old password; no login was tried, since failures lock this user"}
+		return doneBut("the server has no hash of the old password; no login was tried, since failures lock this user")
 	}
 	return s.proveRefused()
 }
 
 var errStillStored = probe.Failure("the server still has the old password")
 
-// onEach does work on one server after another, until it fails.
+// onEach does work on one server after another, and stops at the first error other than errNothingToDo.
 func (s *step) onEach(work func(server) error) wire.Outcome {
 	for _, p := range s.Servers(s.attempt.Probe) {
 		p.TimeoutMS, p.Inspect = min(s.TimeoutMS, wire.MaxProbeTimeout.Milliseconds()), false
@@ -150,16 +149,16 @@ func codeOf(err error) string {
 	return ""
 }
 
-// askRow is for a query that has one row, with so many columns.
+// askRow runs a query that must return one row with that many columns.
 func askRow(session probe.Session, columns int, query string) ([]string, error) {
 	rows, err := session.Ask(query)
 	if err != nil {
 		return nil, err
 	}
 	if len(rows) != 1 || len(rows[0]) != columns {
-		return nil, errOddAnswer
+		return nil, errUnexpectedRows
 	}
 	return rows[0], nil
 }
 
-var errOddAnswer = probe.Failure("the server's answer does not fit the question")
+var errUnexpectedRows = probe.Failure("the server's answer has the wrong number of rows or columns")

@@ -1,5 +1,5 @@
 // Package sources is the node's read-only targets: files that go to the hub,
-// sealed, when it pulls them or the node's own root uploads them.
+// sealed, when it pulls them or the node's own root uploads them. Start at Keeper.
 package sources
 
 import (
@@ -22,11 +22,11 @@ import (
 	"postern/internal/wire"
 )
 
-// lookEvery is how often the files are looked at. A change is reported once all
-// have stood still for that long, so that a certificate and its key go together.
+// lookEvery is how often the files are checked. A change is reported once no file
+// has changed for that long, so that a certificate and its key are sent together.
 const lookEvery = time.Second
 
-// Keeper is safe for concurrent use.
+// Keeper watches the source files, and makes their uploads. It is safe for concurrent use.
 type Keeper struct {
 	identity *identity.Identity
 	news     backoff.Signal
@@ -35,7 +35,7 @@ type Keeper struct {
 	mu       sync.Mutex
 	targets  []config.Target
 	reported []wire.Source
-	// offered is in every beat until its receipt comes, which goes to receipts.
+	// offered is repeated in every beat until its receipt arrives. The receipt is sent to receipts.
 	offered  *wire.Upload
 	receipts chan wire.Receipt
 }
@@ -64,7 +64,7 @@ func describe(t *config.Target) wire.Source {
 	return source
 }
 
-// look needs k.mu.
+// look describes each source file as it is now. The caller holds k.mu.
 func (k *Keeper) look() (sources []wire.Source) {
 	for i := range k.targets {
 		sources = append(sources, describe(&k.targets[i]))
@@ -83,7 +83,8 @@ func (k *Keeper) Run(ctx context.Context) error {
 			k.news.Raise()
 		}
 		k.mu.Unlock()
-		if before = now; now == nil {
+		before = now
+		if now == nil {
 			wait = time.Hour
 		}
 		if !backoff.Sleep(ctx, wait, k.wake) {
@@ -99,7 +100,7 @@ func (k *Keeper) Report() ([]wire.Source, *wire.Upload) {
 	return k.reported, k.pending()
 }
 
-// pending needs k.mu.
+// pending returns the upload that is offered, unless it has expired. The caller holds k.mu.
 func (k *Keeper) pending() *wire.Upload {
 	if k.offered != nil && time.Now().After(k.offered.Expiry.Time()) {
 		k.offered = nil
@@ -120,7 +121,8 @@ func (k *Keeper) Follow(reply *wire.Reply) {
 	}
 }
 
-// offer needs k.mu. A failure is offered too, so that the hub can say why.
+// offer reads the targets for the next beat. A failure is offered too, so that the hub
+// can say why. The caller holds k.mu.
 func (k *Keeper) offer(id string, targets []string) {
 	upload := &wire.Upload{ID: id, Expiry: wire.MillisOf(time.Now().Add(wire.UploadLife))}
 	if err := k.read(upload, targets); err != nil {
@@ -129,7 +131,8 @@ func (k *Keeper) offer(id string, targets []string) {
 	// The hub stores these stamps, and would pull again for as long as older ones were reported.
 	k.reported = slices.Clone(k.reported)
 	for _, file := range upload.Files {
-		k.reported[slices.IndexFunc(k.reported, func(s wire.Source) bool { return s.Target == file.Target })] = file.Source
+		i := slices.IndexFunc(k.reported, func(s wire.Source) bool { return s.Target == file.Target })
+		k.reported[i] = file.Source
 	}
 	k.offered, k.receipts = upload, make(chan wire.Receipt, 1)
 	k.news.Raise()
@@ -144,13 +147,15 @@ func (k *Keeper) read(upload *wire.Upload, targets []string) error {
 		}
 		file := wire.UploadedFile{Source: describe(&k.targets[i])}
 		content, err := safepath.Resolver{Disk: durable.OS{}}.ReadFile(k.targets[i].Path)
-		if room -= content.Len(); err == nil && (room < 0 || content.Len() > wire.MaxValue) {
-			err = errors.New("a file can have 1 MiB, and those of one upload 128 KiB more")
+		room -= content.Len()
+		if err == nil && (room < 0 || content.Len() > wire.MaxValue) {
+			err = errors.New("it is too large: a file can have 1 MiB, and all files of one upload 1 MiB and 128 KiB")
 		}
 		if err == nil {
 			file.Envelope, err = seal.Seal(k.identity.HubSealing, seal.UploadUse(k.identity.ID, upload, name), content)
 		}
-		if content.Clear(); err != nil {
+		content.Clear()
+		if err != nil {
 			return fmt.Errorf("target %q: %w", name, err)
 		}
 		upload.Files = append(upload.Files, file)

@@ -9,13 +9,13 @@ import (
 	"syscall"
 )
 
-// job is a command and its files. One that is nil is /dev/null.
+// job is a command and its standard streams. A nil stream is /dev/null.
 type job struct {
 	argv, env             []string
 	stdin, stdout, stderr *os.File
 }
 
-// serviceVariables are what systemd tells this service, and no hook may act on.
+// serviceVariables are prefixes of the variables that systemd sets for this service. Hooks must not inherit them.
 var serviceVariables = []string{"NOTIFY_SOCKET=", "WATCHDOG_", "LISTEN_", "CREDENTIALS_DIRECTORY=", "JOURNAL_STREAM="}
 
 // LaunchChild runs a hook's command as a child of this process, until it exits or ctx ends.
@@ -33,7 +33,8 @@ func (j job) runAsChild(ctx context.Context) error {
 		command.Stderr = j.stderr
 	}
 	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return slices.ContainsFunc(serviceVariables, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
+		matches := func(prefix string) bool { return strings.HasPrefix(variable, prefix) }
+		return slices.ContainsFunc(serviceVariables, matches)
 	})
 	command.Env = append(command.Env, j.env...)
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

@@ -44,7 +44,7 @@ func Filter(ctx context.Context, argv, env []string, input secret.Value, limit i
 		err = j.runAsChild(ctx)
 	}
 	_, _ = stdin.Close(), stdout.Close()
-	// Something that the command left behind may hold the other ends.
+	// A process that the command left running may still have the other ends open.
 	_ = toCommand.SetWriteDeadline(time.Now())
 	_ = fromCommand.SetReadDeadline(time.Now().Add(2 * time.Second))
 	<-written
@@ -52,10 +52,11 @@ func Filter(ctx context.Context, argv, env []string, input secret.Value, limit i
 	return secret.New(output[:size]), err
 }
 
-// channel is a pipe to or from a command, or what stands for one under SELinux. Our end takes deadlines.
+// channel returns a pipe to or from a command, or a socket pair under SELinux. Our end supports deadlines.
 func channel(toCommand bool) (ours, theirs *os.File, err error) {
 	if !hooksAreUnits() || !underSELinux() {
-		if ours, theirs, err = os.Pipe(); toCommand {
+		ours, theirs, err = os.Pipe()
+		if toCommand {
 			return theirs, ours, err
 		}
 		return ours, theirs, err

@@ -14,20 +14,23 @@ type Health struct {
 	Failed bool
 	// Exited is a daemon that has ended by itself with no error, and that nothing will start on demand.
 	Exited bool
-	// Stopped is a unit that does not run and has not failed, and Starting one whose start is queued or under way.
-	Stopped, Starting bool
-	// Restarts counts those that Restart= has made since it was last started on purpose.
+	// Stopped is a unit that does not run and has not failed.
+	Stopped bool
+	// Starting is a unit whose start is queued or in progress.
+	Starting bool
+	// Restarts counts the automatic restarts (Restart=) since the unit was last started on purpose.
 	Restarts uint32
 }
 
-// Health looks at a unit.
+// Health asks systemd how a unit is doing.
 func (s *Systemd) Health(ctx context.Context, unit string) (Health, error) {
 	if s.watching == nil {
-		// The connection lasts as long as its context, which ctx must end only while it is being made.
+		// The connection lasts as long as its context. So ctx may cancel that only while connecting.
 		lasting, cancel := context.WithCancel(context.Background())
 		stop := context.AfterFunc(ctx, cancel)
 		conn, err := connect(lasting)
-		if stop(); err != nil {
+		stop()
+		if err != nil {
 			cancel()
 			return Health{}, err
 		}

@@ -63,7 +63,8 @@ func (j job) runAsUnit(ctx context.Context) error {
 	}
 	defer conn.Close()
 
-	unit, result := "postern-hook-"+rand.Text()[:12]+".service", make(chan string, 1)
+	unit := "postern-hook-" + rand.Text()[:12] + ".service"
+	result := make(chan string, 1)
 	if _, err := conn.StartTransientUnitContext(lasting, unit, "fail", properties, result); err != nil {
 		return err
 	}
@@ -96,9 +97,10 @@ func (j job) runAsUnit(ctx context.Context) error {
 	return fmt.Errorf("exit status %d", status)
 }
 
+// unit returns the properties of the transient unit that runs j.
 func (j job) unit(ctx context.Context) ([]dbus.Property, error) {
 	argv := j.argv
-	program, err := filepath.Abs(argv[0]) // not looked for, since the sandbox may hide it
+	program, err := filepath.Abs(argv[0]) // it is not checked, since the sandbox may hide it
 	if filepath.Base(argv[0]) == argv[0] {
 		program, err = exec.LookPath(argv[0])
 	}
@@ -119,14 +121,15 @@ func (j job) unit(ctx context.Context) ([]dbus.Property, error) {
 		"LimitCORE":           uint64(0),
 		"KillMode":            "process", // a hook may leave a daemon behind
 	}
-	for stream, file := range map[string]*os.File{"StandardInput": j.stdin, "StandardOutput": j.stdout, "StandardError": j.stderr} {
+	streams := map[string]*os.File{"StandardInput": j.stdin, "StandardOutput": j.stdout, "StandardError": j.stderr}
+	for stream, file := range streams {
 		if file != nil {
 			values[stream+"FileDescriptor"] = godbus.UnixFD(file.Fd())
 		} else {
 			values[stream] = "null"
 		}
 	}
-	// Should the node die meanwhile, the hook still ends.
+	// systemd then ends the hook, even if the node dies first.
 	if deadline, ok := ctx.Deadline(); ok {
 		values["TimeoutStartUSec"] = uint64((max(0, time.Until(deadline)) + 10*time.Second).Microseconds())
 	}

@@ -13,8 +13,8 @@ import (
 
 // Under SELinux the kernel drops a descriptor that its receiver may not use. The
 // targeted policy lets neither the system bus nor systemd use a service's pipe. It
-// does let systemd use a service's stream socket, so that is sent, and not over the
-// bus. Elsewhere the pipe is better: a script cannot open a socket as /dev/stderr.
+// does let systemd use a service's stream socket. So the node sends a socket, directly to
+// systemd. Without SELinux a pipe is better: a script cannot open a socket as /dev/stderr.
 
 func underSELinux() bool {
 	_, err := os.Stat("/sys/fs/selinux/enforce")
@@ -30,8 +30,8 @@ func connectDirectly(ctx context.Context) (*dbus.Conn, error) {
 	return conn, nil
 }
 
-// socketTo returns a socket that is copied to output for as long as anything
-// holds it, even after the caller has closed both.
+// socketTo returns a socket whose data is copied to output for as long as any
+// process has it open, even after the caller has closed both.
 func socketTo(output *os.File) (*os.File, error) {
 	duplicate, err := unix.FcntlInt(output.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {

@@ -1,4 +1,5 @@
-// Package units has systemd, over D-Bus, reload, restart and watch units, and run hooks.
+// Package units uses systemd, over D-Bus, to reload, restart and watch units, and to run
+// hooks. Start at Systemd.Refresh and Launcher.
 package units
 
 import (
@@ -32,8 +33,8 @@ func (*Systemd) Refresh(ctx context.Context, unit string, restart, evenIfStopped
 		return false, errors.New("there is no such unit")
 	case isStopped(status) && !evenIfStopped:
 		return false, nil
-	case status.ActiveState == "failed" || isBetweenRestarts(status) || evenIfStopped && status.ActiveState == "active":
-		// Or the starts that it has wasted would have its start limit refuse this one.
+	case status.ActiveState == "failed", isBetweenRestarts(status), evenIfStopped && status.ActiveState == "active":
+		// Otherwise its earlier starts could count towards its start limit, and this one would be refused.
 		if err := conn.ResetFailedUnitContext(ctx, unit); err != nil {
 			return false, err
 		}

@@ -93,7 +93,7 @@ func enrolSimulated(t *testing.T, hub *testfleet.Hub, count int, mode config.Mod
 		enrolling.Go(func() {
 			for i := int(next.Add(1)) - 1; i < count; i = int(next.Add(1)) - 1 {
 				s := &simulated{dir: fmt.Sprint(root, "/", i)}
-				application := identity.Application{Token: token, Host: fmt.Sprintf("%05d", i)}
+				application := identity.EnrollOptions{Token: token, Host: fmt.Sprintf("%05d", i)}
 				if mode == config.Listen {
 					s.address = fmt.Sprintf("127.251.%d.%d:%d", i/250, 1+i%250, 10000+len(request.Name))
 					application.Endpoint = "https://" + s.address

@@ -132,7 +132,7 @@ func (n *Node) EnrolWith(token, host string) error {
 	state, stateErr := durable.OpenState(durable.OS{}, n.config.StateDir)
 	n.world.Must(err, stateErr)
 	defer state.Close()
-	application := identity.Application{Token: parsed, Host: host, Send: n.world.Hub.Enroll}
+	application := identity.EnrollOptions{Token: parsed, Host: host, Send: n.world.Hub.Enroll}
 	_, _, err = identity.Enroll(n.world.T.Context(), state, application)
 	return err
 }

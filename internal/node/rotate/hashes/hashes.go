@@ -28,8 +28,10 @@ func SCRAM(password, salt []byte) (string, error) {
 		mac.Write([]byte(label))
 		return mac.Sum(nil)
 	}
-	stored, encode := sha256.Sum256(key("Client Key")), base64.StdEncoding.EncodeToString
-	return fmt.Sprintf("SCRAM-SHA-256$%d:%s$%s:%s", rounds, encode(salt), encode(stored[:]), encode(key("Server Key"))), nil
+	storedKey := sha256.Sum256(key("Client Key"))
+	encode := base64.StdEncoding.EncodeToString
+	return fmt.Sprintf("SCRAM-SHA-256$%d:%s$%s:%s",
+		rounds, encode(salt), encode(storedKey[:]), encode(key("Server Key"))), nil
 }
 
 // Redis is what ACL SETUSER takes after a # or a !.

@@ -22,7 +22,7 @@ func MySQLSHA2(password, salt []byte) string {
 	return fmt.Sprintf("$A$%03X$%s%s", sha2Thousands, salt, shaCrypt(password, salt, sha2Thousands*1000))
 }
 
-// MatchesMySQLSHA2 is whether stored is a hash of password.
+// MatchesMySQLSHA2 reports whether stored is a hash of password.
 func MatchesMySQLSHA2(stored string, password []byte) bool {
 	if len(stored) < sha2HeadSize+SHA2SaltSize || stored[:3] != "$A$" {
 		return false

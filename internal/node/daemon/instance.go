@@ -21,9 +21,9 @@ import (
 	"postern/internal/service"
 )
 
-// life is the node under one set of keys. Building it anew when they change
-// leaves a single way to load them, the one that a crash would take too.
-type life struct {
+// instance is the running node with one set of keys. When they change, a new instance
+// is built, so keys are loaded in only one way: the same as after a crash.
+type instance struct {
 	identity   *identity.Identity
 	agent      *node.Agent
 	files      *apply.Engine
@@ -38,10 +38,12 @@ type life struct {
 
 var errRenewed = errors.New("the identity has changed")
 
-func (d *daemon) beginLife() (err error) {
+func (d *daemon) openInstance() (err error) {
 	d.changing.Lock()
 	defer d.changing.Unlock()
-	l, cfg, news := new(life), d.config.Load(), backoff.NewSignal()
+	l := new(instance)
+	cfg := d.config.Load()
+	news := backoff.NewSignal()
 	if l.identity, err = identity.Load(d.state); err != nil {
 		return err
 	}
@@ -52,10 +54,12 @@ func (d *daemon) beginLife() (err error) {
 	l.hubURL = cmp.Or(cfg.HubURL, l.identity.Hub.URL)
 	l.routes = cfg.Routes()
 	if err := l.identity.SealingErr; err != nil {
-		d.log.Error("without a sealing key no secret can be opened: mend the file, or run `postern node rotate` on the hub", "error", err)
+		d.log.Error("without a sealing key no secret can be opened: "+
+			"repair the file, or run `postern node rotate` on the hub", "error", err)
 	}
 	l.files, err = apply.Open(apply.Options{
-		Disk: durable.OS{}, State: d.state, Identity: l.identity, Units: &l.systemd, Launch: units.Launcher(), Log: d.log, News: news,
+		Disk: durable.OS{}, State: d.state, Identity: l.identity,
+		Units: &l.systemd, Launch: units.Launcher(), Log: d.log, News: news,
 	}, cfg)
 	if err != nil {
 		return errors.Join(err, l.identity.Close())
@@ -63,14 +67,15 @@ func (d *daemon) beginLife() (err error) {
 	checking, stopChecks := context.WithCancel(context.Background())
 	l.checks, l.stopChecks = attempts.New(checking, l.identity, cfg.Allowed, news), stopChecks
 	l.sources = sources.New(l.identity, cfg.Targets, news)
-	l.agent = node.NewAgent(l.identity, node.Parts{Files: l.files, Checks: l.checks, Sources: l.sources}, news, cfg.Endpoint(), d.log)
+	parts := node.Parts{Files: l.files, Checks: l.checks, Sources: l.sources}
+	l.agent = node.NewAgent(l.identity, parts, news, cfg.Endpoint(), d.log)
 	l.agent.Admitted = d.admitted
 	l.configure(cfg)
-	d.life.Store(l)
+	d.instance.Store(l)
 	return nil
 }
 
-func (l *life) configure(cfg *config.Node) {
+func (l *instance) configure(cfg *config.Node) {
 	l.agent.Reconfigure(cfg.ApproverFingerprints(), string(cmp.Or(cfg.Fallback, cfg.DropInReason())), func() {
 		l.files.Configure(cfg)
 		l.sources.Configure(cfg.Targets)
@@ -79,15 +84,16 @@ func (l *life) configure(cfg *config.Node) {
 	})
 }
 
-func (d *daemon) runLife(ctx context.Context, l *life) error {
+func (d *daemon) runInstance(ctx context.Context, l *instance) error {
 	defer l.identity.Close()
 	defer l.files.Close()
 	defer l.systemd.Close()
 	defer l.stopChecks()
-	return service.RunTasks(ctx, l.files.Run, l.sources.Run, l.awaitEnd, func(ctx context.Context) error { return d.transport(ctx, l) })
+	transport := func(ctx context.Context) error { return d.transport(ctx, l) }
+	return service.RunTasks(ctx, l.files.Run, l.sources.Run, l.awaitEnd, transport)
 }
 
-func (l *life) awaitEnd(ctx context.Context) error {
+func (l *instance) awaitEnd(ctx context.Context) error {
 	select {
 	case <-l.agent.Revoked:
 		return ErrRevoked
@@ -98,7 +104,7 @@ func (l *life) awaitEnd(ctx context.Context) error {
 	}
 }
 
-func (d *daemon) transport(ctx context.Context, l *life) error {
+func (d *daemon) transport(ctx context.Context, l *instance) error {
 	cfg, id := d.config.Load(), l.identity
 	if cfg.Mode == config.Dial {
 		if l.hubURL == "" {
@@ -106,7 +112,7 @@ func (d *daemon) transport(ctx context.Context, l *life) error {
 		}
 		return dial.RunOver(ctx, dial.HTTPS(l.routes), l.agent, l.hubURL)
 	}
-	// Serving closes its listener, and the socket must outlast this life.
+	// Serve closes its listener, and the next instance needs the socket. So give Serve a duplicate.
 	socket, err := d.listener.(*net.TCPListener).File()
 	if err != nil {
 		return err
