@@ -14,6 +14,8 @@ var (
 	errSingle  = errors.New("this looks like a single value in base64 or base32, and not KEY=value; " +
 		"give it a name, store it with `postern set`, " + `or write KEY="" for an empty one`)
 
+	doublePadding = []byte("==")
+
 	base64Line = regexp.MustCompile(`^[A-Za-z0-9+/]{64}$`)
 	// A name in a single case before a single "=" is likelier an empty variable.
 	base64End = regexp.MustCompile(`^([[:alnum:]]+=|[[:alnum:]]*([a-z]\d*[A-Z]|[A-Z]\d*[a-z])[[:alnum:]]*)=$`)
@@ -40,6 +42,8 @@ func isSingleValue(line []byte, isAlone bool) bool {
 		word = word[:end]
 	}
 	switch {
+	case bytes.HasSuffix(word, doublePadding) && isBase64(word):
+		return true
 	case len(word) < 8 || !bytes.HasSuffix(word, []byte("=")):
 		return false
 	case len(word)%8 == 0 && base32Key.Match(word):
@@ -47,8 +51,18 @@ func isSingleValue(line []byte, isAlone bool) bool {
 	case !hasBothCases(word) || !isBase64(word):
 		return false
 	default:
-		return isAlone || bytes.HasSuffix(word, []byte("==")) || len(word) >= 20 && !isMadeOfWords(word)
+		return isAlone || !isMadeOfWords(word)
 	}
+}
+
+// startsWithKey reports whether an entry is an encoded key with more text after it, as in a list of keys with their uses.
+// A value that starts with "=" is rare, and a name rarely looks random.
+func startsWithKey(key string, value []byte) bool {
+	if !bytes.HasPrefix(value, []byte("=")) {
+		return false
+	}
+	word := append([]byte(key), doublePadding...)
+	return hasBothCases(word) && isBase64(word) && !isMadeOfWords(word)
 }
 
 func hasBothCases(word []byte) bool {
@@ -79,5 +93,9 @@ func isMadeOfWords(name []byte) bool {
 			vowels++
 		}
 	}
-	return breaks <= len(name)/4 && breaks <= vowels
+	most := len(name) / 4
+	if len(name) < 16 { // one short word, as in awsS3KeyIds, weighs more
+		most = len(name) / 3
+	}
+	return breaks <= most && breaks <= vowels
 }

@@ -47,6 +47,17 @@ func TestAnEncodedKeyIsNotTakenForAName(t *testing.T) {
 	}
 }
 
+func TestAShortOrAnnotatedKeyIsNotTakenForAName(t *testing.T) {
+	for _, line := range []string{
+		"dGhpcw==", "YQ==", "abcdeg==", "k9XbT2w=", "x7Kq2mZ9vR4=", "J1kDTVMq8Zr3w0c= # old",
+		"q3Zx8Kf1Lw9Tb2Vn7Hc4Rg== for prod", "q3Zx8Kf1Lw9Tb2Vn7Hc4Rg==:salt",
+	} {
+		if _, err := Parse(Unknown, []byte("A=1\n"+line+"\nB=2\n"), nil); !errors.Is(err, errSingle) {
+			t.Errorf("%q: got %v", line, err)
+		}
+	}
+}
+
 func TestAnEmptyEntryIsNotTakenForAnEncodedKey(t *testing.T) {
 	for _, text := range []string{
 		"API_KEY=", "EQUALS==", "MY_APP_FIELD_SEPARATOR==", `apiKeys=""`, "export apiKeys=", "apiKeys= plum",

@@ -65,6 +65,10 @@ func parse(d Dialect, text []byte, most int, observe func(string, Reading)) (sec
 				err = errSingle
 			}
 		}
+		if startsWithKey(key, value) {
+			clear(value)
+			err = errSingle
+		}
 		if d == Unknown && endsBase64(text[:len(text)-len(before)], before[:len(before)-len(p.rest)]) {
 			clear(value)
 			err = errWrapped

@@ -10,7 +10,7 @@ type Reading int
 
 // The readings.
 const (
-	CommentCut    Reading = iota // A=abc #123 is "abc"
+	CommentCut    Reading = iota // A=abc # old is "abc"
 	HashKept                     // A=abc#123 is "abc#123"
 	LineBreak                    // A="a\nb" has two lines
 	BackslashCut                 // A="a\"b" has no backslash

@@ -19,6 +19,7 @@ var (
 	errShellWord   = errors.New("a shell would not take this as plain text; put the value in single quotes")
 	errNoBreak     = errors.New("the value starts or ends with a no-break space or an invisible one; remove it, or put it inside quotes")
 	errTwoCommands = errors.New(`a shell would end this value early; put each KEY=value on its own line with no ";", or put the value in quotes`)
+	errHash        = errors.New(`programs disagree whether the text from " #" on is a comment; put the value in quotes, put a space after "#", or ` + nameTheReader)
 	errOctal       = errors.New("octal escapes are not read; write the character itself")
 )
 
@@ -46,6 +47,9 @@ func (p *parser) value() ([]byte, error) {
 		return nil, errLoneCR
 	}
 	if len(trimLeft(comment)) > 0 && (len(pieces) == 0 || pieces[0].quote == 0) {
+		if p.mayBeCut(pieces, comment) {
+			return nil, errHash
+		}
 		p.disputed(CommentCut)
 	}
 	// Only now is the line's ending known, and so what a CRLF inside quotes means.
@@ -59,6 +63,29 @@ func (p *parser) value() ([]byte, error) {
 		}
 	}
 	return value, nil
+}
+
+var (
+	// hashWord is a comment of one word, and remark one that is clearly not the end of a password.
+	hashWord = regexp.MustCompile(`^ #\S+\s*$`)
+	remark   = regexp.MustCompile(`^ #+([\pL\pM_/|,.:;'()<>?!-]*\s*$|\w+://)`)
+	// oddSpaceAndHash looks like the start of a comment, and is none.
+	oddSpaceAndHash = regexp.MustCompile(`[` + OddSpaces + `]#`)
+	// setting is a value that nobody would take for the start of a password.
+	setting = regexp.MustCompile(`(?i)^(true|false|yes|no|on|off|[\d.]+)$`)
+)
+
+// mayBeCut reports whether what follows unquoted text is as likely the rest of the value, as in PW=abc #123.
+// A shell and the dotenv libraries cut it off, and systemd, Docker and sops keep it.
+func (p *parser) mayBeCut(pieces []piece, comment []byte) bool {
+	if p.dialect != Unknown || p.exported || len(pieces) > 0 && setting.Match(pieces[0].text) {
+		return false
+	}
+	if len(pieces) == 0 { // the blanks before it are consumed
+		comment = append([]byte{' '}, comment...)
+		defer clear(comment)
+	}
+	return hashWord.Match(comment) && !remark.Match(comment)
 }
 
 // ends reports whether only blanks, or a comment where one may stand, are left on the line.
@@ -158,6 +185,9 @@ scan:
 	text := p.rest[:end]
 	if p.dialect == Unknown && len(bytes.Trim(text, OddSpaces)) < len(text) {
 		return piece{}, errNoBreak
+	}
+	if p.dialect == Unknown && bytes.ContainsRune(text, '#') && oddSpaceAndHash.Match(text) {
+		return piece{}, errNoBreak // what follows was probably meant as a comment
 	}
 	if err := p.checkOneCommand(text); err != nil {
 		return piece{}, err

@@ -19,7 +19,7 @@ func TestNotesSayWhichNamesWereReadInWhichWay(t *testing.T) {
 	}{
 		{"A=plain\nB='a #b'", values{"A": "plain", "B": "a #b"}, nil},
 		{
-			"A= #hunter2\nB=abc #123\nC=\"a\\nb\"\nD=${OTHER}\nE=`plum`\nF=",
+			"A= #hunter\nB=abc # 123\nC=\"a\\nb\"\nD=${OTHER}\nE=`plum`\nF=",
 			values{"A": "", "B": "abc", "C": "a\nb", "D": "${OTHER}", "E": "plum", "F": ""},
 			[]string{
 				about(envRemarks[envfile.CommentCut], "A, B"), about(envRemarks[envfile.LineBreak], "C"),
