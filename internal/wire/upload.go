@@ -40,6 +40,8 @@ type Upload struct {
 // UploadedFile is one source's content.
 type UploadedFile struct {
 	Source
+	// Changed is when the file got this content, by the node's clock. A node of the first release leaves it out.
+	Changed  Millis `json:"changed,omitempty"`
 	Envelope []byte `json:"envelope"`
 }
 

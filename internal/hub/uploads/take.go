@@ -3,7 +3,6 @@ package uploads
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -51,7 +50,7 @@ func (u *Uploads) Take(node *registry.Node, upload *wire.Upload, nodeTime time.T
 		case nodeTime.After(upload.Expiry.Time()):
 			return errors.New("the upload has expired")
 		}
-		return u.store(c, u.Registry.Node(node.ID), upload, asked.name)
+		return u.store(c, u.Registry.Node(node.ID), upload, asked.name, nodeTime)
 	}
 	result, err := u.Changes.Make(request)
 	if errors.Is(err, vault.ErrLocked) {
@@ -85,7 +84,7 @@ func (s *source) noteResult(uploadID string, secrets []string, result api.Edited
 }
 
 // store writes the files. as, if set, is the name of the only one.
-func (u *Uploads) store(c *change.Change, node *registry.Node, upload *wire.Upload, as string) error {
+func (u *Uploads) store(c *change.Change, node *registry.Node, upload *wire.Upload, as string, nodeTime time.Time) error {
 	if !node.Active() {
 		return errors.New("the node is revoked")
 	}
@@ -96,6 +95,10 @@ func (u *Uploads) store(c *change.Change, node *registry.Node, upload *wire.Uplo
 	stored, before := map[string]string{}, u.of(node.ID).stored
 	for _, source := range report.Sources {
 		stored[source.Target] = before[source.Target]
+	}
+	outdated, err := u.outdated(c.Tx, node, upload, nodeTime)
+	if err != nil {
+		return err
 	}
 	written := map[string]bool{}
 	for _, file := range upload.Files {
@@ -111,15 +114,15 @@ func (u *Uploads) store(c *change.Change, node *registry.Node, upload *wire.Uplo
 			err = api.CodeInvalid.Errorf("the file of %s is empty", file.Target)
 		case written[name]:
 			err = api.CodeInvalid.Errorf("%s is the source of %s and of another target", name, file.Target)
-		// Nothing says that a file which is seen for the first time is the newer one. Its next change is.
-		case strings.HasPrefix(upload.ID, followPrefix) && stored[file.Target] == "" && u.followedElsewhere(node, name):
-			if c.KeepIfSet(name) {
-				err = c.NoteOffered(name, content)
-			} else {
-				_, err = c.Set(name, content)
-			}
+		case outdated[file.Target]:
+			c.KeepIfSet(name)
+			err = c.NoteOffered(name, content)
 		default:
-			_, err = c.Set(name, content)
+			var effect api.Effect
+			effect, err = c.Set(name, content)
+			if err == nil && effect != api.Unchanged {
+				err = noteUpload(c.Tx, name, node.ID, storedAs(upload, file, nodeTime))
+			}
 		}
 		content.Clear()
 		if err != nil {
@@ -131,19 +134,4 @@ func (u *Uploads) store(c *change.Change, node *registry.Node, upload *wire.Uplo
 		}
 	}
 	return u.saveStamps(c.Tx, node.ID, stored)
-}
-
-// followedElsewhere reports whether name already follows a file on another active node.
-func (u *Uploads) followedElsewhere(node *registry.Node, name string) bool {
-	return slices.ContainsFunc(u.Registry.Nodes(), func(other *registry.Node) bool {
-		_, report := u.Fleet.Last(other.ID) // a revoked node's has no sources
-		stored := func(source wire.Source) bool {
-			return source.Name == name && u.of(other.ID).stored[source.Target] != ""
-		}
-		if other.ID == node.ID || !slices.ContainsFunc(report.Sources, stored) {
-			return false
-		}
-		_, followed := u.mayUpload(other, name)
-		return followed
-	})
 }

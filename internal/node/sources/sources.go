@@ -35,14 +35,22 @@ type Keeper struct {
 	mu       sync.Mutex
 	targets  []config.Target
 	reported []wire.Source
+	// seen has the latest stamp of each file, by path.
+	seen map[string]sighting
 	// offered is repeated in every beat until its receipt arrives. The receipt is sent to receipts.
 	offered  *wire.Upload
 	receipts chan wire.Receipt
 }
 
+// sighting says since when a file has had a stamp.
+type sighting struct {
+	stamp string
+	since time.Time
+}
+
 // New makes a keeper of those targets that are sources.
 func New(id *identity.Identity, targets []config.Target, news backoff.Signal) *Keeper {
-	k := &Keeper{identity: id, news: news, wake: backoff.NewSignal()}
+	k := &Keeper{identity: id, news: news, wake: backoff.NewSignal(), seen: map[string]sighting{}}
 	k.Configure(targets)
 	return k
 }
@@ -56,10 +64,19 @@ func (k *Keeper) Configure(targets []config.Target) {
 	k.wake.Raise()
 }
 
-func describe(t *config.Target) wire.Source {
-	source := wire.Source{Target: t.Name, Name: t.Source}
+// describe also notes when a file changes. It believes the file's own time only at first sight,
+// since a copy can keep an old one. The caller holds k.mu.
+func (k *Keeper) describe(t *config.Target) wire.Source {
+	source, since := wire.Source{Target: t.Name, Name: t.Source}, time.Now()
+	before, isKnown := k.seen[t.Path]
 	if info, err := os.Stat(t.Path); err == nil {
 		source.Stamp = fmt.Sprintf("%x-%x-%x", info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano())
+		if !isKnown && info.ModTime().Before(since) {
+			since = info.ModTime()
+		}
+	}
+	if !isKnown || before.stamp != source.Stamp {
+		k.seen[t.Path] = sighting{source.Stamp, since}
 	}
 	return source
 }
@@ -67,7 +84,7 @@ func describe(t *config.Target) wire.Source {
 // look describes each source file as it is now. The caller holds k.mu.
 func (k *Keeper) look() (sources []wire.Source) {
 	for i := range k.targets {
-		sources = append(sources, describe(&k.targets[i]))
+		sources = append(sources, k.describe(&k.targets[i]))
 	}
 	return sources
 }
@@ -145,7 +162,8 @@ func (k *Keeper) read(upload *wire.Upload, targets []string) error {
 		if i < 0 {
 			return fmt.Errorf("no target %q has a source", name)
 		}
-		file := wire.UploadedFile{Source: describe(&k.targets[i])}
+		file := wire.UploadedFile{Source: k.describe(&k.targets[i])}
+		file.Changed = wire.MillisOf(k.seen[k.targets[i].Path].since)
 		content, err := safepath.Resolver{Disk: durable.OS{}}.ReadFile(k.targets[i].Path)
 		room -= content.Len()
 		if err == nil && (room < 0 || content.Len() > wire.MaxValue) {

@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"os"
 	"testing"
+	"time"
 
 	"postern/internal/api"
 )
@@ -69,5 +71,53 @@ func TestARenamedSourceIsPulled(t *testing.T) {
 		n.Start()
 		w.Finish()
 		expect(w, "get", w.Get("app/CHAIN"), "app/CERT@1")
+	})
+}
+
+func TestTheLatestChangeOfAFollowedFileWinsInAnyOrderOfArrival(t *testing.T) {
+	Run(t, follows, func(w *World) {
+		a, b := w.addSource("a", "app/CERT@1"), w.addSource("b", "app/CERT@1")
+		write := func(n *Node, value string) {
+			n.Write("cert", value)
+			w.Pass(time.Minute)
+		}
+		start := func(nodes ...*Node) {
+			for _, n := range nodes {
+				n.Start()
+				w.Finish()
+			}
+		}
+		a.Stop()
+		write(a, "app/CERT@2")
+		write(b, "app/CERT@3")
+		start(a)
+		expect(w, "after an older file", w.Get("app/CERT"), "app/CERT@3")
+
+		a.Stop()
+		b.Stop()
+		write(a, "app/CERT@4")
+		write(b, "app/CERT@5")
+		start(a, b)
+		expect(w, "after two late files", w.Get("app/CERT"), "app/CERT@5")
+
+		b.Stop()
+		write(b, "app/CERT@6")
+		w.Set("app/CERT@7")
+		start(b)
+		expect(w, "after a value by hand", w.Get("app/CERT"), "app/CERT@7")
+		w.Must(b.Upload("cert"))
+		expect(w, "after an upload by hand", w.Get("app/CERT"), "app/CERT@6")
+
+		w.Pass(time.Minute)
+		a.Write("cert", "app/CERT@8")
+		w.Must(os.Chtimes(a.Path("cert"), time.Time{}, time.Now().Add(-time.Hour)))
+		w.Finish()
+		expect(w, "after a copy that has kept an old time", w.Get("app/CERT"), "app/CERT@8")
+
+		a.Stop()
+		write(a, "app/CERT@9")
+		w.Remove("app/CERT")
+		start(a)
+		w.expectCode(Err(w.Hub.Get(Root, api.Ref{Name: "app/CERT"})), api.CodeNotFound)
 	})
 }
