@@ -75,7 +75,7 @@ var forecasts = map[api.TargetEffect]cli.State{
 
 func (e *carefulEditor) printDryRun(edited api.Edited) error {
 	if e.asJSON {
-		return cli.JSON(edited)
+		return cmp.Or(cli.JSON(edited), checkForecast(edited))
 	}
 	table := cli.NewTable()
 	for _, secret := range edited.Secrets {
@@ -84,13 +84,8 @@ func (e *carefulEditor) printDryRun(edited api.Edited) error {
 	for _, secret := range edited.Carried {
 		table.Row(secret.Name, "would go with it", describeCarried(secret))
 	}
-	broken := 0
 	for _, use := range edited.Targets {
-		switch use.Effect {
-		case api.WouldBlock, api.WouldFail:
-			broken++
-			use.Hooks = ""
-		case api.Untouched:
+		if isBroken(use) || use.Effect == api.Untouched {
 			use.Hooks = ""
 		}
 		table.Row(use.Node+"/"+use.Name, forecasts[use.Effect], joinNotes(describeOverride(use), use.Why, use.Hooks))
@@ -110,11 +105,24 @@ func (e *carefulEditor) printDryRun(edited api.Edited) error {
 		}
 	}
 	sayBeyond(edited)
-	if broken > 0 {
-		cli.Say("%d of %s could not take this change.", broken, cli.Count(len(edited.Targets), "target"))
-	}
 	cli.Say("Nothing was stored.")
-	return err
+	return cmp.Or(err, checkForecast(edited))
+}
+
+func isBroken(use api.Use) bool { return use.Effect == api.WouldBlock || use.Effect == api.WouldFail }
+
+// checkForecast fails if a dry run knows that the change would not arrive everywhere.
+func checkForecast(edited api.Edited) error {
+	broken := 0
+	for _, use := range edited.Targets {
+		if isBroken(use) {
+			broken++
+		}
+	}
+	if broken == 0 {
+		return checkFollowed(edited)
+	}
+	return cli.Exit(cli.Undelivered, fmt.Errorf("%d of %s could not take this change", broken, cli.Count(len(edited.Targets), "target")))
 }
 
 func describeCarried(secret api.EditedName) string {

@@ -80,10 +80,28 @@ func describeOrigin(origin *api.Origin) string {
 	} else if origin.IsDerived() {
 		derived = "derived from " + names.Summarise(o.Sources)
 	}
+	if o.Stopped != "" {
+		derived += ", but STOPPED: " + o.WhyStopped()
+	}
 	if o.MovedFrom != "" {
 		moved = fmt.Sprint("moved from ", o.MovedFrom)
 	}
 	return joinNotes(derived, moved)
+}
+
+// checkFollowed fails if an edit leaves derived values with the values from before.
+func checkFollowed(edited api.Edited) error {
+	var stopped []string
+	for _, secret := range edited.Secrets {
+		if secret.Origin.Or().Stopped != "" && secret.Effect != api.Unchanged {
+			stopped = append(stopped, secret.Name)
+		}
+	}
+	if stopped == nil {
+		return nil
+	}
+	const remedy = "define each again, or remove it"
+	return cli.Exit(cli.Undelivered, fmt.Errorf("derived values do not follow this change (%s): %s", names.Summarise(stopped), remedy))
 }
 
 // sayBeyond tells of what an edit does, or would do, besides changing the names that it lists.
@@ -93,6 +111,10 @@ func sayBeyond(edited api.Edited) {
 	}
 	if edited.Erased != nil {
 		cli.Say("The purge also takes older versions of %s, which had the same values.", names.Summarise(edited.Erased))
+	}
+	if edited.Remains != nil {
+		cli.Say("The vault still has a purged value, now or in the history of %s. If it must go, purge there too.",
+			names.Summarise(edited.Remains))
 	}
 	if len(edited.LostBy) > 0 {
 		cli.Say("An old name is still used by %s.", names.Summarise(edited.LostBy))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -73,6 +74,7 @@ func (e *editor) finish(command *cobra.Command, edited api.Edited) (err error) {
 	}
 	if e.wait && err == nil {
 		edited.Targets, err = e.follow(command, edited)
+		err = cmp.Or(err, checkFollowed(edited))
 	}
 	if e.asJSON {
 		err = errors.Join(err, cli.JSON(edited))
@@ -150,7 +152,7 @@ func (h *hubClient) remove() *cobra.Command {
 			defer h.sayWhichHubsLag(command, "what was purged")
 		}
 		if err == nil && request.Purge && !e.asJSON {
-			defer cli.Say("A purge deletes every version for good. It does not reach a copy, or the present value of a name that this one was moved to.")
+			defer cli.Say("A purge deletes every version for good. It does not reach backups.")
 		}
 		return e.report(command, edited, err)
 	}

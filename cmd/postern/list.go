@@ -120,8 +120,9 @@ func printListing(secrets []api.Listed) error {
 		if !l.Since.IsZero() && l.Time.Sub(l.Since) > 24*time.Hour {
 			age = "the value is from " + l.Since.Local().Format(time.DateOnly)
 		}
-		derived := &api.Origin{Sources: l.Origin.Or().Sources, Link: l.Origin.Or().Link}
-		table.Row(append(row, joinNotes(describeOrigin(derived), age, l.Note))...)
+		derived := l.Origin.Or()
+		derived.MovedFrom = ""
+		table.Row(append(row, joinNotes(describeOrigin(&derived), age, l.Note))...)
 	}
 	return table.Print()
 }

@@ -107,7 +107,9 @@ func printWhereabouts(who api.Whereabouts) error {
 	if who.ReachedThroughDerived != nil {
 		fmt.Printf("Through derived values it reaches %d more.\n", len(who.ReachedThroughDerived))
 	}
-	if who.Origin.IsDerived() {
+	if why := who.Origin.Or().WhyStopped(); why != "" {
+		fmt.Printf("It has stopped following %s: %s.\n", strings.Join(who.Origin.Sources, ", "), why)
+	} else if who.Origin.IsDerived() {
 		fmt.Printf("It follows %s.\n", strings.Join(who.Origin.Sources, ", "))
 	}
 	return table.Print()

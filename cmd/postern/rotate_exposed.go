@@ -56,9 +56,9 @@ func (r *rotator) rotateExposed(command *cobra.Command, nodes []string) error {
 		return rotation.Removed || exposed[rotation.Secret].Name == ""
 	})
 	sayAll(found.Caveats)
-	if len(rotations) > 0 {
-		for _, node := range nodes {
-			r.warnIfEnrolled(command, node)
+	if len(rotations) > 0 && !r.dryRun {
+		if err := r.checkRevoked(command, nodes); err != nil {
+			return err
 		}
 	}
 	started, failure := r.startAll(command, rotations)
@@ -69,11 +69,16 @@ func (r *rotator) rotateExposed(command *cobra.Command, nodes []string) error {
 	return errors.Join(r.printOutcome(outcome), failure)
 }
 
-func (r *rotator) warnIfEnrolled(command *cobra.Command, node string) {
-	if shown, err := api.ShowNode.Do(command.Context(), r.api(), node); err == nil && shown.State != api.Revoked {
-		cli.Say("%s is not revoked, so it gets the new passwords too. If it is the machine that you distrust, "+
-			"run `postern node revoke %[1]s`, and then this again.", node)
+// checkRevoked keeps the new passwords from the very machine that is distrusted.
+func (r *rotator) checkRevoked(command *cobra.Command, nodes []string) error {
+	all, err := api.ListNodes.Do(command.Context(), r.api(), none{})
+	for _, node := range all {
+		if node.State != api.Revoked && (slices.Contains(nodes, node.Name) || slices.Contains(nodes, string(node.ID))) {
+			return fmt.Errorf("%s is not revoked and would get the new passwords too, so nothing was rotated: run `postern node revoke %[1]s` first; "+
+				"for a machine that it has replaced, give the id that `postern status` shows", node.Name)
+		}
 	}
+	return err
 }
 
 // startAll asks for every rotation before it waits for any. It returns those that have not failed.

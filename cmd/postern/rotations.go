@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -123,9 +124,11 @@ func (r *rotator) try(command *cobra.Command, request api.RotationRequest) error
 	case err != nil:
 		return err
 	case r.asJSON:
-		return cli.JSON(forecast)
+		return cmp.Or(cli.JSON(forecast), checkForecast(forecast.Change))
 	}
-	cli.Say("It has been tried from %s, and nothing stands against it.", list(forecast.Nodes))
+	if checkForecast(forecast.Change) == nil {
+		cli.Say("It has been tried from %s, and nothing stands against it.", list(forecast.Nodes))
+	}
 	if forecast.WaitsFor != "" {
 		cli.Say("It would wait for %s", forecast.WaitsFor)
 	}

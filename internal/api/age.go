@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"postern/internal/localapi"
+	"postern/internal/names"
 )
 
 // The calls on age, expiry and exposure.
@@ -112,6 +113,8 @@ type DismissRequest struct {
 type Overdue struct {
 	Expiry  ExpiryCounts `json:"expiry,omitzero"`
 	Exposed Exposed      `json:"exposed,omitzero"`
+	// Stopped is the derived values that have not followed their sources.
+	Stopped []string `json:"stopped,omitempty"`
 	// Failure is why they could not be counted.
 	Failure string `json:"failure,omitempty"`
 }
@@ -136,10 +139,14 @@ type Exposed struct {
 	Uncounted bool `json:"uncounted,omitempty"`
 }
 
-// Lines has a sentence for expiry and one for exposure, if there is something to do.
+// Lines has a sentence each for stopped values, expiry and exposure, if there is something to do.
 func (o Overdue) Lines() (lines []string) {
 	if o.Failure != "" {
 		return []string{"The hub cannot tell which secrets have expired or are exposed: " + o.Failure + "."}
+	}
+	if o.Stopped != nil {
+		lines = append(lines, fmt.Sprintf("Derived values that have stopped following their sources: %s. `postern ls` says why: "+
+			"define each again, or remove it.", names.Summarise(o.Stopped)))
 	}
 	if e := o.Expiry; e.Expired+e.Expiring > 0 {
 		const day = 24 * time.Hour

@@ -160,6 +160,8 @@ type Edited struct {
 	Hidden int `json:"hidden,omitempty"`
 	// Erased is the other names from whose history a purge has deleted the versions that had its values.
 	Erased []string `json:"erased,omitempty"`
+	// Remains is the other names that still have a purged value, now or in their history.
+	Remains []string `json:"remains,omitempty"`
 	// LostBy is the targets and checks that use a name which it has moved away.
 	LostBy []string `json:"lost_by,omitempty"`
 	// Targets is those that select a changed name: in a dry run, with what would become of them.

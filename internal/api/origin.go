@@ -28,6 +28,30 @@ type Origin struct {
 	// MovedFrom is the name that it had before `mv`. Earlier says that it was already history by then.
 	MovedFrom string `json:"moved_from,omitempty"`
 	Earlier   bool   `json:"earlier,omitempty"`
+	// Author is the user by whose right it reads its sources. It is empty for root and the hub's own user.
+	Author string `json:"author,omitempty"`
+	// Stopped says why it has kept its earlier value, and not followed its sources.
+	Stopped Stop `json:"stopped,omitempty"`
+}
+
+// Stop is why a derived value has not followed its sources.
+type Stop string
+
+// The reasons.
+const (
+	AccessEnded   Stop = "access-ended"
+	TemplateFails Stop = "template-fails"
+)
+
+// WhyStopped is empty for a value that follows its sources.
+func (o Origin) WhyStopped() string {
+	switch o.Stopped {
+	case AccessEnded:
+		return o.Author + ", who defined it, may no longer get its sources"
+	case TemplateFails:
+		return o.Author + "'s template fails on the new values of its sources"
+	}
+	return ""
 }
 
 // Or gives the zero Origin for none.

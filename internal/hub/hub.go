@@ -113,7 +113,9 @@ func (h *Hub) join(keyring *portkeys.Ring) (err error) {
 	if h.Checks, err = checks.Open(h.DB, checkFleet{h.Fleet, h.Vault}, h.Registry.Nodes()); err != nil {
 		return err
 	}
-	h.Changes = &change.Writer{DB: h.DB, Vault: h.Vault, Fleet: h.Fleet, Config: h.Config, OnChange: h.Checks.SecretsChanged}
+	h.Changes = &change.Writer{
+		DB: h.DB, Vault: h.Vault, Fleet: h.Fleet, Config: h.Config, Rights: h.Rights, OnChange: h.Checks.SecretsChanged,
+	}
 	h.Rollouts, err = rollout.Open(rollout.Parts{DB: h.DB, Vault: h.Vault, Fleet: h.Fleet, Changes: h.Changes, Checks: h.Checks, Config: h.Config, Log: h.Log})
 	if err != nil {
 		return err

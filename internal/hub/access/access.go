@@ -40,7 +40,7 @@ func (s Scope) HasAll(secrets []string) bool {
 // Of returns the names on which the caller has any of the verbs. With no verbs, it is all or nothing.
 // It never waits: a directory's groups are as [Knows] has last found them.
 func Of(cfg *config.Hub, caller localapi.Caller, verbs ...config.Verb) Scope {
-	if isOwner(caller) || inGroup(caller, cfg.AdminGroup) {
+	if IsOwner(caller) || inGroup(caller, cfg.AdminGroup) {
 		return Everything
 	}
 	var s Scope
@@ -55,7 +55,7 @@ func Of(cfg *config.Hub, caller localapi.Caller, verbs ...config.Verb) Scope {
 // Knows reports whether the caller is an administrator, or any rule names it.
 // It comes before each call, and may wait a few seconds for a directory.
 func Knows(cfg *config.Hub, caller localapi.Caller) bool {
-	if isOwner(caller) || account.IsLocalGroup(cfg.AdminGroup) && inGroup(caller, cfg.AdminGroup) {
+	if IsOwner(caller) || account.IsLocalGroup(cfg.AdminGroup) && inGroup(caller, cfg.AdminGroup) {
 		return true
 	}
 	var lookups errgroup.Group
@@ -97,10 +97,11 @@ func Groups(cfg *config.Hub) []string {
 // Only the groups in cfg are named, so a group's rule counts where both hubs have it.
 func Describe(cfg *config.Hub, caller localapi.Caller) *localapi.Remote {
 	groups := slices.DeleteFunc(Groups(cfg), func(group string) bool { return !inGroup(caller, group) })
-	return &localapi.Remote{Owner: isOwner(caller), Groups: groups}
+	return &localapi.Remote{Owner: IsOwner(caller), Groups: groups}
 }
 
-func isOwner(caller localapi.Caller) bool {
+// IsOwner reports whether the caller is root or the hub's own user, whose rights never end.
+func IsOwner(caller localapi.Caller) bool {
 	if caller.Remote != nil {
 		return caller.Remote.Owner
 	}

@@ -17,6 +17,12 @@ import (
 func (ad *Admin) overdue(sees access.Scope) (o api.Overdue, err error) {
 	count := func(keys *vault.Keys) error {
 		return ad.DB.View(func(tx store.Tx) (err error) {
+			o.Stopped = nil
+			for _, v := range vault.Stopped(tx) {
+				if sees.Has(v.Name) {
+					o.Stopped = append(o.Stopped, v.Name)
+				}
+			}
 			if o.Expiry, err = ad.Calendar.Count(tx, time.Duration(ad.Config().AlertCertWithin), sees.Has); err == nil && sees.All {
 				o.Exposed, err = ad.Exposure.Remind(tx, keys, ad.Registry)
 			}

@@ -14,6 +14,7 @@ var endings = map[config.AlertKind]string{
 	"unmeasured":  "check * is no longer unmeasured",
 	"certificate": "check * no longer meets or has a certificate that will soon expire",
 	"expiring":    "there is no more warning of the expiry of *",
+	"stopped":     "no * are stopped any more",
 	"locked":      "the hub delivers and checks again",
 	"backup":      "backup_command no longer fails",
 	"file":        "the hub no longer lacks the *",

@@ -34,7 +34,8 @@ type Change struct {
 	// Generated says that its values were made at random for it, so that nobody can have had them before.
 	Generated bool
 
-	edit *vault.Edit
+	edit    *vault.Edit
+	authors authors
 	// defined is the names that get their versions last, and reinstated those that a rollout has put in force again.
 	defined    map[string]definition
 	reinstated []string
@@ -141,6 +142,7 @@ func (c *Change) set(v vault.Version, value secret.Value, unlinks bool) (api.Eff
 		return "", api.CodeConflict.Errorf("%s is derived from %s, so nothing was stored: change that, or give it a value of its own with `postern set --unlink`",
 			v.Name, names.Summarise(c.Shown(head.Origin.Sources...)))
 	}
+	v.DeniedBy = cmp.Or(v.DeniedBy, c.Keys.DenierOf(c.Tx, v.Name, value))
 	v, err = c.edit.Add(v, value, secret.Value{})
 	c.note(v, effectAfter(head))
 	c.given = append(c.given, vault.RefTo(v.Name, v.Number))

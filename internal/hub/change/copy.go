@@ -90,7 +90,16 @@ func (c *Change) defineAs(name string, v vault.Version, p plan, movedFrom string
 	if recipe, err = c.renamed(recipe, p.newNames); err != nil {
 		return err
 	}
-	return c.define(name, definition{Recipe: recipe, movedFrom: movedFrom, original: &v})
+	return c.define(name, definition{Recipe: recipe, author: c.authorOfCopy(name, v, movedFrom != ""), movedFrom: movedFrom, original: &v})
+}
+
+// authorOfCopy is the writer, who has chosen where the value goes. But neither
+// root's move, nor a copy of what may no longer follow, lends the writer's rights to another's value.
+func (c *Change) authorOfCopy(name string, v vault.Version, isMove bool) string {
+	if name == v.Name || isMove && c.Author == "" || !c.authors.may(v.Origin.Author, config.Get, v.Origin.Sources) {
+		return v.Origin.Author
+	}
+	return c.Author
 }
 
 // Rename stores secrets and their history under new names, and removes the old ones, which it

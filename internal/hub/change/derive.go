@@ -14,10 +14,12 @@ import (
 	"postern/internal/hub/vault"
 	"postern/internal/names"
 	"postern/internal/secret"
+	"postern/internal/wire"
 )
 
 // A derived value gets a new version in every change that moves one of its sources, even if its bytes stay
 // the same. So it is in each rollout that a source is in, and taking that back needs no keys.
+// If it may not or cannot follow, that version is marked as stopped, and has the bytes from before.
 
 // deriveFor bounds the time for which one change's templates keep other writers waiting. Each alone is bounded by its steps.
 const deriveFor = 10 * time.Second
@@ -27,12 +29,17 @@ func (c *Change) Define(name string, recipe *Recipe) error {
 	if err := c.need(config.Get, recipe.sources...); err != nil {
 		return err
 	}
-	return c.define(name, definition{Recipe: recipe, isNew: true})
+	if !c.authors.may(c.Author, config.Get, recipe.sources) {
+		return api.CodeForbidden.Errorf("%s would not follow its sources, so nothing was stored: the active hub's "+
+			"users and groups do not give %s the verb \"get\" on them, though this session has it", name, c.Author)
+	}
+	return c.define(name, definition{Recipe: recipe, author: c.Author, isNew: true})
 }
 
 // definition is a recipe that waits to be followed.
 type definition struct {
 	*Recipe
+	author    string
 	movedFrom string
 	// original is the version whose recipe it is, if that was copied or moved.
 	original *vault.Version
@@ -50,7 +57,9 @@ func (c *Change) define(name string, d definition) error {
 		if err != nil {
 			return err
 		}
-		if present.equal(d.Recipe) {
+		// To define it again is how someone takes over a value that has stopped, or is about to.
+		follows := head.Origin.Stopped == "" && c.authors.may(head.Origin.Author, config.Get, head.Origin.Sources)
+		if present.equal(d.Recipe) && follows {
 			c.note(head, api.Unchanged)
 			return nil
 		}
@@ -73,6 +82,8 @@ type deriver struct {
 	// sources are those that have been read, and sourceBytes their size.
 	sources     map[string]source
 	sourceBytes int
+	// asked is the names that the writer has named.
+	asked []string
 }
 
 // derive makes a version of each name that was defined, and of each whose source has moved.
@@ -81,7 +92,7 @@ func (c *Change) derive() error {
 	if err := d.findStale(); err != nil || len(d.stale) == 0 {
 		return err
 	}
-	d.sources = map[string]source{}
+	d.sources, d.asked = map[string]source{}, c.Asked()
 	defer func() {
 		for _, s := range d.sources {
 			s.value.Clear()
@@ -127,6 +138,7 @@ func (d *deriver) refresh(name string) (err error) {
 	}
 	recipe, defined := d.defined[name]
 	if !defined {
+		recipe.author = head.Origin.Author
 		if recipe.Recipe, err = d.recipeOf(head); err != nil {
 			return err
 		}
@@ -170,33 +182,72 @@ func (d *deriver) readSource(name, dependent string) (s source, err error) {
 	return s, err
 }
 
-func (d *deriver) addVersion(name string, head vault.Version, recipe definition, defined bool) error {
-	sources, deniedBy := secret.Set{}, ""
-	var madeFrom []vault.ValueRef
+// product is the value of a derived version, and the versions that have gone into it.
+type product struct {
+	value    secret.Value
+	madeFrom []vault.ValueRef
+	deniedBy string
+	stopped  api.Stop
+}
+
+// produce follows a recipe, or else keeps the value from before. The caller clears the value.
+func (d *deriver) produce(name string, head vault.Version, recipe definition, defined bool) (p product, err error) {
+	sources := secret.Set{}
 	for _, sourceName := range recipe.sources {
 		s, err := d.readSource(sourceName, name)
 		if err != nil {
-			return err
+			return p, err
 		}
 		if recipe.isNew {
 			d.noteRead(s.Version)
 		}
-		sources[sourceName], deniedBy = s.value, cmp.Or(deniedBy, s.DeniedBy)
-		madeFrom = append(madeFrom, vault.RefTo(s.Name, s.Number))
+		sources[sourceName], p.deniedBy = s.value, cmp.Or(p.deniedBy, s.DeniedBy)
+		p.madeFrom = append(p.madeFrom, vault.RefTo(s.Name, s.Number))
 	}
-	value, err := recipe.follow(sources)
-	defer value.Clear()
-	if err == nil && value.Len() == 0 && head.Size > 0 && !d.AllowsEmpty {
+	before := *cmp.Or(recipe.original, &head)
+	if !d.authors.may(recipe.author, config.Get, recipe.sources) {
+		return d.keep(before, api.AccessEnded)
+	}
+	p.value, err = recipe.follow(sources)
+	switch {
+	case err != nil:
+	case p.value.Len() > wire.MaxValue:
+		err = fmt.Errorf("it would have %d bytes, and a value is at most 1 MiB", p.value.Len())
+	case p.value.Len() == 0 && head.Size > 0 && !d.AllowsEmpty:
 		err = errors.New("it would be empty: pass --allow-empty if that is meant")
+	default:
+		return p, nil
 	}
+	p.value.Clear()
+	// A template can refuse only a change that its author could have made, and only if it has worked until now.
+	isOthers := !defined && !d.authors.may(recipe.author, config.Set, d.asked)
+	hasFailed := !recipe.isNew && before.Origin.Or().Stopped != ""
+	if isOthers || hasFailed {
+		return d.keep(before, api.TemplateFails)
+	}
+	return product{}, api.CodeInvalid.Errorf("%s cannot be derived, so nothing was stored: %w", d.Shown(name)[0], err)
+}
+
+func (d *deriver) keep(v vault.Version, why api.Stop) (product, error) {
+	value, err := d.Keys.Read(d.Tx, v)
+	deniedBy := vault.FateOf(d.Tx, v.Name, v.Number).DeniedBy
+	return product{value, []vault.ValueRef{vault.RefTo(v.Name, v.Number)}, deniedBy, why}, err
+}
+
+func (d *deriver) addVersion(name string, head vault.Version, recipe definition, defined bool) error {
+	p, err := d.produce(name, head, recipe, defined)
+	defer p.value.Clear()
 	if err != nil {
-		return api.CodeInvalid.Errorf("%s cannot be derived, so nothing was stored: %w", d.Shown(name)[0], err)
+		return err
 	}
-	origin := &api.Origin{Sources: recipe.sources, Link: recipe.isLink(), Follows: !defined, MovedFrom: recipe.movedFrom}
-	fate := api.Fate{DeniedBy: cmp.Or(deniedBy, d.Keys.DenierOf(d.Tx, name, value))}
-	made, err := d.edit.Add(vault.Version{Name: name, Origin: origin, Fate: fate}, value, recipe.template)
+	origin := &api.Origin{
+		Sources: recipe.sources, Link: recipe.isLink(), Follows: !defined, MovedFrom: recipe.movedFrom,
+		Author: recipe.author, Stopped: p.stopped,
+	}
+	fate := api.Fate{DeniedBy: cmp.Or(p.deniedBy, d.Keys.DenierOf(d.Tx, name, p.value))}
+	made, err := d.edit.Add(vault.Version{Name: name, Origin: origin, Fate: fate}, p.value, recipe.template)
 	if err == nil {
-		err = errors.Join(vault.NoteMadeFrom(d.Tx, vault.RefTo(name, made.Number), madeFrom...), d.keepDates(made, value, head, recipe))
+		err = errors.Join(vault.NoteMadeFrom(d.Tx, vault.RefTo(name, made.Number), p.madeFrom...), d.keepDates(made, p.value, head, recipe))
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", d.Shown(name)[0], err)

@@ -49,6 +49,18 @@ func (c *Change) Purge(secrets []string, forced bool) error {
 	return nil
 }
 
+// noteRemains names the secrets that keep a purged value. They are not taken, since a copy is a secret of its own:
+// to purge a copy of an environment must not touch the original.
+func (c *Change) noteRemains() error {
+	if len(c.Delta.Purged) == 0 {
+		return nil
+	}
+	mayRead := func(name string) bool { return c.need(config.Get, name) == nil }
+	holders, err := c.Keys.Remains(c.Tx, slices.Collect(maps.Keys(c.Delta.Purged)), mayRead)
+	c.Result.Remains = slices.Compact(slices.Sorted(slices.Values(c.Shown(holders...))))
+	return err
+}
+
 // purge finds everywhere that some values have gone in the vault.
 type purge struct {
 	*Change

@@ -34,6 +34,8 @@ type Writer struct {
 	Fleet  *fleet.Fleet
 	Stager Stager
 	Config func() *config.Hub
+	// Rights is Config with only the [[access]] rules that are in force.
+	Rights func() *config.Hub
 	// Guard, if set, sees the vault as each change leaves it, and may refuse.
 	Guard func(*Change) error
 	// OnChange is told the names whose current versions a committed change has moved. It must not block.
@@ -51,6 +53,8 @@ type Request struct {
 	Purges bool
 	// Rights is nil for a writer with no person behind it.
 	Rights Rights
+	// Author is the writer as the derived values that it defines record it: see api.Origin.
+	Author string
 	// From is the node that has sent the values, if one has.
 	From wire.NodeID
 	// MayTakeOver says why the writer may not take over a rollout of these names.
@@ -116,6 +120,7 @@ func (w *Writer) Step(actor string, step func(*Change) error) error {
 
 func (w *Writer) prepare(tx store.Tx, keys *vault.Keys, request Request) (*Change, error) {
 	c := newChange(tx, keys, request)
+	c.authors = newAuthors(w.Rights())
 	defer c.clearTemplates()
 	for _, step := range []func(*Change) error{request.Write, w.Stager.Reinstate, (*Change).derive, (*Change).describe} {
 		if err := step(c); err != nil {
@@ -140,7 +145,7 @@ func (w *Writer) prepare(tx store.Tx, keys *vault.Keys, request Request) (*Chang
 	}
 	c.Result.Revision = vault.Revision(tx)
 	c.Result.Changed = len(c.edit.Replaced) > 0 || c.Purges || c.Result.TakenOver != nil
-	for _, step := range []func(*Change) error{w.Guard, (*Change).checkNotRetired, w.resolve, request.Inspect} {
+	for _, step := range []func(*Change) error{w.Guard, (*Change).checkNotRetired, (*Change).noteRemains, w.resolve, request.Inspect} {
 		if err == nil && step != nil {
 			err = step(c)
 		}

@@ -17,7 +17,7 @@ type AlertKind string
 
 // AlertKinds is every kind.
 var AlertKinds = []AlertKind{
-	"check", "unmeasured", "certificate", "expiring",
+	"check", "unmeasured", "certificate", "expiring", "stopped",
 	"locked", "backup", "file", "webhook", "rollout", "paused", "rotation", "overdue", "unretired",
 	"majority", "member", "standby", "mismatch",
 	"silent", "cloned", "config", "upload", "apply", "blocked", "drift", "held",

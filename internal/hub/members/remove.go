@@ -10,6 +10,7 @@ import (
 	"postern/internal/api"
 	"postern/internal/backoff"
 	"postern/internal/hub/audit"
+	"postern/internal/hub/exposure"
 	"postern/internal/hub/holdings"
 	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
@@ -79,13 +80,19 @@ func (m *Members) departures(nodes []*registry.Node, cancelled []*registry.Invit
 	for _, invite := range cancelled {
 		wasInvited[invite.Name] = true
 	}
+	machines := make([][]wire.NodeID, len(nodes))
+	for i, node := range nodes {
+		machines[i] = m.Registry.Holders(node.Name)
+	}
 	departures := make([]Departure, len(nodes))
 	return departures, m.DB.View(func(tx store.Tx) error {
+		sources, err := exposure.SourcesKnownTo(tx, machines)
 		for i, node := range nodes {
-			received, _ := holdings.Received(tx, m.Registry.Holders(node.Name), func(string) bool { return true }, math.MaxInt)
-			departures[i] = Departure{Node: node, Received: vault.WithRelatives(tx, received), InviteCancelled: wasInvited[node.Name]}
+			received, _ := holdings.Received(tx, machines[i], func(string) bool { return true }, math.MaxInt)
+			received = vault.WithLaterNames(tx, append(received, sources[i]...))
+			departures[i] = Departure{Node: node, Received: received, InviteCancelled: wasInvited[node.Name]}
 		}
-		return nil
+		return err
 	})
 }
 

@@ -59,7 +59,7 @@ func (m *Monitor) RaiseAlerts(ctx context.Context) error {
 			continue
 		}
 		started := time.Now()
-		conditions := slices.Concat(m.checkConditions(cfg), m.hubConditions(cfg), m.expiryConditions(cfg),
+		conditions := slices.Concat(m.checkConditions(cfg), m.hubConditions(cfg), m.expiryConditions(cfg), m.stoppedConditions(),
 			m.rolloutConditions(cfg), m.rotationConditions(), m.nodeConditions(cfg))
 		rest := 100 * time.Since(started)
 		if err := m.Alerts.Update(conditions); err != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"postern/internal/api"
+	"postern/internal/hub/access"
 )
 
 // Unfinished is a rollout that has not ended.
@@ -14,6 +15,16 @@ type Unfinished struct {
 	Halted, TakenBack bool
 	// Why it has halted may name any secret.
 	Why string
+}
+
+// WhyPaused says what the open rollout of a change waits for, as a caller may be told. It is empty unless that is paused.
+func (rs *Rollouts) WhyPaused(revision uint64, sees access.Scope) string {
+	for _, r := range rs.table.Load().sorted(func(r *rollout) bool { return r.open() && r.Revision == revision }) {
+		if phase, why := rs.standing(r, sees); phase == api.RolloutPaused && sees.Has(r.Plan.Prefix) {
+			return why
+		}
+	}
+	return ""
 }
 
 // Holding returns the oldest open rollout that has any of the secrets.

@@ -149,7 +149,7 @@ func (w *worker) awaitRollout(p *plan) (*hold, error) {
 }
 
 func holdFor(open rollout.Unfinished) *hold {
-	h := &hold{why: fmt.Sprint("the rollout of change ", open.Revision), rollout: true, halted: open.Halted}
+	h := &hold{why: fmt.Sprint("the rollout of change ", open.Revision), rollout: true, halted: open.Halted, revision: open.Revision}
 	if open.Halted {
 		h.why += ", which has halted: resume or abort it"
 	}

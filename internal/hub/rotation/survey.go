@@ -95,7 +95,10 @@ func (j *judge) learn(p *plan, family []string) (err error) {
 	}
 	copies := slices.DeleteFunc(slices.Clone(family), func(name string) bool {
 		head, unset := vault.Head(j.tx, name)
-		return unset != nil || j.follows[name] || !j.hasOld(head)
+		if j.follows[name] {
+			return head.Origin.Or().Stopped == ""
+		}
+		return unset != nil || !j.hasOld(head)
 	})
 	j.copies, err = withDependents(j.tx, copies)
 	return err
@@ -157,6 +160,8 @@ func (j *judge) lags(h *fleet.Holder) (l laggard, lags bool) {
 		}
 		l = laggard{Laggard: api.Laggard{Node: h.NodeName, Target: h.Name, Secret: name, Why: string(h.State)}, node: h.Node}
 		switch {
+		case j.copies[name] && j.follows[name]:
+			l.Why = "it takes " + name + ", and that or one of its sources has stopped: see `postern status`"
 		case j.copies[name]:
 			l.Why = "it takes a copy, " + name + ": change that, or replace it with `postern link`"
 		case !h.Online:

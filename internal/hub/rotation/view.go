@@ -66,6 +66,11 @@ func (rs *Rotations) describe(s standing, sees access.Scope) api.Rotation {
 			view.UserSecret = p.Rule.UserSecret
 		}
 	}
+	if s.hold.revision != 0 {
+		if why := rs.Rollouts.WhyPaused(s.hold.revision, sees); why != "" {
+			view.WaitsFor += ", which is paused: " + why
+		}
+	}
 	if view.Step == api.StepKeepOld && view.WaitsFor == "" {
 		view.WaitsFor = "keep_old to pass, at " + t.Stepped.Add(time.Duration(*p.KeepOld)).Format(time.RFC3339)
 	}

@@ -46,6 +46,8 @@ type hold struct {
 	node wire.NodeID
 	// rollout says that it waits for one, and halted that that needs an operator.
 	rollout, halted bool
+	// revision is that rollout's, if it is known.
+	revision uint64
 	// restored says that the hub cannot tell which password the fleet has.
 	restored bool
 }

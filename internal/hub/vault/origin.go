@@ -18,6 +18,7 @@ const (
 	derivedKind = "derived\x00" // a source, and what was derived from it
 	movedKind   = "moved\x00"   // a new name, and the old one
 	renamedKind = "renamed\x00" // the same, the other way round
+	stoppedKind = "stopped\x00" // no name, and one that has not followed its sources
 )
 
 var templateField = []byte("template")
@@ -35,11 +36,14 @@ func (k *Keys) Template(tx store.Tx, v Version) (secret.Value, error) {
 	return template, nil
 }
 
-// recipeBinding covers the sources too, so that nobody without the master key can point a link elsewhere.
+// recipeBinding covers the sources and the author too, so that nobody without the master key can change either.
 func recipeBinding(v Version) []byte {
 	fields := [][]byte{[]byte("template"), binding(v)}
 	for _, source := range v.Origin.Sources {
 		fields = append(fields, []byte(source))
+	}
+	if v.Origin.Author != "" {
+		fields = append(fields, []byte("by "+v.Origin.Author)) // no source has a space
 	}
 	return wire.Frame(fields...)
 }
@@ -57,7 +61,21 @@ func noteSources(tx store.Tx, v Version) (err error) {
 	for _, source := range v.Origin.Or().Sources {
 		err = errors.Join(err, tx.In(store.Origins).Put([]byte(derivedKind+source+"\x00"+v.Name), nil))
 	}
+	if v.Origin.Or().Stopped != "" {
+		err = errors.Join(err, tx.In(store.Origins).Put([]byte(stoppedKind+"\x00"+v.Name), nil))
+	}
 	return err
+}
+
+// Stopped returns the current versions that have not followed their sources, by name.
+func Stopped(tx store.Tx) (stopped []Version) {
+	eachOrigin(tx, stoppedKind, "", func(name string, _ []byte) {
+		head, _ := Head(tx, name) // not found has no origin
+		if head.Origin.Or().Stopped != "" {
+			stopped = append(stopped, head)
+		}
+	})
+	return stopped
 }
 
 // NoteMove records that the versions of from, up to its removal with this number, are those of to now.
@@ -123,20 +141,21 @@ func LaterNames(tx store.Tx, name string) (later []string) {
 	return later
 }
 
-// WithRelatives adds to the names, sorted, all whose values a holder of them may know:
-// what they were ever derived from, and the names that they were moved to.
-func WithRelatives(tx store.Tx, secrets []string) []string {
-	if key, _ := tx.In(store.Origins).Cursor().First(); key == nil || len(secrets) == 0 {
+// HasOrigins reports whether any value has ever been derived, copied or moved.
+func HasOrigins(tx store.Tx) bool {
+	key, _ := tx.In(store.Origins).Cursor().First()
+	return key != nil
+}
+
+// WithLaterNames adds to the names, sorted, those that they were moved to.
+func WithLaterNames(tx store.Tx, secrets []string) []string {
+	if !HasOrigins(tx) || len(secrets) == 0 {
 		return secrets
 	}
 	found := map[string]bool{}
 	for queue := slices.Clone(secrets); len(queue) > 0; queue = queue[1:] {
 		if name := queue[0]; !found[name] {
 			found[name] = true
-			history, _ := History(tx, name) // a purged name has next to none
-			for _, v := range history {
-				queue = append(queue, v.Origin.Or().Sources...)
-			}
 			queue = append(queue, LaterNames(tx, name)...)
 		}
 	}

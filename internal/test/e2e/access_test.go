@@ -124,3 +124,35 @@ func TestPurgeNeedsOperateToo(t *testing.T) {
 	caller.expect(0, "removed", "", "rm a/KEY")
 	caller.expect(0, "removed", "", "rm --purge b/KEY")
 }
+
+func TestALinkStopsWithItsAuthorsAccessUntilItIsTakenOver(t *testing.T) {
+	hub := startSharedHub(t)
+	setTogether(t, hub, "db/PW", "first")
+	const rules = `[[access]]
+		user = "61001"
+		verbs = ["set"]
+		prefixes = ["app"]
+		[[access]]
+		group = "61500"
+		verbs = ["get"]
+		prefixes = ["db"]
+		`
+	hub.Reconfigure(rules)
+	author, root := unixUser{t, hub, 61001, []uint32{61500}}, unixUser{t, hub, 0, nil}
+	author.expect(1, "would not follow its sources", "", "link app/PW db/PW") // only the process has that group
+
+	hub.Reconfigure(strings.Replace(rules, `group = "61500"`, `user = "61001"`, 1))
+	author.expect(0, "created", "", "link app/PW db/PW")
+	author.expect(0, "created", "", `set app/URL --template u:{{"db/PW"|secret}}`)
+	hub.Reconfigure(rules)
+	root.expect(3, "do not follow this change (app/PW, app/URL)", "second", "set db/PW --dry-run")
+	root.expect(3, "STOPPED: 61001, who defined it, may no longer get its sources", "second", "set db/PW --wait")
+	root.expect(0, "first", "", "get app/PW")
+	root.expect(0, "STOPPED", "", "ls app")
+	root.expect(0, "It has stopped following db/PW", "", "who app/PW")
+	root.expect(0, "stopped following their sources: app/PW, app/URL", "", "status")
+
+	root.expect(0, "changed", "", "link app/PW db/PW")
+	root.expect(0, "changed", root.expect(0, "secret", "", "get app/URL --template"), "set app/URL --template-file /dev/stdin")
+	root.expect(0, "second\nu:second", "", "get app/PW app/URL")
+}

@@ -36,8 +36,8 @@ func TestCommandsSayWhatBecomesOfEachTarget(t *testing.T) {
 
 	expectLines(t, hub.Set("app/common/KEY", "two", "--dry-run"), 0,
 		"web1/plain would be rewritten .*true.*", "web1/layered would stay as it is its file has app/prod/KEY instead", "Nothing was stored.")
-	expectLines(t, hub.Set("app/common/not-a-variable", "x", "--dry-run"), 0,
-		"web1/plain would fail .*not-a-variable.*", "2 of 2 targets could not take this change.")
+	expectLines(t, hub.Set("app/common/not-a-variable", "x", "--dry-run"), 3,
+		"web1/plain would fail .*not-a-variable.*", ".*2 of 2 targets could not take this change")
 	expectLines(t, hub.Set("app/common/KEY", "two", "--wait"), 0,
 		"web1/plain current .* ms", "web1/layered overridden .* ms its file has app/prod/KEY instead")
 

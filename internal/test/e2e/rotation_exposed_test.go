@@ -20,6 +20,7 @@ func TestAllThatARevokedNodeHadIsRotatedOrListed(t *testing.T) {
 	old := f.InForce()
 	f.Hub.Run("link", "other/LINK", "app/PASSWORD").OK()
 	f.Hub.Run("cp", "app/PASSWORD", "other/COPY").OK()
+	f.Hub.Run("rotate", "--exposed-to", "web2").Exits(1, "web2 is not revoked")
 	f.Hub.Run("node", "revoke", "web2").OK()
 	f.Files = f.Files[:1]
 	namesIn := func(listing []api.Listed) (names []string) {

@@ -151,3 +151,128 @@ func TestASourceIsNamedWhereItIsAtStake(t *testing.T) {
 		expect(w, "to be changed", strings.Join(revoked.Received, " "), "app/URL db/PW")
 	})
 }
+
+// stopOf returns why the current version of name has not followed its sources.
+func (w *World) stopOf(name string) api.Stop {
+	who, err := w.Hub.Who(Root, name)
+	w.Must(err)
+	return who.Origin.Or().Stopped
+}
+
+func TestADerivedValueFollowsOnlyWhileItsAuthorMayReadItsSources(t *testing.T) {
+	own := access("ann", "app", "get", "set")
+	Run(t, own+access("ann", "db", "get"), func(w *World) {
+		ctx := w.T.Context()
+		w.Set("db/PW@1")
+		w.Edited(w.derive(User("ann"), "app/URL", "db/PW"))
+		w.Edited(w.Hub.Derive(ctx, User("ann"), api.DeriveRequest{Name: "app/LINK", Link: "db/PW"}))
+		w.Edited(w.Hub.Move(ctx, Root, api.CopyRequest{From: "app/LINK", To: "app/PW"}))
+		w.AddNode("web", Target("env", "app/URL"))
+		w.Set("db/PW@2")
+		expect(w, "with access", w.Get("app/PW"), "db/PW@2")
+
+		w.ConfigureHub(own)
+		w.RestartHub()
+		w.Set("db/PW@3")
+		w.Edited(w.Hub.Copy(ctx, Root, api.CopyRequest{From: "app/PW", To: "app/COPY"}))
+		w.Edited(w.Hub.Move(ctx, Root, api.CopyRequest{From: "db/PW", To: "db/PASS"}))
+		w.Finish()
+		w.expectFiles("env", "app/URL@of db/PW@2")
+		for _, name := range []string{"app/PW", "app/COPY"} {
+			expect(w, name, w.Get(name), "db/PW@2")
+			expect(w, "why", w.stopOf(name), api.AccessEnded)
+		}
+		expect(w, "status", strings.Join(w.Status().Overdue.Stopped, " "), "app/COPY app/PW app/URL")
+		known, err := w.Hub.Search(Root, api.SearchRequest{ReadBy: []string{"ann"}, Prefix: "db"})
+		w.Must(err)
+		expect(w, "sources that she knows", len(known.Secrets), 0)
+
+		w.Edited(w.derive(Root, "app/URL", "db/PASS"))
+		w.Finish()
+		w.expectFiles("env", "app/URL@of db/PW@3")
+		expect(w, "status", strings.Join(w.Status().Overdue.Stopped, " "), "app/COPY app/PW")
+	})
+}
+
+func TestATemplateRefusesOnlyAChangeThatItsAuthorCouldHaveMade(t *testing.T) {
+	Run(t, access("ann", "app", "get", "set")+access("ann", "db", "get"), func(w *World) {
+		w.Set("db/PW@1", "app/USER@1")
+		template := `{{ if and (ne (secret "db/PW") "db/PW@2") (ne (secret "app/USER") "app/USER@2") }}{{ secret "db/PW" }}{{ end }}`
+		w.Edited(w.Hub.Derive(w.T.Context(), User("ann"), api.DeriveRequest{Name: "app/URL", Template: Plain(template)}))
+		w.expectCode(w.trySet(Root, api.Care{}, "app/USER@2"), api.CodeInvalid)
+		w.Set("db/PW@2")
+		expect(w, "it keeps its value", w.Get("app/URL"), "db/PW@1")
+		expect(w, "why", w.stopOf("app/URL"), api.TemplateFails)
+		w.Set("db/PW@3")
+		expect(w, "it follows again", w.Get("app/URL"), "db/PW@3")
+		expect(w, "stopped values", len(w.Status().Overdue.Stopped), 0)
+	})
+}
+
+func TestADeniedValueIsMarkedWhenItIsSetAgain(t *testing.T) {
+	Run(t, "", func(w *World) {
+		w.Set("app/PW@1")
+		w.AddNode("web", Target("env", "app/PW")+guarded)
+		w.ApproveAll()
+		w.Set("app/PW@2")
+		w.Must(Err(w.Hub.Decide(Root, api.Decision{Pushes: []api.HeldRef{only(w, w.Reviews()).HeldRef}, Deny: true})))
+		w.Set("app/PW@3")
+		w.Set("app/PW@2")
+		review := only(w, w.Reviews())
+		expect(w, "denied by", only(w, review.Secrets).DeniedBy, "root")
+		w.expectCode(Err(w.Hub.Decide(Root, api.Decision{Pushes: []api.HeldRef{review.HeldRef}})), api.CodeConflict)
+	})
+}
+
+func TestAPurgeNamesWhatStillHasItsValues(t *testing.T) {
+	Run(t, "keep_versions = 2\n"+access("ann", "mine", "get", "set", "rm", "operate"), func(w *World) {
+		ctx := w.T.Context()
+		cp := func(from, to string) { w.Edited(w.Hub.Copy(ctx, Root, api.CopyRequest{From: from, To: to})) }
+		purge := func(caller localapi.Caller, name string) string {
+			purged := w.Edited(w.Hub.Remove(caller, api.RemoveRequest{Names: []string{name}, Purge: true, Force: true}))
+			return strings.Join(purged.Remains, ", ")
+		}
+		w.Set("db/PW@1")
+		cp("db/PW", "copy/PW")
+		cp("db/PW", "old/PW")
+		cp("db/PW", "mine/PW")
+		w.Edited(w.derive(Root, "copy/URL", "copy/PW"))
+		w.Set("old/PW@2")
+		expect(w, "beyond the scope", purge(User("ann"), "mine/PW"), api.HiddenSecret)
+		w.Set("db/PW@2")
+		w.Set("db/PW@3")
+		expect(w, "copies of a version that was dropped", purge(Root, "db/PW"), "copy/PW, copy/URL, old/PW")
+		expect(w, "the copy", w.Get("copy/PW"), "db/PW@1")
+		expect(w, "a copy of the same original", purge(Root, "copy/PW"), "old/PW")
+
+		w.Edited(w.Hub.Move(ctx, Root, api.CopyRequest{From: "old/PW", To: "new/PW"}))
+		expect(w, "the old name of a move", purge(Root, "old/PW"), "new/PW")
+		expect(w, "the last", purge(Root, "new/PW"), "")
+	})
+}
+
+func TestAPurgeConfirmsNoGuess(t *testing.T) {
+	Run(t, access("ann", "mine", "get", "set", "rm", "operate"), func(w *World) {
+		ctx := w.T.Context()
+		w.Set("mine/PW@1")
+		w.Edited(w.Hub.Copy(ctx, Root, api.CopyRequest{From: "mine/PW", To: "db/PW"}))
+		w.Edited(w.Hub.Remove(Root, api.RemoveRequest{Names: []string{"db/PW"}, Purge: true}))
+		w.Set("db/PW@2")
+		w.Edited(w.Hub.Set(ctx, User("ann"), api.SetRequest{Values: api.Values{"mine/PW": Plain("db/PW@2")}}))
+		purged := w.Edited(w.Hub.Remove(User("ann"), api.RemoveRequest{Names: []string{"mine/PW"}, Purge: true}))
+		expect(w, "remains", len(purged.Remains), 0)
+	})
+}
+
+func TestARemovedNodeIsNotSaidToKnowTheSourcesOfALaterTemplate(t *testing.T) {
+	Run(t, "", func(w *World) {
+		w.Set("db/PW@1", "db/LATER@1")
+		w.Edited(w.derive(Root, "app/URL", "db/PW"))
+		w.AddNode("web", Target("env", "app/URL"))
+		w.Must(Err(w.Hub.Revoke(Root, "web")))
+		w.Edited(w.derive(Root, "app/URL", "db/LATER"))
+		removed, err := w.Hub.RemoveNodes(w.T.Context(), Root, api.NodesRequest{Nodes: []string{"web"}})
+		w.Must(err)
+		expect(w, "to be changed", strings.Join(only(w, removed).Received, " "), "app/URL db/PW")
+	})
+}

@@ -178,8 +178,8 @@ func (l *lineage) command(before snapshot) (text string, check func(after snapsh
 		e, err = l.Hub.Remove(Root, request)
 		return fmt.Sprintf("rm %+v", request), func(after snapshot) {
 			l.require(after.values[source] == "", "it is still set")
-			if value := before.values[source]; request.Purge && value != "" && before.sources[source] == nil && !l.shared[value] {
-				l.checkGone(value, before, after)
+			if value := before.values[source]; request.Purge && value != "" && before.sources[source] == nil {
+				l.checkGone(value, e.Remains, before, after)
 			}
 		}, e, err
 	case roll < 75:
@@ -210,8 +210,9 @@ func (l *lineage) command(before snapshot) (text string, check func(after snapsh
 	return "time passes", nil, e, nil
 }
 
-// checkGone is that no version of any name has a purged value, and that no other value of its own has gone with it.
-func (l *lineage) checkGone(value string, before, after snapshot) {
+// checkGone is that only the names in remains have a purged value, and that no other value of its own has gone with it.
+// They may have it only if it was copied.
+func (l *lineage) checkGone(value string, remains []string, before, after snapshot) {
 	for name, was := range before.values {
 		l.require(was == value || before.sources[name] != nil || after.values[name] == was, "%s has gone too", name)
 	}
@@ -220,7 +221,8 @@ func (l *lineage) checkGone(value string, before, after snapshot) {
 			history, _ := l.Hub.History(Root, folder+"/"+key) // it may never have been set
 			for _, v := range history {
 				kept, _ := l.Hub.Get(Root, api.Ref{Name: v.Name, Version: v.Number}) // a removal has no value
-				l.require(!slices.Contains(strings.Split(string(kept.Expose()), "+"), value), "version %d of %s still has %s", v.Number, v.Name, value)
+				has := slices.Contains(strings.Split(string(kept.Expose()), "+"), value)
+				l.require(!has || l.shared[value] && slices.Contains(remains, v.Name), "version %d of %s still has %s", v.Number, v.Name, value)
 			}
 		}
 	}

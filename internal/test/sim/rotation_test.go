@@ -144,6 +144,32 @@ func TestCopyKeepsTheOldPasswordAlive(t *testing.T) {
 	})
 }
 
+func TestAStoppedValueKeepsTheOldPasswordAlive(t *testing.T) {
+	runRotating(t, atOnce+access("ann", "app", "set")+access("ann", "db", "get"), func(w *rotating) {
+		request := api.DeriveRequest{Name: "app/URL", Template: Plain(`postgres://{{ secret "db/USER" }}:{{ secret "db/PW" }}@db2/app`)}
+		w.Edited(w.Hub.Derive(w.T.Context(), User("ann"), request))
+		w.ConfigureHub(atOnce)
+		w.Rest()
+		w.expectText(w.rotate(), "web2/app (it takes app/URL")
+		w.expectActions("add")
+		w.expectText(w.alert("stopped"), "app/URL")
+
+		request.Template = Plain(`postgres://{{ secret "db/USER" }}:{{ secret "db/PW" }}@db2/app`)
+		w.Edited(w.Hub.Derive(w.T.Context(), Root, request))
+		w.Finish()
+		w.expectRotated(firstLogin)
+	})
+}
+
+func TestARotationSaysWhyItsRolloutIsPaused(t *testing.T) {
+	runRotating(t, atOnce+staged("db"), func(w *rotating) {
+		w.Must(Err(w.Hub.SetRequireApproval(Root, api.ApprovalSetting{Node: "web1", Require: true})))
+		w.ask(false)
+		w.Pass(time.Minute)
+		w.expectText(w.rotation().WaitsFor, "which is paused: web1/app")
+	})
+}
+
 func TestRolloutCarriesTheNewPassword(t *testing.T) {
 	runRotating(t, atOnce+staged("app"), func(w *rotating) {
 		w.Edited(w.Hub.Derive(w.T.Context(), Root, api.DeriveRequest{

@@ -134,7 +134,11 @@ func (ad *Secrets) requestOf(caller Caller, a audit.Act, noRollout bool, write f
 	for _, s := range a.Secrets {
 		own = append(own, s.Name)
 	}
-	return change.Request{Act: a, NoRollout: noRollout, Write: write, Rights: rights, MayTakeOver: func(secrets []string) error {
+	request := change.Request{Act: a, NoRollout: noRollout, Write: write, Rights: rights}
+	if !access.IsOwner(caller) {
+		request.Author = caller.Name
+	}
+	request.MayTakeOver = func(secrets []string) error {
 		switch {
 		case slices.ContainsFunc(secrets, func(name string) bool {
 			return !sets.Has(name) && (!removes.Has(name) || own.Lack(names.Selector(name)))
@@ -144,5 +148,6 @@ func (ad *Secrets) requestOf(caller Caller, a audit.Act, noRollout bool, write f
 			return gate.NeedsVerb(caller, config.Operate, "every name of it")
 		}
 		return nil
-	}}
+	}
+	return request
 }
