@@ -1,6 +1,6 @@
-// Package dial is the node's side of dial mode: one HTTP/2 connection, on which
-// the hub always holds the node's latest beat. Among several hubs, finder chooses
-// one, and scout looks out for a better.
+// Package dial is the node's side of dial mode. It keeps one HTTP/2 connection, on which the
+// node's latest beat always waits for the hub's answer. Start at RunOver. With several
+// hubs, finder chooses one, and scout watches for a better one.
 package dial
 
 import (
@@ -18,8 +18,8 @@ import (
 var reconnect = backoff.Policy{First: 100 * time.Millisecond, Most: 8 * time.Second}
 
 const (
-	// applyTime and checkTime are how long a beat waits for work, to report it
-	// once and not twice. No push can come meanwhile, so checks get little.
+	// applyTime and checkTime are how long a beat waits for work to finish, so that one beat
+	// reports the outcome. No push can arrive meanwhile, so the time for checks is short.
 	applyTime = 100 * time.Millisecond
 	checkTime = 5 * time.Millisecond
 	// steadyTime is how long a connection must last for the back-off to start over.
@@ -43,7 +43,7 @@ func Run(ctx context.Context, agent *node.Agent, hubURL string) error {
 
 // RunOver is Run with the given way to connect.
 func RunOver(ctx context.Context, connect Connector, agent *node.Agent, hubURL string) error {
-	retry(ctx, connect, agent, hubURL, func(ctx context.Context, d *dialler) error { return d.converse(ctx) })
+	retry(ctx, connect, agent, hubURL, func(ctx context.Context, d *dialler) error { return d.keepBeating(ctx) })
 	return nil
 }
 
@@ -59,7 +59,10 @@ func Announce(ctx context.Context, connect Connector, agent *node.Agent, hubURL,
 }
 
 // retry runs use on new connections until it succeeds.
-func retry(ctx context.Context, connect Connector, agent *node.Agent, hubURL string, use func(context.Context, *dialler) error) {
+func retry(
+	ctx context.Context, connect Connector, agent *node.Agent, hubURL string,
+	use func(context.Context, *dialler) error,
+) {
 	f := &finder{connect: connect, agent: agent, first: hubURL}
 	defer func() {
 		if unused := f.swapReady(nil); unused != nil {
@@ -85,7 +88,8 @@ func retry(ctx context.Context, connect Connector, agent *node.Agent, hubURL str
 			failures--
 			continue
 		}
-		isHandover := failures == 1 && errors.Is(err, pinnedtls.ErrNoActiveHub) // each change of hub brings one
+		// Every failover causes one such error, so the first is not logged.
+		isHandover := failures == 1 && errors.Is(err, pinnedtls.ErrNoActiveHub)
 		if !isHandover && agent.NoteContact(err) {
 			agent.Log.Warn("cannot reach the hub, and will keep trying", "reason", agent.Contact().Problem)
 		}
@@ -95,7 +99,7 @@ func retry(ctx context.Context, connect Connector, agent *node.Agent, hubURL str
 	}
 }
 
-// crowdDelay is up to longest if err comes from a busy hub, and else nothing.
+// crowdDelay returns a random delay of up to longest if err comes from a busy hub, and otherwise 0.
 // Each try costs such a hub time that it could give to another node.
 func crowdDelay(err error, longest time.Duration) time.Duration {
 	if !errors.Is(err, pinnedtls.ErrTurnedAway) {
@@ -104,8 +108,10 @@ func crowdDelay(err error, longest time.Duration) time.Duration {
 	return backoff.Policy{First: longest, Most: longest}.After(1)
 }
 
-// use runs talk on l, which took so long to find, and closes it.
-func (f *finder) use(ctx context.Context, l *link, search time.Duration, talk func(context.Context, *dialler) error) error {
+// use runs talk on l, and closes l. search is how long it took to find a hub.
+func (f *finder) use(
+	ctx context.Context, l *hubConn, search time.Duration, talk func(context.Context, *dialler) error,
+) error {
 	defer l.Close()
 	ctx, leave := context.WithCancelCause(ctx)
 	s := &scout{finder: f, present: l, delay: scoutDelay(search), leave: leave}
@@ -129,6 +135,7 @@ func (f *finder) use(ctx context.Context, l *link, search time.Duration, talk fu
 	return fmt.Errorf("hub %s: %w", l.url, err)
 }
 
+// dialler exchanges beats and replies on one connection.
 type dialler struct {
 	agent *node.Agent
 	conn  Conn
@@ -143,11 +150,11 @@ type result struct {
 	err    error
 }
 
-// converse beats until something fails.
-func (d *dialler) converse(ctx context.Context) error {
+// keepBeating sends one beat after another, until something fails.
+func (d *dialler) keepBeating(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// The first beat is not held, so that the node knows at once that it is heard.
+	// The hub answers the first beat at once, so that the node knows that it is heard.
 	if err := d.take(d.exchange(ctx, false)()); err != nil {
 		return err
 	}
@@ -163,13 +170,15 @@ func (d *dialler) converse(ctx context.Context) error {
 	ended := backoff.NewSignal()
 	ended.Raise()
 	for latest := 0; ; latest++ {
-		send, earlierEnded, thisEnded := d.exchange(ctx, true), ended, backoff.NewSignal()
+		send := d.exchange(ctx, true)
+		earlierEnded := ended
+		thisEnded := backoff.NewSignal()
 		ended = thisEnded
 		go func() {
 			defer thisEnded.Raise()
 			r := send()
-			// A reply that is overtaken is refused, and the hub does not send its attempts again.
-			// The hub ends a beat when it gets the next, so this wait is short.
+			// Replies must be taken in order: the agent refuses an older one after a newer one, and the hub
+			// does not send its attempts again. The hub ends a beat when it gets the next, so this wait is short.
 			if r.err == nil {
 				backoff.Sleep(ctx, wire.AttemptLife, earlierEnded)
 			}
@@ -189,7 +198,8 @@ func (d *dialler) converse(ctx context.Context) error {
 					continue // a newer beat ended it
 				}
 				if r.err == nil && r.answer == nil && r.took < time.Second {
-					return errors.New("it ended the beat early: is it stopping, or does a copy of this node run elsewhere?")
+					return errors.New("it ended the beat early: " +
+						"is it stopping, or does a copy of this node run elsewhere?")
 				}
 				if err := d.take(r.result); err != nil {
 					return err
@@ -203,18 +213,20 @@ func (d *dialler) converse(ctx context.Context) error {
 
 // take acts on a beat's result.
 func (d *dialler) take(r result) error {
-	if r.err == nil && r.answer != nil {
-		if r.err = d.agent.Accept(r.answer); errors.Is(r.err, node.ErrStale) {
-			r.err = nil // the next beat has its work derived again
+	if r.err != nil {
+		return r.err
+	}
+	if r.answer != nil {
+		// A stale reply does no harm: the hub works out the next one from the next beat.
+		if err := d.agent.Accept(r.answer); err != nil && !errors.Is(err, node.ErrStale) {
+			return err
 		}
 	}
-	if r.err == nil && d.agent.NoteContact(nil) {
+	if d.agent.NoteContact(nil) {
 		d.agent.Log.Info("connected to the hub")
 	}
-	if r.err == nil {
-		d.answered()
-	}
-	return r.err
+	d.answered()
+	return nil
 }
 
 // exchange makes a beat now, and returns the function that sends it and waits.

@@ -26,9 +26,10 @@ type finder struct {
 	// ranks orders the next search. An address that is not in it is untried.
 	ranks map[string]rank
 	// ready is a connection that a scout has opened to take over.
-	ready *link
+	ready *hubConn
 }
 
+// rank says how promising a hub is. Lower ranks are tried first.
 type rank int
 
 const (
@@ -38,17 +39,17 @@ const (
 	dropped
 	// unreachable is a hub that was slower to answer than one tried after it, or did not answer.
 	unreachable
-	// useless is a hub that took a connection and served nothing, as one does that is cut off from the others.
+	// useless is a hub that accepted a connection and answered no beat, as when it is cut off from the other hubs.
 	useless
 )
 
-// link is a connection, and where it leads.
-type link struct {
+// hubConn is a connection, and where it leads.
+type hubConn struct {
 	Conn
 	url string
 }
 
-// rank lets one hub at most be active, and gives the useless ones another chance once any has worked.
+// rank sets a hub's rank. Only one hub can be active. Once any hub has worked, the useless ones count as untried again.
 func (f *finder) rank(url string, r rank) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -61,7 +62,7 @@ func (f *finder) rank(url string, r rank) {
 	f.ranks[url] = r
 }
 
-// order spreads a fleet over the hubs that are equally good.
+// order sorts urls by rank. It shuffles those of equal rank, to spread a fleet over the hubs.
 func (f *finder) order(urls []string) []string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -73,14 +74,14 @@ func (f *finder) order(urls []string) []string {
 }
 
 // open returns a connection to the best hub that answers.
-func (f *finder) open(ctx context.Context) (*link, error) {
+func (f *finder) open(ctx context.Context) (*hubConn, error) {
 	if ready := f.swapReady(nil); ready != nil {
 		return ready, nil
 	}
 	return f.dial(ctx, f.order(identity.Addresses(f.first, f.agent.Identity.Hubs().Addresses)))
 }
 
-func (f *finder) dial(ctx context.Context, urls []string) (*link, error) {
+func (f *finder) dial(ctx context.Context, urls []string) (*hubConn, error) {
 	conn, way, failures := pinnedtls.DialFirst(ctx, len(urls), func(ctx context.Context, way int) (Conn, error) {
 		return f.connect(ctx, urls[way], f.agent.Identity.Hub.Certificate)
 	})
@@ -95,10 +96,10 @@ func (f *finder) dial(ctx context.Context, urls []string) (*link, error) {
 	if failures != nil {
 		return nil, joinByAddress(urls, failures)
 	}
-	return &link{conn, urls[way]}, nil
+	return &hubConn{conn, urls[way]}, nil
 }
 
-// joinByAddress gives the same words whatever the order of the search, so that they are logged once.
+// joinByAddress sorts the failures, so that the message stays the same and is logged only once.
 func joinByAddress(urls []string, failures []error) (all error) {
 	for _, url := range slices.Sorted(slices.Values(urls)) {
 		failure := fmt.Errorf("hub %s: %w", url, failures[slices.Index(urls, url)])
@@ -110,14 +111,14 @@ func joinByAddress(urls []string, failures []error) (all error) {
 	return all
 }
 
-func (l *link) active() (named wire.Active, relayed bool) {
+func (l *hubConn) active() (named wire.Active, relayed bool) {
 	if hub, isMember := l.Conn.(member); isMember {
 		return hub.Active()
 	}
 	return wire.Active{}, false
 }
 
-func (f *finder) swapReady(next *link) (before *link) {
+func (f *finder) swapReady(next *hubConn) (before *hubConn) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	before, f.ready = f.ready, next

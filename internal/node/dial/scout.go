@@ -16,18 +16,18 @@ var (
 	retryDirect = backoff.Policy{First: time.Second, Most: 5 * time.Minute}
 )
 
-// scoutsGiveWay lets the nodes that have no connection yet go first.
-const scoutsGiveWay = 20 * time.Second
+// maxScoutDelay is the longest that a scout waits, so that nodes which have no connection yet go first.
+const maxScoutDelay = 20 * time.Second
 
-// errMoved ends a connection for one to a better hub.
+// errMoved ends a connection, so that the node connects to a better hub.
 var errMoved = errors.New("another hub is active")
 
 // scout looks for a better hub while one connection is in use. With one hub it starts nothing.
 type scout struct {
 	*finder
-	present *link
-	// delay comes before its connections. It grows with the time that the present one
-	// took, so that a fleet which is crowding back is served first.
+	present *hubConn
+	// delay is the wait before its first connection. It grows with the time that the present
+	// one took, so that a busy hub first serves the nodes that are still reconnecting.
 	delay time.Duration
 	leave context.CancelCauseFunc
 
@@ -36,11 +36,11 @@ type scout struct {
 }
 
 func scoutDelay(search time.Duration) time.Duration {
-	longest := min(200*time.Millisecond+10*search, scoutsGiveWay)
+	longest := min(200*time.Millisecond+10*search, maxScoutDelay)
 	return backoff.Policy{First: longest, Most: longest}.After(1)
 }
 
-// consider starts what the last answer calls for. One goroutine calls it.
+// consider starts the watch, or the move to the active hub, if the last answer calls for it. One goroutine calls it.
 func (s *scout) consider(ctx context.Context) {
 	if _, isMember := s.present.Conn.(member); !isMember || !s.agent.Identity.Hubs().Several() {
 		return
@@ -59,7 +59,7 @@ func (s *scout) isKnown(url string) bool {
 	return slices.Contains(s.agent.Identity.Hubs().Addresses, url)
 }
 
-// goDirect leaves a standby, but only once the active hub has answered: the node may be unable to reach that.
+// goDirect moves from a standby to the active hub. It connects first, since the node may be unable to reach that hub.
 func (s *scout) goDirect(ctx context.Context) {
 	for failures, wait := 1, s.delay; backoff.Sleep(ctx, wait, nil); failures++ {
 		wait = retryDirect.After(failures)
@@ -73,12 +73,12 @@ func (s *scout) goDirect(ctx context.Context) {
 			s.leave(errMoved)
 			return
 		}
-		wait = max(wait, crowdDelay(err, scoutsGiveWay))
+		wait = max(wait, crowdDelay(err, maxScoutDelay))
 	}
 }
 
-// watch has a standby say when another hub becomes active. A machine that goes silent closes
-// no connection, and to notice that by pings would take one from each node every second.
+// watch asks a standby to say when another hub becomes active. A hub whose machine has died
+// closes no connection, and detecting that with pings would take one from each node every second.
 func (s *scout) watch(ctx context.Context) {
 	var tried []string
 	for failures, wait := 1, s.delay; backoff.Sleep(ctx, wait, nil); failures++ {
@@ -96,20 +96,21 @@ func (s *scout) watch(ctx context.Context) {
 		}
 		standby, err := s.dial(ctx, s.order(others))
 		if err != nil {
-			tried, wait = nil, max(wait, crowdDelay(err, scoutsGiveWay))
+			tried, wait = nil, max(wait, crowdDelay(err, maxScoutDelay))
 			continue
 		}
 		opened := time.Now()
 		s.await(ctx, standby)
 		_ = standby.Close()
-		if tried = append(tried, standby.url); time.Since(opened) > steadyTime {
+		tried = append(tried, standby.url)
+		if time.Since(opened) > steadyTime {
 			failures, wait = 1, rewatch.After(1)
 		}
 	}
 }
 
 // await returns when the watch on standby fails, or has ended the present connection.
-func (s *scout) await(ctx context.Context, standby *link) {
+func (s *scout) await(ctx context.Context, standby *hubConn) {
 	hub, isMember := standby.Conn.(member)
 	for known := (wire.Active{}); isMember && s.isKnown(standby.url); {
 		if named, _ := s.present.active(); named.Replaces(known) {
