@@ -2,18 +2,19 @@ package store
 
 import (
 	"errors"
+	"os"
 
 	bolt "go.etcd.io/bbolt"
 )
 
-// The working files of Rewrite. A crash can leave them, so Open removes them.
+// The working files of Rewrite and Compact. A crash can leave them, so Open removes them.
 const (
 	scratchFile = ".hub.db.scratch"
 	freshFile   = ".hub.db.fresh"
 )
 
-// Rewrite is Update into a fresh file. bbolt leaves what was deleted or
-// replaced in its free pages, and this leaves none of it.
+// Rewrite is Update into a fresh file. bbolt leaves what was deleted or replaced in its
+// free pages, and this leaves none of it. It needs room for one copy of the file.
 func (db *DB) Rewrite(change func(Tx) error) error {
 	err := db.submit(&update{alone: func() error {
 		return db.propose(true, func(tx Tx, proposal Proposal) error { return db.rewrite(tx, proposal, change) })
@@ -28,7 +29,17 @@ func (db *DB) Rewrite(change func(Tx) error) error {
 // It changes no row, so other hubs do not hear of it.
 func (db *DB) Compact() error {
 	return db.submit(&update{alone: func() error {
-		return db.withWorkingFiles(func() error { return db.replaceBy(db.bolt.Load(), nil) })
+		return db.withWorkingFiles(func() error {
+			fresh, err := db.openBolt(freshFile)
+			if err != nil {
+				return err
+			}
+			fresh.NoSync = true
+			if err := bolt.Compact(fresh, db.bolt.Load(), 16<<20); err != nil {
+				return errors.Join(err, fresh.Close())
+			}
+			return db.switchTo(fresh, freshFile)
+		})
 	}})
 }
 
@@ -61,44 +72,60 @@ func (db *DB) rewrite(tx Tx, proposal Proposal, change func(Tx) error) error {
 		if err != nil {
 			return err
 		}
-		defer scratch.Close()
-		parts := []func(Tx) error{change}
 		scratch.NoSync = true
-		for tx.parts = &parts; len(parts) > 0; parts = parts[1:] {
-			err := scratch.Update(func(open *bolt.Tx) error {
-				tx.bolt = open
-				return parts[0](tx)
-			})
-			if err == nil {
-				err = tx.send(proposal)
-			}
-			if err != nil {
-				return err
-			}
+		if err := catchDamage(func() error { return db.changeScratch(scratch, tx, proposal, change) }); err != nil {
+			return errors.Join(err, scratch.Close())
 		}
-		// The others commit last, so that a disk that is full here stores the change nowhere.
-		return db.replaceBy(scratch, func(open *bolt.Tx) error {
-			tx.bolt = open
-			return tx.agree(proposal)
-		})
+		return db.switchTo(scratch, scratchFile)
 	})
 }
 
-// replaceBy makes a compact copy of source the database. last, if set, runs in the copy.
-func (db *DB) replaceBy(source *bolt.DB, last func(*bolt.Tx) error) error {
-	fresh, err := db.openBolt(freshFile)
+func (db *DB) changeScratch(scratch *bolt.DB, tx Tx, proposal Proposal, change func(Tx) error) error {
+	parts := []func(Tx) error{change}
+	for tx.parts = &parts; len(parts) > 0; parts = parts[1:] {
+		err := scratch.Update(func(open *bolt.Tx) error {
+			tx.bolt = open
+			return parts[0](tx)
+		})
+		if err == nil {
+			err = tx.send(proposal)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	// This commit also replaces the older of bbolt's two meta pages, which points to pages that are now zeros.
+	return scratch.Update(func(open *bolt.Tx) error {
+		if err := db.zeroFreePages(open); err != nil {
+			return err
+		}
+		// The others commit last, so that a disk that is full here stores the change nowhere.
+		tx.bolt = open
+		return tx.agree(proposal)
+	})
+}
+
+// zeroFreePages leaves only present rows in the scratch file. The pages in use have
+// nothing else, since bbolt writes each of them whole, from a buffer that was zeros.
+func (db *DB) zeroFreePages(scratch *bolt.Tx) (err error) {
+	file, err := db.dir.Open(scratchFile, os.O_WRONLY)
 	if err != nil {
 		return err
 	}
-	fresh.NoSync = true
-	err = errors.Join(bolt.Compact(fresh, source, 16<<20), db.dir.Remove(scratchFile))
-	if err == nil && last != nil {
-		err = fresh.Update(last)
+	defer func() { err = errors.Join(err, file.Close()) }()
+	zeros := make([]byte, scratch.DB().Info().PageSize)
+	for id := 0; ; id++ {
+		page, err := scratch.Page(id)
+		if page == nil { // past the last
+			return err
+		}
+		if page.Type != "free" {
+			continue
+		}
+		if _, err := file.WriteAt(zeros, int64(id)*int64(len(zeros))); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return errors.Join(err, fresh.Close())
-	}
-	return db.switchTo(fresh, freshFile)
 }
 
 // switchTo makes the file of that name the database, or else closes it.

@@ -1,10 +1,15 @@
 package store_test
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"os"
 	"syscall"
 	"testing"
+
+	bolt "go.etcd.io/bbolt"
 
 	"postern/internal/durable"
 	"postern/internal/hub/store"
@@ -79,5 +84,63 @@ func TestRewriteReportsExactlyWhetherItCommitted(t *testing.T) {
 			}
 			return
 		}
+	}
+}
+
+// Rows of every size are stored, replaced and deleted: before the Rewrite, in it, and in a later part of it.
+func TestRewriteLeavesOnlyThePresentRows(t *testing.T) {
+	must := func(errs ...error) {
+		t.Helper()
+		if err := errors.Join(errs...); err != nil {
+			t.Fatal(err)
+		}
+	}
+	dir, err := durable.OpenState(durable.OS{}, t.TempDir()+"/state")
+	must(err)
+	db, err := store.Open(dir)
+	must(err)
+	const rows = 150
+	random := rand.New(rand.NewPCG(1, 2))
+	// put gives every so many rows a value that repeats a word, or with none deletes them.
+	put := func(every int, word string) func(store.Tx) error {
+		return func(tx store.Tx) (err error) {
+			for i := 0; i < rows; i += every {
+				key, value := fmt.Append(nil, i), bytes.Repeat([]byte(word), 1<<random.IntN(11))
+				versions := tx.In(store.Versions)
+				if versions.Bucket(key) != nil {
+					err = errors.Join(err, tx.In(store.Heads).Delete(key), versions.DeleteBucket(key))
+				}
+				if word != "" {
+					inner, failure := versions.CreateBucket(key)
+					err = errors.Join(err, failure, inner.Put(key, value), tx.In(store.Heads).Put(key, value))
+				}
+			}
+			return err
+		}
+	}
+	must(db.Update(put(1, "DOOMED")), db.Update(put(2, "DOOMED")), db.Update(put(5, "")))
+	must(db.Rewrite(func(tx store.Tx) error {
+		tx.Continue(put(1, ""))
+		tx.Continue(put(7, "KEPT"))
+		return put(3, "DOOMED")(tx)
+	}), db.Close())
+
+	content, err := os.ReadFile(dir.Path(store.File))
+	if must(err); bytes.Contains(content, []byte("DOOMED")) {
+		t.Error("the file still has a deleted value")
+	}
+	// bbolt goes by the other meta page if one is torn, so both must lead to the same rows.
+	for torn := range 2 {
+		path, damaged := t.TempDir()+"/copy", bytes.Clone(content)
+		clear(damaged[torn*os.Getpagesize():][32:100]) // past its header
+		must(os.WriteFile(path, damaged, 0o600))
+		file, err := bolt.Open(path, 0o600, nil)
+		must(err)
+		must(file.View(func(tx *bolt.Tx) error {
+			if kept := tx.Bucket([]byte(store.Heads)).Stats().KeyN; kept != (rows+6)/7 {
+				t.Errorf("without meta page %d there are %d rows", torn, kept)
+			}
+			return <-tx.Check()
+		}), file.Close())
 	}
 }
