@@ -31,6 +31,12 @@ func (s *scene) timeHubs() {
 	third.Pipe(s.hub.Run("hub", "invite", third.Name).OK(), "hub", "join").OK()
 	unlock(third)
 	s.run("postern hub ls", command{want: third.Name})
+	dashboard, stop := s.openDashboard()
+	dashboard.time("hubs", `id="hub-hub3"`)
+	stop()
+	s.run("postern set other/KEY", command{
+		note: "on a standby", local: true, env: on(second), before: func(int) { s.newValue() }, stdin: "$VALUE", after: s.stored("other/KEY"),
+	})
 
 	var before *testfleet.Hub
 	s.run("postern hub transfer", command{

@@ -37,7 +37,11 @@ func (s *scene) timeLineage() {
 	s.run("postern cp app/f0 copy", command{note: "a 25th of all", want: "copy/KEY_0", after: drop("copy")})
 	s.run("postern diff app/f0 copy", command{note: "a 25th of all", before: copyFolder, want: "the same", after: drop("copy")})
 	s.run("postern rm -r copy", command{note: "a 25th of all", before: copyFolder, want: "removed"})
-	s.run("postern mv copy moved", command{note: "a 25th of all", before: copyFolder, want: "moved/KEY_0", after: drop("moved"), once: true})
+	// A move also brings each name's history, and the rows above have given copy a long one.
+	s.run("postern mv $FOLDER moved", command{note: "a 25th of all", want: "moved/KEY_0", after: drop("moved"), before: func(run int) {
+		s.numbered("FOLDER", "copy")(run)
+		s.hub.Run("cp", "app/f0", s.words["FOLDER"]).OK()
+	}})
 }
 
 func (s *scene) timeSecrets() {

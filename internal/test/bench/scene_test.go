@@ -174,11 +174,11 @@ func (s *scene) node(name string) api.Node {
 	return api.Node{}
 }
 
-// require ends the scene if a command has not done its job.
+// require fails the test if a command has not done its job. The scene goes on, so that one bad row does not cost all after it.
 func (s *scene) require(done bool, job string) {
 	s.t.Helper()
 	if !done {
-		s.t.Fatal("it is not so that " + job)
+		s.t.Error("it is not so that " + job)
 	}
 }
 
@@ -198,7 +198,7 @@ func (s *scene) delivered(node *testfleet.Node, file string) func(string) {
 func (s *scene) lists(count int, word string) func(string) {
 	return func(stdout string) {
 		if found := strings.Count(stdout, word); found != count {
-			s.t.Fatalf("%q is there %d times, not %d:\n%.500s", word, found, count, stdout)
+			s.t.Errorf("%q is there %d times, not %d:\n%.500s", word, found, count, stdout)
 		}
 	}
 }

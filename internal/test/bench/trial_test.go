@@ -104,7 +104,10 @@ func (s *scene) run(line string, c command) {
 			}
 		},
 		after: func(int) {
-			if result.Exits(c.exit, s.expand(c.want)); c.after != nil {
+			said, want := result.Stdout+result.Stderr, s.expand(c.want)
+			if result.Code != c.exit || !strings.Contains(said, want) {
+				s.t.Errorf("%s: want exit %d and %.100q, got exit %d\n%.2000s", row, c.exit, want, result.Code, said)
+			} else if c.after != nil {
 				c.after(result.Stdout)
 			}
 		},
