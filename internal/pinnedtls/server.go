@@ -51,6 +51,7 @@ func (s Server) Serve(ctx context.Context, guard *Guard) error {
 			MinVersion:             tls.VersionTLS13,
 			Certificates:           []tls.Certificate{s.Certificate},
 			SessionTicketsDisabled: true,
+			NextProtos:             map[Protocol][]string{HTTP1: {"http/1.1"}, HTTP2: {"h2", "http/1.1"}}[s.Protocol],
 		},
 		Protocols: new(http.Protocols),
 		HTTP2: &http.HTTP2Config{
@@ -78,8 +79,8 @@ func (s Server) Serve(ctx context.Context, guard *Guard) error {
 	s.Hubs.attach(server)
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(s.Protocol == HTTP2)
-	failed := make(chan error, 1)
-	go func() { failed <- server.ServeTLS(guard, "", "") }()
+	listener, failed := greet(ctx, guard, server.TLSConfig.Clone()), make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
 	select {
 	case err := <-failed:
 		return err
