@@ -2,6 +2,7 @@ package api
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -89,12 +90,13 @@ const DescribedSecrets = 8
 
 // Describe words what a row is about, on one line.
 func (e AuditEntry) Describe() string {
-	words, named := []string{strings.TrimSuffix(e.Node+"/"+e.Target, "/")}, min(len(e.Secrets), DescribedSecrets)
+	named := min(len(e.Secrets), DescribedSecrets)
+	words := append(make([]string, 0, 2*DescribedSecrets), strings.TrimSuffix(e.Node+"/"+e.Target, "/"))
 	for _, s := range e.Secrets[:named] {
 		if s.Version == 0 {
 			words = append(words, s.Name)
 		} else {
-			words = append(words, fmt.Sprintf("%s:%d", s.Name, s.Version))
+			words = append(words, s.Name+":"+strconv.FormatUint(s.Version, 10))
 		}
 	}
 	if more := len(e.Secrets) - named + e.More; more > 0 {

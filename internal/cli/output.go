@@ -2,6 +2,8 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -55,14 +57,35 @@ const (
 
 // Table lines up rows of cells.
 type Table struct {
-	rows   [][]string
-	colour map[[2]int]int // by row and column
+	// cells are those of all rows, and ends says where each row's end.
+	cells  []cell
+	ends   []int
 	widths []int
+}
+
+type cell struct {
+	text string
+	// colour is 0 for none.
+	width, colour int
+}
+
+func newCell(content any) (c cell) {
+	switch content := content.(type) {
+	case string:
+		c.text = content
+	case State:
+		c.text, c.colour = string(content), cmp.Or(colours[content], otherColour)
+	default:
+		c.text = fmt.Sprint(content)
+	}
+	c.text = strings.ReplaceAll(Text(c.text), "\n", " ")
+	c.width = utf8.RuneCountInString(c.text)
+	return c
 }
 
 // NewTable starts a table with these headings, or with none.
 func NewTable(headings ...any) *Table {
-	t := &Table{colour: map[[2]int]int{}}
+	t := new(Table)
 	if len(headings) > 0 {
 		t.Row(headings...)
 	}
@@ -70,21 +93,16 @@ func NewTable(headings ...any) *Table {
 }
 
 // Row adds a row.
-func (t *Table) Row(cells ...any) {
-	row := make([]string, len(cells))
-	for i, cell := range cells {
-		if state, ok := cell.(State); ok {
-			if t.colour[[2]int{len(t.rows), i}] = otherColour; colours[state] != 0 {
-				t.colour[[2]int{len(t.rows), i}] = colours[state]
-			}
-		}
-		row[i] = strings.ReplaceAll(Text(fmt.Sprint(cell)), "\n", " ")
+func (t *Table) Row(contents ...any) {
+	for i, content := range contents {
+		c := newCell(content)
 		if i == len(t.widths) {
 			t.widths = append(t.widths, 0)
 		}
-		t.widths[i] = max(t.widths[i], utf8.RuneCountInString(row[i]))
+		t.widths[i] = max(t.widths[i], c.width)
+		t.cells = append(t.cells, c)
 	}
-	t.rows = append(t.rows, row)
+	t.ends = append(t.ends, len(t.cells))
 }
 
 // Print writes the rows that were added since the last Print to stdout.
@@ -93,20 +111,20 @@ func (t *Table) Print() error { return t.PrintTo(os.Stdout) }
 // PrintTo is Print to something that will end up on stdout.
 func (t *Table) PrintTo(w io.Writer) error {
 	coloured := IsTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
-	out := bufio.NewWriterSize(w, 64<<10)
-	for r, row := range t.rows {
-		var line strings.Builder
-		for c, cell := range row {
-			padding := t.widths[c] + 2 - utf8.RuneCountInString(cell)
-			if colour := t.colour[[2]int{r, c}]; coloured && colour != 0 {
-				cell = fmt.Sprintf("\x1b[%dm%s\x1b[0m", colour, cell)
+	out, start := bufio.NewWriterSize(w, 64<<10), 0
+	for _, end := range t.ends {
+		line := out.AvailableBuffer()
+		for i, c := range t.cells[start:end] {
+			if coloured && c.colour != 0 {
+				c.text = fmt.Sprintf("\x1b[%dm%s\x1b[0m", c.colour, c.text)
 			}
-			line.WriteString(cell + strings.Repeat(" ", padding))
+			line = append(line, c.text...)
+			line = append(line, strings.Repeat(" ", t.widths[i]+2-c.width)...)
 		}
-		fmt.Fprintln(out, strings.TrimRight(line.String(), " "))
+		_, _ = out.Write(append(bytes.TrimRight(line, " "), '\n')) // Flush returns the error
+		start = end
 	}
-	t.rows = nil
-	clear(t.colour)
+	t.cells, t.ends = t.cells[:0], t.ends[:0]
 	return out.Flush()
 }
 

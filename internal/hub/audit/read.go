@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"postern/internal/api"
+	"postern/internal/fastjson"
 	"postern/internal/hub/store"
 	"postern/internal/names"
 	"postern/internal/wire"
@@ -42,7 +43,7 @@ func Read(tx store.Tx, first, last uint64, f Filter) (entries []Entry, err error
 		// Decoding is most of the cost, and JSON writes a name as it is.
 		mayMatch := bytes.Contains(row, node) && bytes.Contains(row, prefix) && bytes.Contains(row, actor)
 		if mayMatch {
-			err = json.Unmarshal(row, &entry.AuditRow)
+			err = fastjson.Unmarshal(row, &entry.AuditRow)
 		}
 		if wire.Number(key) != seq || err != nil {
 			return nil, damagedRow(seq)
