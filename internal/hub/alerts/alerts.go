@@ -52,7 +52,7 @@ func newNotice(status string, c Condition) Notice {
 	return Notice{rand.Text(), status, c, time.Now().UTC().Truncate(time.Second)}
 }
 
-// maxQueued is how many notices wait for one receiver. Past it the oldest go.
+// maxQueued is how many notices wait for one receiver before new alerts wait outside its queue.
 const maxQueued = 20_000
 
 // nodePace is how fast one node may raise alerts, so that its flapping cannot
@@ -89,7 +89,7 @@ func Open(db *store.DB, log *slog.Logger) (*Alerts, error) {
 func (a *Alerts) Configure(webhooks []config.Webhook) error {
 	receivers := map[string]*receiver{}
 	for _, w := range webhooks {
-		receivers[w.Name] = &receiver{Webhook: w, client: newClient(w.CA), wake: backoff.NewSignal(), failure: w.Fault}
+		receivers[w.Name] = &receiver{Webhook: w, log: a.log, client: newClient(w.CA), wake: backoff.NewSignal(), failure: w.Fault}
 	}
 	return a.db.Update(func(tx store.Tx) error {
 		tx.OnCommit(func() {
@@ -106,9 +106,28 @@ func (a *Alerts) Configure(webhooks []config.Webhook) error {
 		})
 		isGone := func(name string) bool { return receivers[name] == nil }
 		return errors.Join(
+			a.logWaiting(tx, isGone),
 			tx.DeleteWhere(store.Outbox, "", isGone),
 			tx.DeleteWhere(store.Meta, rowsOfWebhooks, func(row string) bool { return isGone(webhookOf(row)) }),
 		)
+	})
+}
+
+// logWaiting writes to the log, once tx commits, the notices that wait for some webhooks.
+func (a *Alerts) logWaiting(tx store.Tx, isChosen func(webhook string) bool) error {
+	outbox := tx.In(store.Outbox)
+	return outbox.ForEach(func(key, _ []byte) error {
+		webhook, queue := string(key), outbox.Bucket(key)
+		if queue == nil || !isChosen(webhook) {
+			return nil
+		}
+		return queue.ForEach(func(_, row []byte) error {
+			notice := string(row)
+			tx.OnCommit(func() {
+				a.log.Error("a webhook is gone, so its alert is given up", "webhook", webhook, "notice", notice)
+			})
+			return nil
+		})
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -92,6 +93,42 @@ func TestRefusedNoticeIsSentAgainBeforeTheNext(t *testing.T) {
 		t.Errorf("the id changed from %s to %s", first.ID, second.ID)
 	}
 	hook.expect(t, resolved, "db")
+}
+
+func TestAFullQueueLosesNoAlertThatStillFiresAndCountsTheRest(t *testing.T) {
+	a, hook := openAlerts(t), newInbox(t, "hook", 0)
+	must(t, a.Configure([]config.Webhook{hook.Webhook}))
+	must(t, a.Update(outages("first")))
+	must(t, a.db.Update(func(tx store.Tx) error { // as if so many had been queued since
+		return tx.In(store.Outbox).Bucket([]byte("hook")).SetSequence(maxQueued)
+	}))
+	must(t, a.Update(outages("first", "brief", "lasting")))
+	must(t, a.Update(outages("lasting")))
+	if got := a.Refused()["hook"]; !strings.HasPrefix(got, "1 so far") || !strings.Contains(got, "brief") {
+		t.Errorf("of the alert that began and ended meanwhile, status says %q", got)
+	}
+
+	stopped := make(chan error)
+	go func() { stopped <- a.Deliver(t.Context()) }()
+	t.Cleanup(func() { must(t, <-stopped) })
+	hook.expect(t, firing, "first")
+	hook.expect(t, resolved, "first")
+	for tries := 0; len(hook.notices) == 0 && tries < 6000; tries++ { // as the monitor does
+		must(t, a.Update(outages("lasting")))
+		time.Sleep(10 * time.Millisecond)
+	}
+	hook.expect(t, firing, "lasting")
+}
+
+func TestTheLogHasTheNoticesOfAWebhookThatIsRemoved(t *testing.T) {
+	a, log := openAlerts(t), new(strings.Builder)
+	must(t, a.Configure([]config.Webhook{{Name: "hook"}}))
+	must(t, a.Update(outages("orders-db")))
+	a.log = slog.New(slog.NewTextHandler(log, nil))
+	must(t, a.Configure(nil))
+	if !strings.Contains(log.String(), "orders-db") {
+		t.Errorf("the log has only %q", log)
+	}
 }
 
 func TestNewReceiverHearsOfWhatIsFiring(t *testing.T) {

@@ -18,7 +18,7 @@ var endings = map[config.AlertKind]string{
 	"locked":      "the hub delivers and checks again",
 	"backup":      "backup_command no longer fails",
 	"file":        "the hub no longer lacks the *",
-	"webhook":     "the webhook * has refused no alert for a day, or was removed",
+	"webhook":     "the webhook * has missed no alert for a day, or was removed",
 	"rollout":     "the rollout of * is no longer halted",
 	"paused":      "the rollout of * is no longer paused",
 	"majority":    "hub * no longer lacks a majority",

@@ -17,7 +17,7 @@ func webhookOf(row string) string {
 	return name
 }
 
-// untoldRow is there while c is firing, and r has not chosen it or has refused it.
+// untoldRow is there while c is firing, and r has not chosen it, has refused it, or had no room for it.
 func (r *receiver) untoldRow(c Condition) string {
 	return rowsOfWebhooks + r.Name + "/untold/" + c.key()
 }
@@ -51,20 +51,31 @@ func (r *receiver) enqueue(tx store.Tx, notices []Notice, catchUp bool) (err err
 }
 
 // offer queues n if r has chosen it. Whoever heard an alert begin also hears it end.
+// A full queue takes only such endings, so the receiver's view is right again once it has caught up.
 func (r *receiver) offer(tx store.Tx, n Notice) error {
 	wanted := r.Wants(n.Class, n.Kind)
-	if !wanted && n.Status == firing {
+	queue := tx.In(store.Outbox).Bucket([]byte(r.Name))
+	first, _ := queue.Cursor().First()
+	isFull := first != nil && queue.Sequence()-wire.Number(first)+1 >= maxQueued
+	if n.Status == firing && (!wanted || isFull) {
+		r.overflowed.CompareAndSwap(false, wanted)
 		return tx.PutJSON(store.Meta, r.untoldRow(n.Condition), true)
 	}
 	untold := r.isUntold(tx, n.Condition)
 	if err := tx.In(store.Meta).Delete([]byte(r.untoldRow(n.Condition))); err != nil || untold && !wanted {
 		return err
 	}
-	queue := tx.In(store.Outbox).Bucket([]byte(r.Name))
+	if untold && isFull {
+		r.log.Error("an alert began and ended while a webhook's queue was full, and is given up",
+			"webhook", r.Name, "kind", n.Kind, "subject", n.Subject, "message", n.Message)
+		return r.countMissed(tx, n, errQueueFull)
+	}
 	number, numberErr := queue.NextSequence()
 	row, rowErr := json.Marshal(n)
-	return errors.Join(numberErr, rowErr, queue.Put(wire.Integer(number), row), queue.Delete(wire.Integer(number-maxQueued)))
+	return errors.Join(numberErr, rowErr, queue.Put(wire.Integer(number), row))
 }
+
+var errQueueFull = errors.New("its queue was full")
 
 // queued is a notice and its place in a queue.
 type queued struct {

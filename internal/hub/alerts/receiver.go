@@ -2,9 +2,11 @@ package alerts
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"postern/internal/backoff"
@@ -28,6 +30,9 @@ type receiver struct {
 	config.Webhook
 	client *http.Client
 	wake   backoff.Signal
+	log    *slog.Logger
+	// overflowed says that an alert is firing for which its queue had no room.
+	overflowed atomic.Bool
 
 	// failure is why the last notice was not taken, or nil. Alerts.mu guards it, and notBefore.
 	failure error
@@ -79,6 +84,9 @@ func (a *Alerts) deliverTo(ctx context.Context, r *receiver, wait time.Duration)
 		case busy:
 			failures = 0
 		default:
+			if r.overflowed.Swap(false) {
+				a.newcomers.Store(true)
+			}
 			backoff.Sleep(ctx, time.Hour, r.wake)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 // refusalsShownFor is how long a refusal stays in the hub's status, and an alert of its own.
 const refusalsShownFor = 24 * time.Hour
 
-// refusals is the notices that one webhook did not take, and that were given up.
+// refusals is the notices that one webhook did not take or had no room for, and that were given up.
 type refusals struct {
 	Count int       `json:"count"`
 	Last  string    `json:"last"`
@@ -34,17 +34,22 @@ func (a *Alerts) giveUp(r *receiver, q queued, why error) error {
 		if q.Status == firing && tx.In(store.Firing).Get([]byte(q.key())) != nil {
 			err = errors.Join(err, tx.PutJSON(store.Meta, r.untoldRow(q.Condition), true))
 		}
-		if q.Kind == "webhook" { // or the alert about a refusal would feed itself
-			return err
-		}
-		var record refusals
-		_, readErr := tx.GetJSON(store.Meta, refusalsRow(r.Name), &record)
-		if !record.areRecent() {
-			record.Count = 0
-		}
-		record = refusals{record.Count + 1, fmt.Sprintf("%s %s, %s: %v", q.Kind, q.Subject, q.Status, why), time.Now().UTC()}
-		return errors.Join(err, readErr, tx.PutJSON(store.Meta, refusalsRow(r.Name), record))
+		return errors.Join(err, r.countMissed(tx, q.Notice, why))
 	})
+}
+
+// countMissed has status and an alert say that r will never get n.
+func (r *receiver) countMissed(tx store.Tx, n Notice, why error) error {
+	if n.Kind == "webhook" { // or that alert would feed itself
+		return nil
+	}
+	var record refusals
+	_, err := tx.GetJSON(store.Meta, refusalsRow(r.Name), &record)
+	if !record.areRecent() {
+		record.Count = 0
+	}
+	record = refusals{record.Count + 1, fmt.Sprintf("%s %s, %s: %v", n.Kind, n.Subject, n.Status, why), time.Now().UTC()}
+	return errors.Join(err, tx.PutJSON(store.Meta, refusalsRow(r.Name), record))
 }
 
 // Refused describes what each webhook has refused lately.

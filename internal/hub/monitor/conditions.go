@@ -127,7 +127,7 @@ func (m *Monitor) hubConditions(cfg *config.Hub) (conditions []alerts.Condition)
 	for name, refused := range m.Alerts.Refused() {
 		conditions = append(conditions, alerts.Condition{
 			Kind: "webhook", Class: config.Monitoring, Subject: name,
-			Message: "the webhook " + name + " has refused alerts, which the hub's log has: " + refused,
+			Message: "the webhook " + name + " has missed alerts, which the hub's log has: " + refused,
 		})
 	}
 	return conditions
