@@ -79,6 +79,9 @@ func (r *rotator) run(command *cobra.Command, name string) error {
 		asked.Rotation, err = r.follow(command, asked, time.Now())
 	} else if asked.Asked && asked.Step != api.StepIdle {
 		cli.Say("Rotation %s begins when its last turn has ended, which is in the step %s.", asked.Name, asked.Step)
+		if asked.WaitsFor != "" {
+			cli.Say("That turn waits for %s.", asked.WaitsFor)
+		}
 	} else {
 		cli.Say("Rotation %s begins as soon as it can: see `postern rotations`.", asked.Name)
 	}

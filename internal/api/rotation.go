@@ -83,7 +83,7 @@ func (r Rotation) Notes() (notes []string) {
 		notes = append(notes, "it has missed its time, and begins in the next window")
 	}
 	if r.Restored && r.WaitsFor != "" {
-		notes = append(notes, "if the password has changed since the backup, store the login from a node's file with --verify before you approve")
+		notes = append(notes, "if a node has a newer password than the hub, store the login from a node's file with --verify before you approve")
 	}
 	if r.Removed {
 		notes = append(notes, "the config no longer has it")

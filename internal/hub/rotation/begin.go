@@ -60,10 +60,7 @@ func (w *worker) begin(ctx context.Context, p *plan, r *record) (*hold, error) {
 		if h, err := w.awaitRestored(p); h != nil || err != nil {
 			return h, err
 		}
-		return nil, w.commit(ctx, nil, func(_ store.Tx, _ *vault.Keys, r *record) error {
-			r.Epoch = w.Vault.Epoch()
-			return nil
-		})
+		return nil, w.commit(ctx, nil, w.settleRestored)
 	}
 	basis := w.basisOf(p)
 	if h, err := w.obstacle(p, r.isHurried()); h != nil || err != nil {

@@ -110,10 +110,10 @@ func (rs *Rotations) conform(tx store.Tx, r *record, p *plan) (err error) {
 	epoch := rs.Vault.Epoch()
 	// The user that it was about to retire may be in use again by now.
 	if r.Turn != nil && r.Turn.Epoch != epoch {
-		err = r.drop(tx, audit.Hub, "the hub was restored from a backup")
+		err = r.drop(tx, audit.Hub, "the hub was restored or recovered")
 	}
 	if r.Asked != nil && (p == nil || r.Asked.Epoch != epoch) {
-		r.dropRequest("the rotation was removed, or the hub restored, before it began")
+		r.dropRequest("the rotation was removed, or the hub restored or recovered, before it began")
 	}
 	switch {
 	case p == nil:

@@ -6,6 +6,7 @@ import (
 	"postern/internal/api"
 	"postern/internal/hub/change"
 	"postern/internal/hub/store"
+	"postern/internal/hub/vault"
 )
 
 // A backup may be older than some turns. The vault's password is dead then, or about to be,
@@ -33,8 +34,20 @@ func (w *worker) noteVouching(c *change.Change, r *record) error {
 	}
 	return w.amend(c.Tx, func(r *record) error {
 		r.Vouched = w.Vault.Epoch()
-		return nil
+		if !c.Verified { // it may be mistyped, so settleRestored waits for the fleet's word
+			return nil
+		}
+		return c.Keys.RetireOthers(c.Tx, w.secret)
 	})
+}
+
+// settleRestored notes that every target has the vault's password. The turns that the backup lacked have retired the others.
+func (w *worker) settleRestored(tx store.Tx, keys *vault.Keys, r *record) error {
+	r.Epoch = w.Vault.Epoch()
+	if _, unset := vault.Head(tx, w.secret); unset != nil || r.Turns == 0 && r.Vouched != r.Epoch {
+		return nil
+	}
+	return keys.RetireOthers(tx, w.secret)
 }
 
 // CheckApproval refuses to overwrite files that are newer than the backup with a password that may be dead.
@@ -54,7 +67,7 @@ func (rs *Rotations) CheckApproval(differing []string) error {
 			return err
 		}
 		if i := slices.IndexFunc(differing, func(name string) bool { return follows[name] }); i >= 0 {
-			return api.CodeConflict.Errorf("rotation %s may have changed %s since the backup, so nothing was approved: "+
+			return api.CodeConflict.Errorf("rotation %s may have changed %s since this hub's copy was made, so nothing was approved: "+
 				"first store the login from a node's file with --verify", p.Name, differing[i])
 		}
 	}

@@ -115,6 +115,7 @@ func TestRestoredHubTouchesNeitherServerNorFiles(t *testing.T) {
 				w.expectText(Err(w.Hub.Decide(Root, api.Decision{Life: time.Hour, Pushes: []api.HeldRef{held}})), "rotation db")
 
 				w.Must(w.store(api.Care{Verify: true}, "db/USER", inUse.User, "db/PW", inUse.Password))
+				w.expectText(w.store(api.Care{}, "db/USER", firstLogin.User, "db/PW", firstLogin.Password), "has retired this value")
 				w.Rest()
 				w.ApproveAll()
 				w.Finish()
@@ -135,6 +136,20 @@ func TestForgedPlanSendsNothing(t *testing.T) {
 		w.expectActions("add")
 		w.expectText(w.rotation().WaitsFor, "do not decrypt")
 		w.Must(Err(w.Hub.AbandonRotation(w.T.Context(), Root, "db")))
+	})
+}
+
+func TestTheBackupsPasswordIsRetiredOnceTheFleetHasAnother(t *testing.T) {
+	runRotating(t, atOnce, func(w *rotating) {
+		backup := w.Backup()
+		w.Must(w.rotate())
+		inUse := w.inVault()
+		w.Restore(backup)
+		w.Must(w.store(api.Care{}, "db/USER", inUse.User, "db/PW", inUse.Password))
+		w.Rest()
+		w.ApproveAll()
+		w.Finish()
+		w.expectText(w.store(api.Care{}, "db/USER", firstLogin.User, "db/PW", firstLogin.Password), "has retired this value")
 	})
 }
 

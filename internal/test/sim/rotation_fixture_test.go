@@ -193,7 +193,7 @@ func (w *rotating) alert(kind config.AlertKind) (message string) {
 	return message
 }
 
-func (w *rotating) expectText(got any, want string) {
+func (w *World) expectText(got any, want string) {
 	w.T.Helper()
 	if !strings.Contains(fmt.Sprint(got), want) {
 		w.T.Errorf("got %q, want %q in it", fmt.Sprint(got), want)
