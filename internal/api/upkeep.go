@@ -40,7 +40,7 @@ type Upkeep struct {
 	ConfigGaps
 	// UnlockFailure is why the boot key or passphrase_file did not work when the hub started.
 	UnlockFailure string `json:"unlock_failure,omitempty"`
-	// GrantsLimitedBy names the hubs whose configs gave less than this one's [[grant]] or [[access]] when they were active.
+	// GrantsLimitedBy names the hubs whose configs gave less to nodes or people than this one's, when they were active.
 	GrantsLimitedBy []string `json:"grants_limited_by,omitempty"`
 	// JournalFailure is why audit_to has rows waiting.
 	JournalFailure string `json:"journal_failure,omitempty"`
@@ -55,14 +55,14 @@ func (u Upkeep) Lines() []string {
 		lines = append(lines, "When the hub started, unattended unlock had a fault: "+u.UnlockFailure+".")
 	}
 	if u.GrantsLimitedBy != nil {
-		lines = append(lines, "Part of [[grant]] or [[access]] is not in force, since the config of "+strings.Join(u.GrantsLimitedBy, " and ")+
-			" gave less. Make both the same on every hub, and run `postern reload` on each.")
+		lines = append(lines, "Part of what the config gives to nodes or people is not in force, since the config of "+strings.Join(u.GrantsLimitedBy, " and ")+
+			" gave less. Make it the same on every hub, and run `postern reload` on each.")
 	}
 	if u.JournalFailure != "" {
 		lines = append(lines, "The audit log is not reaching the journal, and its rows wait: "+u.JournalFailure+".")
 	}
 	for _, name := range slices.Sorted(maps.Keys(u.RefusedAlerts)) {
-		lines = append(lines, "The webhook "+name+" has refused alerts, which the hub's log has: "+u.RefusedAlerts[name]+".")
+		lines = append(lines, "The webhook "+name+" has missed alerts, which the hub's log has: "+u.RefusedAlerts[name]+".")
 	}
 	return lines
 }

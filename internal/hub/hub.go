@@ -1,6 +1,6 @@
 // Package hub joins the hub's parts. docs/architecture.md says what each owns.
 //
-// Locks are taken in this order: a session's asking or receiving, the approvals' deciding or the
+// Locks are taken in this order: configuring, a session's asking or receiving, the approvals' deciding or the
 // members' rotating, the vault's keys, the registry's changes, the database's writer, the checks'
 // board, the fleet, a session's mu.
 package hub
@@ -9,9 +9,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"postern/internal/api"
 	"postern/internal/backoff"
 	"postern/internal/durable"
 	"postern/internal/hub/admin"
@@ -47,6 +50,10 @@ type Hub struct {
 	admin.Admin
 	monitor *monitor.Monitor
 	config  atomic.Pointer[config.Hub]
+	// configuring keeps a reload apart from SettleLimits.
+	configuring sync.Mutex
+	// limitedBy is the hubs that limited the config when checks and rotations last got it.
+	limitedBy []string
 	// forgotten counts the nodes that have been removed since shrink last looked.
 	forgotten atomic.Int64
 }
@@ -129,7 +136,7 @@ func (h *Hub) join(keyring *portkeys.Ring) (err error) {
 	h.Approvals = approvals.New(h.DB, h.Vault, h.Fleet, h.Log)
 	h.Members.OnRenew, h.Members.OnRemove = h.renew, h.forgetNodes
 	h.Uploads = &uploads.Uploads{
-		DB: h.DB, Registry: h.Registry, Fleet: h.Fleet, Changes: h.Changes, Config: h.Config, Log: h.Log, Grants: h.Members.Grants,
+		DB: h.DB, Registry: h.Registry, Fleet: h.Fleet, Changes: h.Changes, Config: h.Members.Rights, Log: h.Log, Grants: h.Members.Grants,
 	}
 	h.Server = nodeserver.New(nodeserver.Parts{
 		DB: h.DB, Vault: h.Vault, Registry: h.Registry, Members: h.Members, Fleet: h.Fleet,
@@ -226,13 +233,12 @@ func (h *Hub) Configure(cfg *config.Hub) error {
 	for _, fault := range cfg.Unusable {
 		h.Log.Error("cannot use a file that the config names", "error", fault)
 	}
-	if err := h.Checks.Configure(cfg.Checks); err != nil {
-		return err
-	}
+	h.configuring.Lock()
+	defer h.configuring.Unlock()
 	if err := h.Members.FollowGrants(cfg, h.Membership.Hubs()); err != nil {
 		return err
 	}
-	if err := h.Rotations.Configure(cfg); err != nil {
+	if err := h.followRights(); err != nil {
 		return err
 	}
 	h.config.Store(cfg)
@@ -240,8 +246,31 @@ func (h *Hub) Configure(cfg *config.Hub) error {
 	h.Journal.Reconfigured.Raise()
 	h.Backups.Soon.Raise()
 	h.Members.PinsMoved.Raise()
-	h.Fleet.WakeAll() // [[upload]] may follow other files now
 	return h.Alerts.Configure(cfg.Webhooks)
+}
+
+// SettleLimits puts more of the config in force, once the hubs that gave less have the same.
+func (h *Hub) SettleLimits(hubs api.Hubs) error {
+	h.configuring.Lock()
+	defer h.configuring.Unlock()
+	if err := h.Members.SettleGrants(hubs); err != nil || slices.Equal(h.limitedBy, h.Members.GrantsLimitedBy()) {
+		return err
+	}
+	return h.followRights()
+}
+
+// followRights gives checks, rotations and uploads the part of the config that is in force.
+func (h *Hub) followRights() error {
+	inForce := h.Members.Rights()
+	if err := h.Checks.Configure(inForce.Checks); err != nil {
+		return err
+	}
+	if err := h.Rotations.Configure(inForce); err != nil {
+		return err
+	}
+	h.limitedBy = h.Members.GrantsLimitedBy()
+	h.Fleet.WakeAll() // [[upload]] may follow other files now
+	return nil
 }
 
 // NoteRefusedConfig has status and alerts say that a reload failed, until one works.

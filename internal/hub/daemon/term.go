@@ -71,11 +71,11 @@ func (d *daemon) beginTerm(t *cluster.Tenure) (h *hub.Hub, vacate func(), err er
 	return h, d.seat.Take(h), nil
 }
 
-// settleGrants puts all of this hub's [[grant]] and [[access]] in force once the hubs that gave less have the same.
+// settleGrants puts all of this hub's config in force once the hubs that gave less have the same.
 func (d *daemon) settleGrants(ctx context.Context, h *hub.Hub) error {
 	for {
 		changed := d.cluster.Changed()
-		err := h.Members.SettleGrants(d.hubs())
+		err := h.SettleLimits(d.hubs())
 		if err != nil && !store.IsDeposed(err) {
 			d.log.Error("cannot store which grants are in force", "error", err)
 		}

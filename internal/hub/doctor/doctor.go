@@ -132,7 +132,7 @@ func (e *exam) inForce(status api.Status) {
 		e.Check("config in force", errors.New(strings.Join(lines, "\n")), "restart the hub, and unlock it")
 	}
 	if by := status.GrantsLimitedBy; by != nil {
-		e.Check("[[grant]] and [[access]]", fmt.Errorf("part of them is not in force, since the config of %s gave less", strings.Join(by, " and ")),
+		e.Check("rights in the config", fmt.Errorf("part of them is not in force, since the config of %s gave less", strings.Join(by, " and ")),
 			"make them the same on every hub, and run `postern reload` on each")
 	}
 	if status.Backup.Failure != "" {

@@ -37,23 +37,26 @@ func (s Summary) of(role registry.Role) (given names.Grants) {
 // allowed is the parts of some prefixes that every limit gives too. pick reads a limit for the same node or person.
 func (l Limits) allowed(parts names.Grants, pick func(Summary) names.Grants) names.Grants {
 	for _, limit := range l {
-		given := pick(limit)
-		var common names.Grants
-		for _, part := range parts {
-			if given.Cover(names.Selector(part)) {
-				common = append(common, part)
-				continue
-			}
-			for _, narrower := range given {
-				if names.Under(narrower, part) {
-					common = append(common, narrower)
-				}
-			}
-		}
-		slices.Sort(common)
-		parts = slices.Compact(common)
+		parts = Common(parts, pick(limit))
 	}
 	return parts
+}
+
+// Common is the parts of some prefixes that given covers too.
+func Common(prefixes, given names.Grants) (common names.Grants) {
+	for _, prefix := range prefixes {
+		if given.Cover(names.Selector(prefix)) {
+			common = append(common, prefix)
+			continue
+		}
+		for _, narrower := range given {
+			if names.Under(narrower, prefix) {
+				common = append(common, narrower)
+			}
+		}
+	}
+	slices.Sort(common)
+	return slices.Compact(common)
 }
 
 // Beyond is what s gives to a name or label, and other does not.

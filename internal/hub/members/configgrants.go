@@ -26,7 +26,7 @@ const (
 	grantLimitsRow = "grant-limits"
 )
 
-// followed is the config whose [[grant]] tables and [[access]] rules are in force.
+// followed is the config whose grants.Keys are in force.
 type followed struct {
 	mu     sync.Mutex
 	config *config.Hub
@@ -36,7 +36,7 @@ type followed struct {
 	name string
 	// gives is all that config gives, to nodes and people.
 	gives grants.Summary
-	// rights is config with only the [[access]] rules that are in force. It needs no mu.
+	// rights is config, less what the limits take away. It needs no mu.
 	rights atomic.Pointer[config.Hub]
 }
 
@@ -61,10 +61,10 @@ func (m *Members) SettleGrants(hubs api.Hubs) error {
 	return m.follow(m.followed.config, hubs)
 }
 
-// Rights is the config with only the [[access]] rules that are in force.
+// Rights is the config, less what another hub's did not give to a node or a person.
 func (m *Members) Rights() *config.Hub { return m.followed.rights.Load() }
 
-// GrantsLimitedBy names the hubs whose configs keep part of this one's [[grant]] or [[access]] from being in force.
+// GrantsLimitedBy names the hubs whose configs keep part of this one's from being in force.
 func (m *Members) GrantsLimitedBy() []string { return m.rules.Load().LimitedBy() }
 
 func (m *Members) follow(cfg *config.Hub, hubs api.Hubs) error {
@@ -78,7 +78,7 @@ func (m *Members) follow(cfg *config.Hub, hubs api.Hubs) error {
 	if err != nil {
 		return err
 	}
-	gives := present.WithAccess(cfg.Access)
+	gives := present.WithConfig(cfg)
 	others := m.limitsOfOthers(stored, gives, hubs, cmp.Or(m.followed.config, cfg) != cfg)
 	rules = rules.Within(others)
 	limits := maps.Clone(others)
@@ -98,7 +98,7 @@ func (m *Members) follow(cfg *config.Hub, hubs api.Hubs) error {
 		return err
 	}
 	m.followed.config, m.followed.name, m.followed.gives = cfg, hubs.Asked, gives
-	m.followed.rights.Store(others.OnAccess(cfg))
+	m.followed.rights.Store(others.OnConfig(cfg))
 	return nil
 }
 
@@ -122,7 +122,7 @@ func (m *Members) limitsOfOthers(stored grants.Limits, present grants.Summary, h
 }
 
 func (m *Members) agrees(other api.HubMember) bool {
-	differs := slices.Contains(other.ConfigDiffers, "grant") || slices.Contains(other.ConfigDiffers, "access")
+	differs := slices.ContainsFunc(other.ConfigDiffers, func(key string) bool { return slices.Contains(grants.Keys, key) })
 	return other.LastContact.After(m.followed.since) && !differs
 }
 

@@ -32,7 +32,7 @@ func TestAFailoverDoesNotUndoTheWithdrawalOfAGrant(t *testing.T) {
 	first.Reconfigure("")
 	first.Kill()
 	next := hubs.Without(first).Active()
-	next.Run("status").Exits(0, "Part of [[grant]] or [[access]] is not in force, since the config of "+first.Name)
+	next.Run("status").Exits(0, "is not in force, since the config of "+first.Name)
 	next.Set("shop/KEY", "two").OK()
 	next.Reconfigure(shop + ci + extra) // what a reload adds counts at once, and brings nothing else back
 	node.AwaitFile("extra", "new")

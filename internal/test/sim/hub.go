@@ -113,6 +113,7 @@ func (w *World) StartHubLocked() {
 		life.standby = w.newStandby(storage.DB, life.end)
 		forTerm.DB = storage.DB.Through(life.standby)
 	}
+	forTerm.Membership.List = w.hubs
 	w.Hub, err = hub.Open(&forTerm, w.loadHubConfig(), w.logger("hub"))
 	w.Must(err)
 	life.Hub = w.Hub
@@ -172,6 +173,10 @@ func (w *World) Backup() []byte {
 // Restore replaces the hub with one from a backup, and confirms its nodes.
 func (w *World) Restore(from []byte) {
 	w.restoreUnconfirmed(from)
+	w.confirm()
+}
+
+func (w *World) confirm() {
 	var ids []wire.NodeID
 	for _, n := range w.Status().Nodes {
 		ids = append(ids, n.ID)
@@ -182,6 +187,11 @@ func (w *World) Restore(from []byte) {
 func (w *World) restoreUnconfirmed(from []byte) {
 	w.StopHub()
 	w.Must(os.RemoveAll(w.hubState()))
+	w.restoreInPlace(from)
+}
+
+// restoreInPlace restores into the state directory of a stopped hub, with whatever is left there.
+func (w *World) restoreInPlace(from []byte) {
 	dir, err := backup.Claim(w.hubState())
 	w.Must(err)
 	w.Must(errors.Join(backup.Restore(dir, bytes.NewReader(from), recoveryKey(), Root.Name), dir.Close()))

@@ -17,6 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"postern/internal/api"
 	"postern/internal/hub"
 	"postern/internal/test/testdisk"
 )
@@ -33,6 +34,8 @@ type World struct {
 	dir string
 	// replicated gives the hub a standby.
 	replicated bool
+	// hubs, if set, gives the next hub its place among several.
+	hubs func() api.Hubs
 	// stirred counts what may be the start of more: answers to nodes, and reloads.
 	stirred atomic.Int64
 	// untilLoss counts answers down to one that is lost.
