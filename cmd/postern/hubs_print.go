@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"postern/internal/api"
 	"postern/internal/cli"
@@ -19,6 +20,7 @@ func writeHubs(w io.Writer, hubs api.Hubs) error {
 	}
 	if len(hubs.Members) == 0 {
 		_, err := fmt.Fprintln(w, "This hub is alone. To add another, run `postern hub invite NAME` on the one with the vault, and `postern hub join` on the new one.")
+		printHubInvites(w, hubs.Invites)
 		return err
 	}
 	table := cli.NewTable("HUB", "ROLE", "VAULT", "VERSION", "BEHIND", "CONTACT", "URL")
@@ -40,7 +42,15 @@ func writeHubs(w io.Writer, hubs api.Hubs) error {
 	for _, note := range notes {
 		fmt.Fprintln(w, cli.Text(note))
 	}
+	printHubInvites(w, hubs.Invites)
 	return nil
+}
+
+func printHubInvites(w io.Writer, invites []api.OpenHubInvite) {
+	for _, invite := range invites {
+		fmt.Fprintf(w, "A token for %s is open for %s more. To cancel it, run `postern hub remove %[1]s`.\n",
+			cli.Text(invite.Name), cli.Span(time.Until(invite.Expires)))
+	}
 }
 
 // printMembership prints nothing for a hub that is alone.

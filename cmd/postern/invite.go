@@ -98,7 +98,7 @@ func (h *hubClient) listInvites() *cobra.Command {
 
 func printInvites(invites []api.OpenInvite) error {
 	if len(invites) == 0 {
-		cli.Say("No invite is open.")
+		cli.Say("No invite is open for a node. `postern hub ls` lists those for hubs.")
 		return nil
 	}
 	table := cli.NewTable("INVITE", "NODES", "EXPIRES", "GRANTS", "LABELS", "NOTES")

@@ -56,7 +56,7 @@ func (h *hubClient) initVault() *cobra.Command {
 			return err
 		}
 		if state != api.Uninitialised {
-			return fmt.Errorf("the hub already has a vault, which is %s", state)
+			return h.whyNoInit(command, state)
 		}
 		passphrase, err := readNewPassphrase(*path)
 		defer passphrase.Clear()
@@ -70,6 +70,16 @@ func (h *hubClient) initVault() *cobra.Command {
 		return h.printRecoveryKey(key)
 	}
 	return command
+}
+
+func (h *hubClient) whyNoInit(command *cobra.Command, state api.VaultState) error {
+	if state == api.Locked { // as a removed hub says, even if it has erased its vault
+		hubs, err := api.ListHubs.Do(command.Context(), h.api(), none{})
+		if err == nil && hubs.Stale != nil && hubs.Stale.Removed {
+			return errors.New("this hub was removed from its fleet: to make a new vault here, stop it and empty its state directory")
+		}
+	}
+	return fmt.Errorf("the hub already has a vault, which is %s", state)
 }
 
 func (h *hubClient) unlock() *cobra.Command {

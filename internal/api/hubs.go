@@ -77,8 +77,16 @@ type Hubs struct {
 	// MayFail is how many more members can be lost, with a majority left and one of that unlocked.
 	MayFail int         `json:"may_fail"`
 	Members []HubMember `json:"members"`
+	// Invites is the tokens with which a hub can still join. Only `hub/ls` has them, for an administrator.
+	Invites []OpenHubInvite `json:"invites,omitempty"`
 	// Stale is set if the active hub did not give this list.
 	Stale *Stale `json:"stale,omitempty"`
+}
+
+// OpenHubInvite is a token for a hub that has not been spent.
+type OpenHubInvite struct {
+	Name    string    `json:"name"`
+	Expires time.Time `json:"expires"`
 }
 
 // HubMember is one hub, as it last described itself.

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"strings"
 )
 
 const (
@@ -11,6 +12,8 @@ const (
 	EnrollPath = "/hub/v1/enroll"
 	// MaxEnrollment is the most bytes in an enrolment or its answer.
 	MaxEnrollment = 4 << 10
+	// HubTokenPrefix begins a token for a hub, which a node must know from its own.
+	HubTokenPrefix = "postern-hub-1."
 
 	requestPrefix  = "postern-request1_"
 	tokenPrefix    = "postern1_"
@@ -52,6 +55,9 @@ func (t Token) Encode() string {
 
 // ParseToken undoes Encode.
 func ParseToken(text string) (Token, error) {
+	if strings.HasPrefix(strings.TrimSpace(text), HubTokenPrefix) {
+		return Token{}, errors.New("that token is for a hub, and goes to `postern hub join`: make one for a node with `postern invite`")
+	}
 	body, err := decodeWord(tokenPrefix, text, "token", "postern invite")
 	if err != nil {
 		return Token{}, err

@@ -52,7 +52,7 @@ func (d *Difference) reasonFor(h fleet.Holdup) string {
 	if !h.Unknown || d.removed == nil {
 		return h.Reason
 	}
-	return h.Reason + "; the file would lose the removed values, which the backup may lack"
+	return h.Reason + "; the file would lose the removed values, which the hub may lack"
 }
 
 // doubtUnchanged is for a file that was edited since it was written, so that any name in it may change.

@@ -35,7 +35,7 @@ type Fleet interface {
 // The reasons for which a hub measures nothing. It has one alert for those, and its checks none.
 const (
 	HubLocked      = "hub locked"
-	HubUnconfirmed = "hub restored, and not yet confirmed"
+	HubUnconfirmed = "hub restored or recovered, and not yet confirmed"
 )
 
 // Board is safe for concurrent use.

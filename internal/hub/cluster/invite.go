@@ -38,13 +38,11 @@ type inviter struct {
 	Addresses []string       `json:"at"`
 }
 
-const tokenPrefix = "postern-hub-1."
-
 func parseToken(text string) (t token, err error) {
 	if _, err := wire.ParseToken(text); err == nil {
 		return t, api.CodeInvalid.Errorf("that token is for a node: make one for a hub with `postern hub invite`")
 	}
-	encoded, ok := strings.CutPrefix(strings.TrimSpace(text), tokenPrefix)
+	encoded, ok := strings.CutPrefix(strings.TrimSpace(text), wire.HubTokenPrefix)
 	data, err := base64.RawURLEncoding.DecodeString(encoded)
 	if !ok || err != nil || json.Unmarshal(data, &t) != nil || len(t.Hubs) == 0 || len(t.Hubs) > maxMembers {
 		return token{}, api.CodeInvalid.Errorf("that is not a whole token from `postern hub invite`")
@@ -100,7 +98,17 @@ func (c *Cluster) Invite(act audit.Act, request Invitation) (text string, expire
 		return "", expires, err
 	}
 	data, err := json.Marshal(made)
-	return tokenPrefix + base64.RawURLEncoding.EncodeToString(data), expires, err
+	return wire.HubTokenPrefix + base64.RawURLEncoding.EncodeToString(data), expires, err
+}
+
+// OpenInvites lists the tokens that can still be spent, the oldest first.
+func (c *Cluster) OpenInvites() (open []api.OpenHubInvite) {
+	for _, i := range c.roster.Load().Invites {
+		if time.Now().Before(i.Expires) {
+			open = append(open, api.OpenHubInvite{Name: i.Name, Expires: i.Expires})
+		}
+	}
+	return open
 }
 
 func (c *Cluster) checkUnlocked() error {

@@ -98,10 +98,13 @@ func (d *daemon) listHubs(ctx context.Context, h *hub.Hub, c caller) (api.Hubs, 
 	if err != nil {
 		return api.Hubs{}, err
 	}
-	if sees.All {
-		d.findShutOuts(ctx, h)
+	if !sees.All {
+		return sees.TrimHubs(d.hubsAsked(c)), nil
 	}
-	return sees.TrimHubs(d.hubsAsked(c)), nil
+	d.findShutOuts(ctx, h)
+	hubs := d.hubsAsked(c)
+	hubs.Invites = d.cluster.OpenInvites()
+	return hubs, nil
 }
 
 // watchShutOuts keeps the answer at hand for status and alerts, since finding it may need the DNS.

@@ -58,7 +58,7 @@ func (f *Fleet) guard(n *node, t *target, o offer, view outlook) offer {
 		return o
 	}
 	if s := f.awaitsRepair(n, t, view); s != nil && ahead {
-		return offer{state: wire.Held, reason: fmt.Sprintf("its file may be newer than the backup: `postern approve` lists it once the rollout of change %d has reached it", s.Revision)}
+		return offer{state: wire.Held, reason: fmt.Sprintf("its file may be newer than the restored or recovered hub: `postern approve` lists it once the rollout of change %d has reached it", s.Revision)}
 	}
 	last := n.rulings[t.Name]
 	if last.List != o.list.Hash {
@@ -74,10 +74,10 @@ func (f *Fleet) guard(n *node, t *target, o offer, view outlook) offer {
 		o.state, o.reason = wire.Denied, wire.Printable("denied by "+last.By)
 	case written: // if the node disagrees, it reports the target as held itself
 	case ahead && t.Written == wire.Stamp{}:
-		o.state, o.reason = wire.Held, "the node that it replaces may have left a file that is newer than the backup: `postern approve` overwrites it"
+		o.state, o.reason = wire.Held, "the node that it replaces may have left a file that is newer than the restored or recovered hub: `postern approve` overwrites it"
 	case ahead:
 		o.state = wire.Held
-		o.reason = fmt.Sprintf("it has revision %d, which is newer than the backup: `postern approve` overwrites it", t.Written.Revision)
+		o.reason = fmt.Sprintf("it has revision %d, which the hub has lacked since it was restored or recovered: `postern approve` overwrites it", t.Written.Revision)
 	default:
 		o.state, o.reason = wire.Held, "it awaits `postern approve`"
 	}

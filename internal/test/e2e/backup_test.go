@@ -64,7 +64,7 @@ func TestRestoreFromABackupOlderThanTheLastChange(t *testing.T) {
 		hub.Run("confirm", "--yes").OK()
 
 		node.AwaitFile("steady", "after the restore")
-		if held := hub.AwaitTarget("web1", "password", wire.Held); !strings.Contains(held.Reason, "newer than the backup") {
+		if held := hub.AwaitTarget("web1", "password", wire.Held); !strings.Contains(held.Reason, "restored or recovered") {
 			t.Errorf("the target that is ahead is held because %s", held.Reason)
 		}
 		hub.Set("app/PASSWORD", "set again", "--wait").Exits(3, "web1/password (held)")

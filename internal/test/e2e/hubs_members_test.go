@@ -43,6 +43,7 @@ func TestOneHubGrowsToThreeAndShrinksAgain(t *testing.T) {
 	first.Stop()
 	first.Start()
 	first.Run("status").Exits(0, "has erased its copy")
+	first.Run("init").Exits(1, "was removed from its fleet")
 	first.Run("hub", "ls").Exits(0, "it has been removed")
 	first.Pipe(first.RecoveryKey, "unlock").Exits(1, "has been removed")
 	hubs[1].Run("hub", "ls").Exits(0, "none may fail")

@@ -136,8 +136,8 @@ func (ad *Secrets) searchExposed(request api.SearchRequest, sees, reads access.S
 		})
 	})
 	if restored := ad.Vault.RestoredAt(); !restored.IsZero() {
-		found.Caveats = append(found.Caveats, "The hub was restored from a backup on "+restored.Format(time.DateOnly)+
-			". It has no record of the reads and new grants between that backup and the restore. "+
+		found.Caveats = append(found.Caveats, "The hub was restored from a backup, or recovered, on "+restored.Format(time.DateOnly)+
+			". It has no record of the reads and new grants between the time of its copy and then. "+
 			"A value from that time is listed only if it was stored again before `confirm`, or while a target that uses it was held.")
 	}
 	return found, err
