@@ -14,6 +14,7 @@ import (
 	"postern/internal/cli"
 	"postern/internal/durable"
 	"postern/internal/hub/backup"
+	"postern/internal/names"
 	"postern/internal/secret"
 	"postern/internal/wire"
 )
@@ -100,13 +101,17 @@ func (h *hubClient) confirm() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "confirm",
 		Short: "Let a restored hub send again, after a look at its nodes",
-		Long: "A backup knows nothing of what came after it: a node that was revoked since, or that lost\n" +
-			"a grant, has it back. Revoke those again first, and then confirm the list.",
-		Example: "  postern confirm\n  postern confirm --yes",
+		Long: "Let a restored or recovered hub send again. First it repeats the revocations, and the removals\n" +
+			"of grants and labels, that the old hub's nodes.json has. If that file is lost, repeat them yourself.",
+		Example: "  postern confirm\n  postern confirm --nodes /mnt/old/var/lib/postern/nodes.json --yes",
 		Args:    cli.Args(0, 0),
 	}
 	yes := command.Flags().BoolP("yes", "y", false, "confirm without asking")
+	nodesFile := command.Flags().String("nodes", "", "the old hub's nodes.json, if it was not in the state directory at the restore")
 	command.RunE = func(command *cobra.Command, _ []string) error {
+		if err := h.recall(command, *nodesFile); err != nil {
+			return err
+		}
 		var seen []wire.NodeID
 		status, err := api.GetStatus.Do(command.Context(), h.api(), api.StatusRequest{})
 		if err != nil {
@@ -115,18 +120,41 @@ func (h *hubClient) confirm() *cobra.Command {
 		for _, node := range status.Nodes {
 			seen = append(seen, node.ID)
 		}
-		if status.Unconfirmed {
-			if err := printNodes(status.Nodes); err != nil {
-				return err
-			}
-			if !*yes && (!cli.IsTerminal(os.Stdin) || !cli.Agree("Should every one of these nodes get its secrets?")) {
-				return errors.New("not confirmed: revoke the nodes that should not be here, then answer yes or pass --yes")
-			}
+		if err := printNodes(status.Nodes); err != nil {
+			return err
+		}
+		if !*yes && (!cli.IsTerminal(os.Stdin) || !cli.Agree("Should every one of these nodes get its secrets?")) {
+			return errors.New("not confirmed: revoke the nodes that should not be here, or give the old hub's nodes.json " +
+				"with --nodes, then answer yes or pass --yes")
 		}
 		if _, err = api.Confirm.Do(command.Context(), h.api(), seen); err == nil {
-			cli.Say("Confirmed. Targets that are ahead of the backup stay held: see `postern approve`.")
+			cli.Say("Confirmed. Targets whose files are newer than this hub's values stay held: see `postern approve`.")
 		}
 		return err
 	}
 	return command
+}
+
+// recall has the hub repeat the revocations of the hub before it, and says which.
+func (h *hubClient) recall(command *cobra.Command, nodesFile string) (err error) {
+	var request api.RecallRequest
+	if nodesFile != "" {
+		if request.NodesFile, err = os.ReadFile(nodesFile); err != nil {
+			return err
+		}
+		if len(request.NodesFile) == 0 {
+			return fmt.Errorf("%s is empty", nodesFile)
+		}
+	}
+	recalled, err := api.Recall.Do(command.Context(), h.api(), request)
+	if recalled.Revoked != nil {
+		cli.Say("Revoked again, as on the old hub: %s.", names.Summarise(recalled.Revoked))
+	}
+	if recalled.Narrowed != nil {
+		cli.Say("Took away again what the old hub had taken from: %s.", names.Summarise(recalled.Narrowed))
+	}
+	for _, why := range recalled.Damaged {
+		cli.Say("Later revocations are unknown: %s.", why)
+	}
+	return err
 }

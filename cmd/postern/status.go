@@ -112,6 +112,8 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 	}
 	if status.Backup.Outdated {
 		fmt.Fprintln(screen, "Keys have changed since the last backup: run `postern backup`.")
+	} else if status.Backup.LacksRevocation {
+		fmt.Fprintln(screen, "A node has been revoked or has lost a right since the last backup: run `postern backup`.")
 	}
 	if status.Backup.Failure != "" {
 		fmt.Fprintln(screen, cli.Text(status.Backup.Failure))

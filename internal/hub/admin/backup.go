@@ -20,11 +20,28 @@ func (ad *Admin) Backup(_ context.Context, caller Caller, _ none, emit func([]by
 	return ad.Perform(caller, "backup", nil, func(a audit.Act) error { return ad.Backups.Make(a, emitter(emit)) })
 }
 
+var errNothingToConfirm = api.CodeConflict.Errorf("the hub has not been restored or recovered, so there is nothing to confirm")
+
+// Recall has a restored or recovered hub repeat the revocations of the hub before it.
+func (ad *Admin) Recall(caller Caller, request api.RecallRequest) (recalled api.Recalled, err error) {
+	err = ad.Perform(caller, "confirm", nil, func(a audit.Act) error {
+		if !ad.Vault.Unconfirmed() {
+			return errNothingToConfirm
+		}
+		recalled, err = ad.Members.Recall(a, request.NodesFile)
+		return err
+	})
+	return recalled, err
+}
+
 // Confirm lets a restored hub send again. The caller has looked at exactly these nodes.
 func (ad *Admin) Confirm(caller Caller, seen []wire.NodeID) (none, error) {
 	err := ad.Perform(caller, "confirm", nil, func(a audit.Act) error {
 		if !ad.Vault.Unconfirmed() {
-			return api.CodeConflict.Errorf("the hub has not been restored, so there is nothing to confirm")
+			return errNothingToConfirm
+		}
+		if _, err := ad.Members.Recall(a, nil); err != nil {
+			return err
 		}
 		confirmed := map[wire.NodeID]bool{}
 		for _, id := range seen {

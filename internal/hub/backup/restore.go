@@ -74,18 +74,24 @@ func checkUnused(dir *durable.Dir) error {
 	}
 	db, err := store.Open(dir)
 	if err != nil {
-		return fmt.Errorf("%w; to restore, first move %s away", err, dir.Path(""))
+		return fmt.Errorf("%w; to restore, %s", err, makeRoom(dir))
 	}
 	defer db.Close()
 	v, err := vault.Open(db)
 	if err != nil || v.State() != vault.Uninitialised {
-		return errors.Join(err, fmt.Errorf("%s already holds a vault: move it away first", dir.Path("")))
+		return errors.Join(err, fmt.Errorf("%s already holds a vault: %s", dir.Path(""), makeRoom(dir)))
 	}
 	return nil
 }
 
+func makeRoom(dir *durable.Dir) string {
+	return fmt.Sprintf("first move %s out of that directory, and leave %s, which knows the revocations since the backup",
+		dir.Path(store.File), registry.File)
+}
+
 func unpack(dir *durable.Dir, backup io.Reader, phrase secret.Value) error {
-	if err := errors.Join(dir.Remove(audit.JournalFile), dir.Remove(registry.File)); err != nil { // of the database that was here
+	// These files belong to the database that was here.
+	if err := errors.Join(dir.Remove(audit.JournalFile), cluster.EraseFiles(dir), registry.SetAside(dir)); err != nil {
 		return err
 	}
 	err := Read(backup, phrase, func(name string, content io.Reader) error {

@@ -20,6 +20,7 @@ import (
 	"postern/internal/hub/audit"
 	"postern/internal/hub/config"
 	"postern/internal/hub/members"
+	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
 	"postern/internal/wire"
@@ -89,7 +90,16 @@ func (r *Runner) configDigest() wire.Digest {
 func (r *Runner) Status() api.BackupStatus {
 	present, last, _ := r.backupStates(lastBackupRow) // unreadable is as good as never
 	failure, _ := r.failure.Load().(string)
-	return api.BackupStatus{Last: last.Time, Outdated: !last.Time.IsZero() && last.Rotations != present.Rotations, Failure: failure}
+	status := api.BackupStatus{Last: last.Time, Failure: failure}
+	if last.Time.IsZero() {
+		return status
+	}
+	status.Outdated = last.Rotations != present.Rotations
+	_ = r.DB.View(func(tx store.Tx) error { // as above
+		status.LacksRevocation = registry.LastWithdrawal(tx) > last.Generation
+		return nil
+	})
+	return status
 }
 
 // OwedSince reports whether backup_command is due, and has not succeeded since the given time.

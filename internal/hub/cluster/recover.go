@@ -10,6 +10,7 @@ import (
 
 	"postern/internal/api"
 	"postern/internal/hub/audit"
+	"postern/internal/hub/registry"
 	"postern/internal/hub/replica"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
@@ -19,8 +20,8 @@ import (
 // It has no invites or approvals, and sends nothing until it is confirmed.
 func BeginAlone(tx store.Tx) error {
 	all := func(string) bool { return true }
-	_, err := tx.In(store.Nodes).NextSequence() // so that nodes.json is written without the invites
-	return errors.Join(err, vault.BeginEpoch(tx), tx.DeleteWhere(store.Invites, "", all), tx.DeleteWhere(store.Rulings, "", all),
+	return errors.Join(registry.Fork(tx), vault.BeginEpoch(tx),
+		tx.DeleteWhere(store.Invites, "", all), tx.DeleteWhere(store.Rulings, "", all),
 		replica.Detach(tx, 0), tx.In(store.Meta).Delete([]byte(rosterRow)))
 }
 

@@ -86,6 +86,7 @@ func (d *daemon) routes(h *hub.Hub) http.Handler {
 	localapi.Handle(mux, api.RotateNodes, h.RotateNodes)
 	localapi.Handle(mux, api.Adopt, h.Adopt)
 	localapi.HandleStream(mux, api.Backup, h.Backup)
+	localapi.Handle(mux, api.Recall, h.Recall)
 	localapi.Handle(mux, api.Confirm, h.Confirm)
 	localapi.HandleSlow(mux, api.Pull, h.Pull)
 	localapi.Handle(mux, api.Export, h.Export)

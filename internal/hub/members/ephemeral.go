@@ -71,12 +71,16 @@ type expiry struct {
 func (m *Members) ExpireNodes(ctx context.Context) error {
 	var e expiry
 	e.ownHost, _ = os.Hostname() // without it, every node counts as remote
-	for backoff.Sleep(ctx, expireEvery, nil) {
+	for look := 0; backoff.Sleep(ctx, expireEvery, nil); look++ {
 		if m.Vault.CheckCanSend() != nil {
 			e.any, e.remote = hearing{}, hearing{}
 			continue
 		}
-		if err := errors.Join(m.expire(&e), m.dropExpiredInvites()); err != nil {
+		err := errors.Join(m.expire(&e), m.dropExpiredInvites())
+		if look%int(time.Hour/expireEvery) == 0 {
+			err = errors.Join(err, m.dropOldLapsed())
+		}
+		if err != nil {
 			m.Log.Error("cannot remove ephemeral nodes or expired invites", "error", err)
 		}
 	}
@@ -106,7 +110,9 @@ func expiring(a audit.Act, nodes []*registry.Node, why string) registry.Change {
 		change.Record = func(tx store.Tx) error {
 			err := record(tx)
 			for _, node := range revoked {
-				err = errors.Join(err, exposure.Dismiss(tx, node.ID))
+				active := *node
+				active.Revoked = time.Time{}
+				err = errors.Join(err, exposure.Dismiss(tx, node.ID), registry.PutLapsed(tx, &active, node.Revoked))
 			}
 			return err
 		}

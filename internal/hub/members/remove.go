@@ -34,7 +34,7 @@ type Departure struct {
 func (m *Members) Revoke(a audit.Act, request api.NodesRequest) ([]Departure, error) {
 	var nodes []*registry.Node
 	change, err := m.Registry.Apply(func() (change registry.Change, err error) {
-		if nodes, err = m.choose(request, m.Active); err != nil || request.DryRun {
+		if nodes, err = m.chooseToCutOff(a, request, m.Active); err != nil || request.DryRun {
 			return change, err
 		}
 		change = m.cuttingOff(a, nodes)
@@ -102,7 +102,7 @@ func (m *Members) Remove(ctx context.Context, a audit.Act, request api.NodesRequ
 	var nodes, records []*registry.Node
 	var online []wire.NodeID
 	change, err := m.Registry.Apply(func() (change registry.Change, err error) {
-		if nodes, err = m.choose(request, m.Named); err == nil && !request.Force {
+		if nodes, err = m.chooseToCutOff(a, request, m.Named); err == nil && !request.Force {
 			err = m.checkNamesAreFree(nodes)
 		}
 		if err != nil || request.DryRun {
@@ -162,7 +162,7 @@ func (m *Members) awaitNotices(ctx context.Context, ids []wire.NodeID) {
 func (m *Members) forget(a audit.Act, nodes []*registry.Node, why string) error {
 	_, err := m.Registry.Apply(func() (change registry.Change, _ error) {
 		for _, node := range nodes {
-			if present := m.Registry.Node(node.ID); present != nil {
+			if present := m.Registry.Node(node.ID); present != nil && !present.Active() {
 				change.Removed = append(change.Removed, present)
 			}
 		}

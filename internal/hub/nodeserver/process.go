@@ -57,6 +57,10 @@ type Answer struct {
 // and the beat was dialled, it waits for one for up to wire.BeatHold. ctx must
 // end once the answer has been sent, which makes room for other large ones.
 func (srv *Server) Process(ctx context.Context, in Arrival) (Answer, error) {
+	in, err := srv.readmit(in)
+	if err != nil {
+		return Answer{}, ignored(err)
+	}
 	node, signer, err := srv.authenticate(in)
 	if err != nil {
 		return Answer{}, ignored(err)

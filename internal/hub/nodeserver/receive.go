@@ -63,6 +63,12 @@ func (srv *Server) receive(ctx context.Context, node *registry.Node, in Arrival)
 	if err := srv.observe(r); err != nil {
 		return nil, err
 	}
+	if r.restarted && node.Ephemeral > 0 {
+		s.chargeRows(1)
+		if err := srv.Members.NoteRun(s.id, r.beat.Run); err != nil {
+			return nil, err
+		}
+	}
 	srv.Fleet.Retried(node.ID, r.beat.Retried)
 	srv.Checks.Report(node.ID, r.beat.Results)
 	srv.Steps.Report(node.ID, r.beat.Results)

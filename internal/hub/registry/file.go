@@ -21,6 +21,8 @@ const (
 
 type file struct {
 	Version int `json:"version"`
+	// History names the run of generations.
+	History string `json:"history,omitempty"`
 	// Generation counts changes, to tell a file that lags from a database that does.
 	Generation uint64    `json:"generation"`
 	Nodes      []*Node   `json:"nodes"`
@@ -66,7 +68,9 @@ func (r *Registry) loadFile() error {
 }
 
 // snapshot needs r.changing, which keeps every writer of the maps out.
-func (r *Registry) snapshot() file { return file{FileVersion, r.generation, r.Nodes(), r.Invites()} }
+func (r *Registry) snapshot() file {
+	return file{FileVersion, r.history, r.generation, r.Nodes(), r.Invites()}
+}
 
 // scheduleFile rewrites the file now if that costs at most 64 records for each
 // change it takes in, and otherwise soon. Enrolling a fleet so takes linear time.

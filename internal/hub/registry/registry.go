@@ -34,6 +34,7 @@ type Registry struct {
 	later    *time.Timer
 
 	mu         sync.RWMutex
+	history    string
 	generation uint64
 	nodes      map[wire.NodeID]*Node
 	named      map[string]*Node         // the active one, or else the last revoked
@@ -51,11 +52,20 @@ func Open(dir *durable.Dir, db *store.DB, log *slog.Logger) (*Registry, error) {
 		invites: map[wire.Digest]*Invite{}, invited: map[string]*Invite{},
 	}
 	err := db.View(func(tx store.Tx) error {
-		r.generation = tx.In(store.Nodes).Sequence()
+		r.history, r.generation = historyOf(tx), tx.In(store.Nodes).Sequence()
 		return errors.Join(
 			store.EachJSON(tx, store.Nodes, func(_ string, n *Node) { r.putNode(n) }),
 			store.EachJSON(tx, store.Invites, func(_ string, i *Invite) { r.putInvite(i) }))
 	})
+	if err != nil {
+		return nil, err
+	}
+	if r.history == "" && r.generation > 0 { // the first release named none
+		err = db.Update(func(tx store.Tx) (err error) {
+			r.history, err = nameHistory(tx)
+			return err
+		})
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +156,11 @@ func (r *Registry) Apply(decide func() (Change, error)) (Change, error) {
 
 func (r *Registry) store(tx store.Tx, change Change) error {
 	generation, err := tx.In(store.Nodes).NextSequence()
-	err = errors.Join(err, change.Record(tx))
+	history, historyErr := nameHistory(tx)
+	err = errors.Join(err, historyErr, change.Record(tx))
+	if slices.ContainsFunc(change.Nodes, r.losesRights) {
+		err = errors.Join(err, tx.In(store.Meta).Put([]byte(withdrawalRow), wire.Integer(generation)))
+	}
 	if change.VoidInvites {
 		err = errors.Join(err, tx.DeleteWhere(store.Invites, "", func(string) bool { return true }))
 	}
@@ -154,7 +168,7 @@ func (r *Registry) store(tx store.Tx, change Change) error {
 		err = errors.Join(err, tx.In(store.Invites).Delete([]byte(spent.ID.String())))
 	}
 	for _, n := range change.Removed {
-		err = errors.Join(err, tx.In(store.Nodes).Delete([]byte(n.ID)))
+		err = errors.Join(err, tx.In(store.Nodes).Delete([]byte(n.ID)), tx.In(store.Meta).Delete([]byte(runRows+n.ID)))
 	}
 	if change.Invite != nil {
 		err = errors.Join(err, tx.PutJSON(store.Invites, change.Invite.ID.String(), change.Invite))
@@ -165,7 +179,7 @@ func (r *Registry) store(tx store.Tx, change Change) error {
 	tx.OnCommit(func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.generation = generation
+		r.history, r.generation = history, generation
 		if change.VoidInvites {
 			clear(r.invites)
 			clear(r.invited)

@@ -37,7 +37,8 @@ func TestOnlyAuditRowsAndExposureRemainOfEphemeralNodes(t *testing.T) {
 		}
 
 		traces = append(traces, passerMark)
-		for _, place := range slices.Concat(w.findOnDisk(traces), findInMemory(w.Hub, traces)) {
+		mayComeBack := func(place string) bool { return strings.Contains(place, "ephemeral/lapsed/") }
+		for _, place := range slices.Concat(slices.DeleteFunc(w.findOnDisk(traces), mayComeBack), findInMemory(w.Hub, traces)) {
 			t.Error("a node has left a trace in", place)
 		}
 		for table, count := range w.countRows() {
@@ -46,19 +47,28 @@ func TestOnlyAuditRowsAndExposureRemainOfEphemeralNodes(t *testing.T) {
 			switch {
 			case table == store.Holders:
 				expect(w, "rows for the nodes' numbers and names", count, rows[table]+2*(*passers-atOnce))
+			case table == store.Meta:
+				expect(w, "rows for the nodes that may come back", count, rows[table]+*passers-atOnce)
 			case table != store.Audit && table != store.Outbox && !slices.Contains(ofValues, table):
 				expect(w, "rows in "+string(table), count, rows[table])
 			}
 		}
 		w.expectReminder("", 0)
 		expect(w, "the first is known to have had a value", strings.Contains(w.search(Root, api.SearchRequest{ExposedTo: []string{passerMark + "-0"}}), "own/KEY"), true)
-		const freePages = 256 << 10
+		const freePages, lapsedRow = 256 << 10, 2 << 10
 		grown, audited := len(w.Backup())-backup, w.auditBytes()-auditBefore
-		if grown > audited+audited/10+freePages {
+		if grown > audited+audited/10+freePages+lapsedRow*(*passers) {
 			t.Errorf("the backup has grown by %d bytes, and the audit log by only %d", grown, audited)
 		}
 		t.Logf("%d nodes: the backup grew by %d KiB from %d, the audit log by %d KiB, and the heap by %d KiB",
 			*passers, grown>>10, backup>>10, audited>>10, (heapInUse()-heap)>>10)
+
+		w.Nodes[0].Stop()
+		w.StopHub()
+		w.Pass(8 * 24 * time.Hour)
+		w.StartHub()
+		w.Pass(time.Minute)
+		expect(w, "some may come back after a week", slices.ContainsFunc(w.findOnDisk(traces), mayComeBack), false)
 	})
 }
 

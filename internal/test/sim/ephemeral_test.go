@@ -77,12 +77,56 @@ func TestAnEphemeralNodeLeavesQuietlyAndFreesItsName(t *testing.T) {
 		expect(w, "it is there after its time", w.isRegistered("ci-one"), false)
 		expect(w, "the other is there", w.isRegistered("lasting"), true)
 
+		invited, err := w.Hub.Invite(Root, api.InviteRequest{Name: "ci", Count: 2, Life: time.Hour})
+		w.Must(err, w.NewNode("next").EnrolWith(invited.Token, "one"))
 		brief.Reconnect()
 		w.Pass(time.Minute)
 		w.expectFiles("env", "app/PW@1", brief)
-		invited, err := w.Hub.Invite(Root, api.InviteRequest{Name: "ci", Count: 2, Life: time.Hour})
-		w.Must(err, w.NewNode("next").EnrolWith(invited.Token, "one"))
 	})
+}
+
+func TestOnlyAnEphemeralNodeThatWasAliveComesBackAfterASplit(t *testing.T) {
+	t.Parallel()
+	const named = "[[upload]]\nfrom = ['ci']\nprefixes = ['app']\n"
+	revoke := func(word string) func(*World, *Node) {
+		return func(w *World, _ *Node) {
+			w.expectText(Err(w.Hub.RevokeNodes(Root, api.NodesRequest{Nodes: []string{word}})), "unable to come back: ci")
+		}
+	}
+	for name, c := range map[string]struct {
+		hubConfig string
+		meanwhile func(*World, *Node)
+		comesBack bool
+	}{
+		"cut off":                 {"", func(*World, *Node) {}, true},
+		"the hub restarts":        {"", func(w *World, _ *Node) { w.RestartHub() }, true},
+		"the config has its name": {named, func(*World, *Node) {}, true},
+		"its disk is started":     {"", func(_ *World, n *Node) { n.Stop(); n.Start() }, false},
+		"revoked by name":         {"", revoke("ci"), false},
+		"revoked by label":        {named, revoke("pool=ci"), false},
+		"the hub is restored":     {"", func(w *World, _ *Node) { w.Restore(w.Backup()) }, false},
+		"its name is invited": {"", func(w *World, _ *Node) {
+			w.Must(Err(w.Hub.Invite(Root, api.InviteRequest{Name: "ci", Life: time.Hour})))
+		}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			Run(t, c.hubConfig, func(w *World) {
+				w.Set("app/PW@1")
+				w.AddNode("near")
+				far := w.addEphemeral("ci", Target("env", "app/*"))
+				w.Must(Err(w.Hub.Label(Root, api.Amendment{Node: "ci", Words: []string{"pool=ci"}})))
+				far.Disconnect()
+				w.Pass(lifeOfSilence + 2*time.Minute)
+				expect(w, "it is active in the split", w.Hub.Registry.Named("ci").Active(), false)
+				c.meanwhile(w, far)
+				w.Set("app/PW@2")
+				far.Reconnect()
+				w.Pass(2 * time.Minute)
+				expect(w, "it is active after the split", w.Hub.Registry.Named("ci").Active(), c.comesBack)
+				expect(w, "it has the new value", far.Holds("env").String() == "app/PW@2", c.comesBack)
+			})
+		})
+	}
 }
 
 func TestAHubThatCouldNotHearRemovesNoNode(t *testing.T) {
