@@ -2,10 +2,10 @@ package main
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +14,7 @@ import (
 
 	"postern/internal/api"
 	"postern/internal/cli"
+	"postern/internal/fastjson"
 	"postern/internal/names"
 	"postern/internal/tomlfile"
 )
@@ -79,6 +80,7 @@ func parseAgo(text string) (time.Time, error) {
 func (h *hubClient) printAudit(
 	command *cobra.Command, request api.AuditRequest, print func([]api.AuditEntry) error,
 ) (rows int, err error) {
+	debug.SetGCPercent(500) // with a heap as small as one page, collecting would take a fifth of the time
 	r := auditReader{h: h, request: request, print: print}
 	if request.Follow && request.After == nil {
 		r.present = h.mentionArchives(command).Last
@@ -124,9 +126,8 @@ func (h *hubClient) printAuditTable(command *cobra.Command, request api.AuditReq
 
 func printAuditLines(page []api.AuditEntry) error {
 	out := bufio.NewWriterSize(os.Stdout, 64<<10)
-	encoder := json.NewEncoder(out)
 	for _, e := range page {
-		if err := encoder.Encode(e); err != nil {
+		if err := fastjson.WriteLine(out, e); err != nil {
 			return err
 		}
 	}
@@ -137,7 +138,7 @@ func (h *hubClient) printAuditArray(command *cobra.Command, request api.AuditReq
 	out, separator := bufio.NewWriterSize(os.Stdout, 64<<10), "["
 	_, err := h.printAudit(command, request, func(page []api.AuditEntry) error {
 		for _, e := range page {
-			row, err := json.Marshal(e)
+			row, err := fastjson.Marshal(e)
 			if err != nil {
 				return err
 			}

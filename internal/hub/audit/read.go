@@ -28,7 +28,11 @@ type Filter struct {
 }
 
 // Read returns the rows from first to last that f picks.
-func Read(tx store.Tx, first, last uint64, f Filter) (entries []Entry, err error) {
+func Read(tx store.Tx, first, last uint64, f Filter) ([]Entry, error) {
+	return appendRows(nil, tx, first, last, f)
+}
+
+func appendRows(entries []Entry, tx store.Tx, first, last uint64, f Filter) (_ []Entry, err error) {
 	if err := checkKept(tx, max(first, 1)); err != nil {
 		return nil, err
 	}
@@ -37,12 +41,13 @@ func Read(tx store.Tx, first, last uint64, f Filter) (entries []Entry, err error
 	actor = actor[1 : len(actor)-1]
 	cursor := tx.In(store.Audit).Cursor()
 	key, stored := cursor.Seek(wire.Integer(first))
+	var entry Entry
 	for seq := first; seq <= last; seq++ {
 		hash, row := split(stored)
-		entry := Entry{Seq: seq}
 		// Decoding is most of the cost, and JSON writes a name as it is.
 		mayMatch := bytes.Contains(row, node) && bytes.Contains(row, prefix) && bytes.Contains(row, actor)
 		if mayMatch {
+			entry = Entry{Seq: seq}
 			err = fastjson.Unmarshal(row, &entry.AuditRow)
 		}
 		if wire.Number(key) != seq || err != nil {

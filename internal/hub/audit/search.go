@@ -54,12 +54,13 @@ func NewSearch(db *store.DB, request api.AuditRequest, sees func(name string) bo
 	return s, err
 }
 
-func (s Search) read(ctx context.Context, first, last uint64) (rows []Entry, err error) {
+// read appends to rows.
+func (s Search) read(ctx context.Context, rows []Entry, first, last uint64) (_ []Entry, err error) {
 	if ctx.Err() != nil {
 		return nil, errStopped
 	}
 	err = s.db.View(func(tx store.Tx) error {
-		rows, err = Read(tx, first, last, s.Filter)
+		rows, err = appendRows(rows, tx, first, last, s.Filter)
 		return err
 	})
 	return rows, err
@@ -70,7 +71,7 @@ func (s Search) eachNewest(ctx context.Context, limit int, visit func(Entry)) er
 	s.Brief = true
 	for size := uint64(min(limit, stride)); s.first <= s.last && limit > 0; size = min(2*size, stride) {
 		first := s.last - min(size-1, s.last-s.first)
-		rows, err := s.read(ctx, first, s.last)
+		rows, err := s.read(ctx, nil, first, s.last)
 		if err != nil {
 			return err
 		}
@@ -82,7 +83,7 @@ func (s Search) eachNewest(ctx context.Context, limit int, visit func(Entry)) er
 	return nil
 }
 
-// Each emits limit rows, or with 0 all, oldest first. It holds few at a time.
+// Each emits limit rows, or with 0 all, oldest first. It holds few at a time, and uses emit's slice again.
 func (s Search) Each(ctx context.Context, limit int, emit func([]Entry) error) (err error) {
 	if limit > 0 && !s.forwards {
 		oldest := s.last + 1
@@ -96,16 +97,18 @@ func (s Search) Each(ctx context.Context, limit int, emit func([]Entry) error) (
 	if limit > 0 {
 		left = limit
 	}
-	for ; s.first <= s.last && left > 0; s.first += stride {
-		rows, err := s.read(ctx, s.first, min(s.first+stride-1, s.last))
-		rows = rows[:min(len(rows), left)]
-		found, left = append(found, rows...), left-len(rows)
-		if err == nil && len(found) >= stride {
-			err, found = emit(found), []Entry{}
-		}
-		if err != nil {
+	for ; s.first <= s.last && len(found) < left; s.first += stride {
+		if found, err = s.read(ctx, found, s.first, min(s.first+stride-1, s.last)); err != nil {
 			return err
 		}
+		found = found[:min(len(found), left)]
+		if len(found) < stride {
+			continue
+		}
+		if err := emit(found); err != nil {
+			return err
+		}
+		found, left = found[:0], left-len(found)
 	}
 	return emit(found)
 }
