@@ -91,7 +91,7 @@ const DescribedSecrets = 8
 // Describe words what a row is about, on one line.
 func (e AuditEntry) Describe() string {
 	named := min(len(e.Secrets), DescribedSecrets)
-	words := append(make([]string, 0, 2*DescribedSecrets), strings.TrimSuffix(e.Node+"/"+e.Target, "/"))
+	words := append(make([]string, 0, 2*DescribedSecrets), strings.Trim(e.Node+"/"+e.Target, "/"))
 	for _, s := range e.Secrets[:named] {
 		if s.Version == 0 {
 			words = append(words, s.Name)
