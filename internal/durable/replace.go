@@ -9,7 +9,7 @@ import (
 )
 
 // Replace puts a private file at an operator's path, durably and in one step.
-// If write fails, what was there stays.
+// If it fails, what was there stays, and no temporary file is left.
 func Replace(path string, write func(io.Writer) error) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return errors.New(path + " is not a regular file: write to stdout instead")
@@ -20,10 +20,14 @@ func Replace(path string, write func(io.Writer) error) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
+		err = errors.Join(write(file), file.Sync(), file.Close())
+		if err == nil {
+			err = dir.Rename(temporary, name)
+		}
+		if err != nil {
 			return errors.Join(err, dir.Remove(temporary))
 		}
-		return errors.Join(dir.Rename(temporary, name), dir.Sync())
+		return dir.Sync()
 	})
 }
 
