@@ -97,7 +97,7 @@ func (a *approver) run(command *cobra.Command, args []string) error {
 	if err := a.checkNamed(args, pushes...); err != nil {
 		return err
 	}
-	if !a.yes && cli.IsTerminal(os.Stdin) && !cli.Agree("Release "+cli.Count(len(pushes), "target")+"?") {
+	if !a.yes && cli.IsTerminal(os.Stdin) && !cli.Confirm("Release "+cli.Count(len(pushes), "target")+"?") {
 		return errors.New("nothing was approved")
 	}
 	if len(guarded) > 0 {

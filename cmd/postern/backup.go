@@ -123,7 +123,7 @@ func (h *hubClient) confirm() *cobra.Command {
 		if err := printNodes(status.Nodes); err != nil {
 			return err
 		}
-		if !*yes && (!cli.IsTerminal(os.Stdin) || !cli.Agree("Should every one of these nodes get its secrets?")) {
+		if !*yes && (!cli.IsTerminal(os.Stdin) || !cli.Confirm("Should every one of these nodes get its secrets?")) {
 			return errors.New("not confirmed: revoke the nodes that should not be here, or give the old hub's nodes.json " +
 				"with --nodes, then answer yes or pass --yes")
 		}

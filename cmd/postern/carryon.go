@@ -50,7 +50,7 @@ func persevere(ctx context.Context, call string, try func() (answered bool, err 
 	canRepeat := func() bool {
 		return !answered && (!localapi.IsLost(err) || api.Repeatable(call))
 	}
-	if cutOff(err) && !api.Endless(call) {
+	if cutOff(err) && !api.LongRunning(call) {
 		for failures, since := 1, time.Now(); hubIsAway(err) && canRepeat() && time.Since(since) < restartTime; failures++ {
 			if backoff.Sleep(ctx, redial.After(failures), nil) {
 				answered, err = try()

@@ -74,7 +74,7 @@ func (h *hubClient) transfer(call localapi.Call[api.CopyRequest, api.Edited], co
 
 // describeOrigin is "" for a value that was simply set.
 func describeOrigin(origin *api.Origin) string {
-	o, derived, moved := origin.Or(), "", ""
+	o, derived, moved := origin.OrZero(), "", ""
 	if o.Link {
 		derived = "link to " + o.Sources[0]
 	} else if origin.IsDerived() {
@@ -93,7 +93,7 @@ func describeOrigin(origin *api.Origin) string {
 func checkFollowed(edited api.Edited) error {
 	var stopped []string
 	for _, secret := range edited.Secrets {
-		if secret.Origin.Or().Stopped != "" && secret.Effect != api.Unchanged {
+		if secret.Origin.OrZero().Stopped != "" && secret.Effect != api.Unchanged {
 			stopped = append(stopped, secret.Name)
 		}
 	}

@@ -50,7 +50,7 @@ func parseSide(word string) (ref api.Ref, err error) {
 }
 
 func printComparison(comparison api.Comparison, a, b string) error {
-	words := map[api.Likeness]string{api.Differs: "differs", api.OnlyInA: "only in " + a, api.OnlyInB: "only in " + b}
+	words := map[api.DiffResult]string{api.Differs: "differs", api.OnlyInA: "only in " + a, api.OnlyInB: "only in " + b}
 	table, same := cli.NewTable(), 0
 	for _, pair := range comparison {
 		if pair.Result == api.Same {

@@ -76,7 +76,7 @@ func (s *storer) storeEdited(command *cobra.Command, name string, draft secret.V
 			value = cli.TrimLine(value)
 		}
 		err = s.store(command, secret.Set{name: value})
-		if err == nil || cli.CodeOf(err) == cli.Undelivered || !cli.IsTerminal(os.Stdin) || !cli.Agree(cli.Text(err.Error())+"\nEdit it again?") {
+		if err == nil || cli.CodeOf(err) == cli.Undelivered || !cli.IsTerminal(os.Stdin) || !cli.Confirm(cli.Text(err.Error())+"\nEdit it again?") {
 			return err
 		}
 	}

@@ -165,7 +165,7 @@ func (h *hubClient) agreeToRecover(command *cobra.Command, preview api.HubRecove
 	if err := writeHubs(os.Stderr, hubs); err != nil {
 		return err
 	}
-	if !cli.Agree("Drop the other hubs for good, with any change that only they have?") {
+	if !cli.Confirm("Drop the other hubs for good, with any change that only they have?") {
 		return errors.New("nothing was changed")
 	}
 	return nil

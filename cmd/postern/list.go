@@ -120,7 +120,7 @@ func printListing(secrets []api.Listed) error {
 		if !l.Since.IsZero() && l.Time.Sub(l.Since) > 24*time.Hour {
 			age = "the value is from " + l.Since.Local().Format(time.DateOnly)
 		}
-		derived := l.Origin.Or()
+		derived := l.Origin.OrZero()
 		derived.MovedFrom = ""
 		table.Row(append(row, joinNotes(describeOrigin(&derived), age, l.Note))...)
 	}

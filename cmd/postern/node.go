@@ -34,7 +34,7 @@ func (h *hubClient) node() *cobra.Command {
 				if args[0] != "on" && args[0] != "off" {
 					return cli.Misuse(`say "on" or "off"`)
 				}
-				return show(h, command, api.Mark, api.ApprovalSetting{Node: node, Require: args[0] == "on"}, say[api.Node]("Approval is "+args[0]+"."))
+				return show(h, command, api.SetRequireApproval, api.ApprovalSetting{Node: node, Require: args[0] == "on"}, say[api.Node]("Approval is "+args[0]+"."))
 			}),
 		h.onNode("poll NODE", "Poll a listening node now, such as after its config has changed", "  postern node poll web1", 0, h.poll),
 		h.onNode("reset-mark NODE", "Accept a node's beats again after a clock step", "  postern node reset-mark web1", 0,

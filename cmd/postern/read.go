@@ -67,7 +67,7 @@ func (h *hubClient) who() *cobra.Command {
 	}
 }
 
-func printWhereabouts(who api.Whereabouts) error {
+func printWhereabouts(who api.Usage) error {
 	table, receivers := cli.NewTable(), 0
 	for _, use := range who.Targets {
 		has := "no version"
@@ -107,7 +107,7 @@ func printWhereabouts(who api.Whereabouts) error {
 	if who.ReachedThroughDerived != nil {
 		fmt.Printf("Through derived values it reaches %d more.\n", len(who.ReachedThroughDerived))
 	}
-	if why := who.Origin.Or().WhyStopped(); why != "" {
+	if why := who.Origin.OrZero().WhyStopped(); why != "" {
 		fmt.Printf("It has stopped following %s: %s.\n", strings.Join(who.Origin.Sources, ", "), why)
 	} else if who.Origin.IsDerived() {
 		fmt.Printf("It follows %s.\n", strings.Join(who.Origin.Sources, ", "))

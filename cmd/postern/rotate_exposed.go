@@ -121,7 +121,7 @@ func leftByHand(secrets []api.Listed, exposed map[string]api.Listed, rotations [
 	var willChange func(name string) bool
 	willChange = func(name string) bool {
 		if _, known := changes[name]; !known {
-			sources := slices.DeleteFunc(slices.Clone(exposed[name].Origin.Or().Sources), func(source string) bool {
+			sources := slices.DeleteFunc(slices.Clone(exposed[name].Origin.OrZero().Sources), func(source string) bool {
 				return exposed[source].Name == "" && source != api.HiddenSecret
 			})
 			changes[name] = len(sources) > 0 && !slices.ContainsFunc(sources, func(source string) bool { return !willChange(source) })

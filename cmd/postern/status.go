@@ -59,7 +59,7 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 		if node.Standing() == api.Online {
 			online++
 		}
-		if node.State != api.Online && node.State != api.Unheard || node.Cloned || node.Reason != "" {
+		if node.State != api.Online && node.State != api.StateUnknown || node.Cloned || node.Reason != "" {
 			problems = append(problems, []any{node.Name, "-", cli.State(node.Standing()), cli.Ago(node.LastSeen), node.Reason})
 		}
 		if node.ConfigFault != "" {
@@ -68,7 +68,7 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 		for _, l := range node.Leftovers {
 			leftovers = append(leftovers, []any{node.Name, l.Target, leftOver, cli.Ago(node.LastSeen), describeLeftover(l)})
 		}
-		if (node.State == api.Online || node.State == api.Unheard) && len(node.Targets) == 0 {
+		if (node.State == api.Online || node.State == api.StateUnknown) && len(node.Targets) == 0 {
 			fine = append(fine, []any{node.Name, "-", cli.State(node.State), cli.Ago(node.LastSeen), "it has no targets"})
 		}
 		for _, t := range node.Targets {

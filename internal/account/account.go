@@ -21,7 +21,7 @@ var ErrSlow = errors.New("cannot be looked up, since the directory of users and 
 // User is a user's ids.
 type User struct{ UID, GID int }
 
-// Number reads an id that stands in the place of a name.
+// Number parses a numeric id that is given in place of a name.
 func Number(name string) (id int, ok bool) {
 	number, err := strconv.ParseUint(name, 10, 32)
 	return int(number), err == nil
@@ -32,7 +32,7 @@ func FindUser(name string) (User, error) {
 	if local, err := user.Lookup(name); err == nil {
 		return userOf(name, local.Uid, local.Gid)
 	}
-	entry, err := system.ask(question{"passwd", name})
+	entry, err := system.ask(query{"passwd", name})
 	if err != nil {
 		return User{}, fmt.Errorf("%q %w", name, err)
 	}
@@ -51,23 +51,23 @@ func userOf(name, uidText, gidText string) (User, error) {
 // FindGroup returns the id of a group, which may be given as a number.
 func FindGroup(name string) (int, error) { return findGroup(name, system.ask) }
 
-// KnownGroup is FindGroup with no wait: it goes by the directory's latest answer to that.
-func KnownGroup(name string) (int, error) { return findGroup(name, system.recall) }
+// KnownGroup is FindGroup without waiting: it uses the directory's latest answer.
+func KnownGroup(name string) (int, error) { return findGroup(name, system.cached) }
 
 // IsLocalGroup reports whether a group can be found with no directory, as early in a boot.
 func IsLocalGroup(name string) bool {
-	_, err := findGroup(name, func(question) (string, error) { return "", ErrUnknown })
+	_, err := findGroup(name, func(query) (string, error) { return "", ErrUnknown })
 	return err == nil
 }
 
-func findGroup(name string, ask func(question) (string, error)) (int, error) {
+func findGroup(name string, ask func(query) (string, error)) (int, error) {
 	if gid, ok := Number(name); ok {
 		return gid, nil
 	}
 	if local, err := user.LookupGroup(name); err == nil {
 		return strconv.Atoi(local.Gid)
 	}
-	entry, err := ask(question{"group", name})
+	entry, err := ask(query{"group", name})
 	if gid, ok := Number(fieldOf(entry, 2)); ok {
 		return gid, nil
 	}
@@ -80,7 +80,7 @@ func GroupsOf(name string) (gids []int) {
 	if local, err := user.Lookup(name); err == nil {
 		texts, _ = local.GroupIds()
 	}
-	entry, _ := system.ask(question{"initgroups", name})
+	entry, _ := system.ask(query{"initgroups", name})
 	for _, text := range append(texts, strings.Fields(strings.TrimPrefix(entry, name))...) {
 		if gid, ok := Number(text); ok {
 			gids = append(gids, gid)
@@ -89,15 +89,15 @@ func GroupsOf(name string) (gids []int) {
 	return gids
 }
 
-// NameOf is the user's name, or else the number. Names decide access, so one
-// from the directory counts only if it leads back to uid, and is no number:
-// its "ci" must not pass for this machine's own.
+// NameOf returns the user's name, or else the number. Access rules use names, so a name from the directory counts
+// only if it is not a number, and looking it up gives uid again. The directory's user "ci" must not get the rights
+// of a local user "ci".
 func NameOf(uid int) string {
 	number := strconv.Itoa(uid)
 	if local, err := user.LookupId(number); err == nil {
 		return local.Username
 	}
-	entry, err := system.ask(question{"passwd", number})
+	entry, err := system.ask(query{"passwd", number})
 	name := fieldOf(entry, 0)
 	if _, isNumber := Number(name); err != nil || isNumber {
 		return number

@@ -61,39 +61,39 @@ func TestNamesFromADirectory(t *testing.T) {
 func TestADirectoryThatHangsGivesNoOldAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var delay, runs atomic.Int64
-		d := &directory{run: func(context.Context, question) (string, error) {
+		d := &directory{run: func(context.Context, query) (string, error) {
 			runs.Add(1)
 			time.Sleep(time.Duration(delay.Load()))
 			return "entry", nil
 		}}
-		ops := question{"group", "ops"}
-		expect := func(ask func(question) (string, error), q question, want error, wait time.Duration) {
+		ops := query{"group", "ops"}
+		expect := func(ask func(query) (string, error), q query, want error, wait time.Duration) {
 			t.Helper()
 			start := time.Now()
 			if entry, err := ask(q); !errors.Is(err, want) || (entry == "entry") != (want == nil) || time.Since(start) != wait {
 				t.Errorf("got %q, %v after %s; want %v after %s", entry, err, time.Since(start), want, wait)
 			}
 		}
-		expect(d.recall, ops, ErrUnknown, 0)
+		expect(d.cached, ops, ErrUnknown, 0)
 		expect(d.ask, ops, nil, 0)
 		delay.Store(int64(20 * time.Second))
 		expect(d.ask, ops, nil, 0)
 
-		time.Sleep(foundLife)
-		d.inquire(ops)
-		expect(d.recall, ops, nil, 0) // a call that was admitted just before carries on
-		expect(d.ask, ops, ErrSlow, patience)
+		time.Sleep(foundTTL)
+		d.start(ops)
+		expect(d.cached, ops, nil, 0) // a call that was admitted just before carries on
+		expect(d.ask, ops, ErrSlow, waitTime)
 		expect(d.ask, ops, ErrSlow, 0)
-		expect(d.recall, ops, ErrSlow, 0)
-		expect(d.ask, question{"passwd", "ada"}, ErrSlow, shortPatience)
+		expect(d.cached, ops, ErrSlow, 0)
+		expect(d.ask, query{"passwd", "ada"}, ErrSlow, shortWaitTime)
 		for uid := range 2 * maxRunning {
-			d.inquire(question{"passwd", strconv.Itoa(uid)})
+			d.start(query{"passwd", strconv.Itoa(uid)})
 		}
 		if synctest.Wait(); runs.Load() != 1+maxRunning {
 			t.Errorf("getent ran %d times", runs.Load())
 		}
 
-		time.Sleep(getentLife)
+		time.Sleep(getentTimeout)
 		expect(d.ask, ops, nil, 0) // the late answer
 	})
 }

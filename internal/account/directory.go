@@ -14,44 +14,44 @@ import (
 )
 
 const (
-	// patience is how long a caller waits, and shortPatience while another question is overdue.
-	patience, shortPatience = 3 * time.Second, 250 * time.Millisecond
-	// getentLife lets a slow answer still arrive, for the next caller.
-	getentLife = 30 * time.Second
-	// An answer is used for so long. After that it is never used again, even if the directory is down.
-	foundLife, failedLife = time.Minute, 5 * time.Second
+	// waitTime is how long a caller waits. shortWaitTime applies while another lookup is overdue.
+	waitTime, shortWaitTime = 3 * time.Second, 250 * time.Millisecond
+	// getentTimeout is longer, so that a slow answer can still serve the next caller.
+	getentTimeout = 30 * time.Second
+	// How long an answer is cached. After that it is never used again, even if the directory is down.
+	foundTTL, failedTTL = time.Minute, 5 * time.Second
 	// maxRunning bounds the processes that a directory which hangs can leave waiting.
 	maxRunning = 64
 )
 
 var system = &directory{run: getent}
 
-// question is getent's two arguments.
-type question struct{ database, key string }
+// query is getent's two arguments.
+type query struct{ database, key string }
 
-// directory asks each question once at a time, and keeps the answer for a while.
+// directory runs at most one lookup for each query at a time, and caches the answer.
 type directory struct {
-	run func(context.Context, question) (string, error)
+	run func(context.Context, query) (string, error)
 
-	mu       sync.Mutex
-	latest   map[question]*inquiry
-	running  map[*inquiry]bool
-	nextTidy time.Time
+	mu           sync.Mutex
+	latest       map[query]*lookup
+	running      map[*lookup]bool
+	nextEviction time.Time
 }
 
-// inquiry is one run of getent.
-type inquiry struct {
+// lookup is one run of getent.
+type lookup struct {
 	done    chan struct{}
 	overdue time.Time
-	// Until it is done, entry and err are those of the inquiry before.
+	// Until the lookup is done, entry and err are those of the previous one.
 	entry   string
 	err     error
 	expires time.Time
 }
 
-// ask returns the line for q. It waits no longer than patience.
-func (d *directory) ask(q question) (string, error) {
-	in := d.inquire(q)
+// ask returns the line for q. It waits no longer than waitTime.
+func (d *directory) ask(q query) (string, error) {
+	in := d.start(q)
 	timer := time.NewTimer(time.Until(in.overdue))
 	defer timer.Stop()
 	select {
@@ -61,15 +61,15 @@ func (d *directory) ask(q question) (string, error) {
 	return d.outcome(in)
 }
 
-// recall returns what ask has last returned for q.
-func (d *directory) recall(q question) (string, error) {
+// cached returns what ask has last returned for q.
+func (d *directory) cached(q query) (string, error) {
 	d.mu.Lock()
 	in := d.latest[q]
 	d.mu.Unlock()
 	return d.outcome(in)
 }
 
-func (d *directory) outcome(in *inquiry) (string, error) {
+func (d *directory) outcome(in *lookup) (string, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch {
@@ -81,20 +81,20 @@ func (d *directory) outcome(in *inquiry) (string, error) {
 	return in.entry, in.err
 }
 
-func (d *directory) isOverdue(in *inquiry) bool {
+func (d *directory) isOverdue(in *lookup) bool {
 	return d.running[in] && !time.Now().Before(in.overdue)
 }
 
-// inquire returns an inquiry that is fresh or under way.
-func (d *directory) inquire(q question) *inquiry {
+// start returns a lookup that is fresh or still running, and starts one if there is none.
+func (d *directory) start(q query) *lookup {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	now, last := time.Now(), d.latest[q]
 	if last != nil && (d.running[last] || now.Before(last.expires)) {
 		return last
 	}
-	d.tidy(now)
-	in := &inquiry{done: make(chan struct{}), overdue: now.Add(patience), err: ErrSlow}
+	d.evict(now)
+	in := &lookup{done: make(chan struct{}), overdue: now.Add(waitTime), err: ErrSlow}
 	d.latest[q] = in
 	if len(d.running) >= maxRunning {
 		close(in.done)
@@ -105,7 +105,7 @@ func (d *directory) inquire(q question) *inquiry {
 	}
 	for other := range d.running {
 		if d.isOverdue(other) {
-			in.overdue = now.Add(shortPatience)
+			in.overdue = now.Add(shortWaitTime)
 		}
 	}
 	d.running[in] = true
@@ -113,26 +113,27 @@ func (d *directory) inquire(q question) *inquiry {
 	return in
 }
 
-// tidy forgets users, of whom a machine can have any number. The groups are those of a config.
-func (d *directory) tidy(now time.Time) {
+// evict drops expired users from the cache, since there can be any number. It keeps groups, which come from a
+// config.
+func (d *directory) evict(now time.Time) {
 	if d.latest == nil {
-		d.latest, d.running = map[question]*inquiry{}, map[*inquiry]bool{}
+		d.latest, d.running = map[query]*lookup{}, map[*lookup]bool{}
 	}
-	if now.After(d.nextTidy) {
-		d.nextTidy = now.Add(foundLife)
-		maps.DeleteFunc(d.latest, func(q question, in *inquiry) bool {
+	if now.After(d.nextEviction) {
+		d.nextEviction = now.Add(foundTTL)
+		maps.DeleteFunc(d.latest, func(q query, in *lookup) bool {
 			return q.database != "group" && !d.running[in] && now.After(in.expires)
 		})
 	}
 }
 
-func (d *directory) answer(q question, in *inquiry) {
-	ctx, cancel := context.WithTimeout(context.Background(), getentLife)
+func (d *directory) answer(q query, in *lookup) {
+	ctx, cancel := context.WithTimeout(context.Background(), getentTimeout)
 	defer cancel()
 	entry, err := d.run(ctx, q)
-	life := foundLife
+	life := foundTTL
 	if err != nil {
-		entry, life = "", failedLife
+		entry, life = "", failedTTL
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -141,7 +142,7 @@ func (d *directory) answer(q question, in *inquiry) {
 	close(in.done)
 }
 
-func getent(ctx context.Context, q question) (string, error) {
+func getent(ctx context.Context, q query) (string, error) {
 	const notFound = 2
 	output, err := command.Output(ctx, nil, "getent", "--", q.database, q.key)
 	exit, exited := errors.AsType[*exec.ExitError](err)

@@ -17,12 +17,13 @@ func MembersOf(group string) ([]string, error) {
 	number := strconv.Itoa(gid)
 	entries := entriesWith("/etc/group", 2, number)
 	if entries == nil {
-		entry, _ := system.ask(question{"group", group}) // a number needs no entry
+		entry, _ := system.ask(query{"group", group}) // a number needs no entry
 		entries = append(entries, entry)
 	}
 	var members []string
 	for _, entry := range entries {
-		members = append(members, strings.FieldsFunc(fieldOf(entry, 3), func(r rune) bool { return r == ',' || r == ' ' })...)
+		listed := strings.FieldsFunc(fieldOf(entry, 3), func(r rune) bool { return r == ',' || r == ' ' })
+		members = append(members, listed...)
 	}
 	for _, entry := range entriesWith("/etc/passwd", 3, number) {
 		members = append(members, fieldOf(entry, 0))

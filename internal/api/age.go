@@ -24,10 +24,10 @@ const (
 	MaxNote  = 500
 )
 
-// RecentRead is for how long a read keeps a secret from being unused.
+// RecentRead is for how long a secret counts as used after someone has read it.
 const RecentRead = 90 * 24 * time.Hour
 
-// Listed is a secret's current version, with its age and what people have said of it.
+// Listed is a secret's current version, with its age, expiry, owner and note.
 type Listed struct {
 	Version
 	// Since is when the value was first stored. A rollback, a copy and a move keep it.
@@ -39,7 +39,7 @@ type Listed struct {
 	Note          string    `json:"note,omitempty"`
 }
 
-// Details changes what is said of a secret. A nil field stays as it is, and an empty one is cleared.
+// Details changes a secret's expiry, owner or note. A nil field stays as it is, and an empty one is cleared.
 type Details struct {
 	// Expires is a time in RFC 3339, or Never.
 	Expires *string `json:"expires,omitempty"`
@@ -47,10 +47,10 @@ type Details struct {
 	Note    *string `json:"note,omitempty"`
 }
 
-// Never, as an expiry, also sets aside the date of a certificate in the value.
+// Never is the expiry of a value that does not expire. It also overrides the date of a certificate in the value.
 const Never = "never"
 
-// Check says why the details cannot be stored.
+// Check returns an error if the details are not valid.
 func (d Details) Check() error {
 	if d.Expires != nil && *d.Expires != "" && *d.Expires != Never {
 		if t, err := time.Parse(time.RFC3339, *d.Expires); err != nil || t.Unix() <= 0 || t.UTC().Year() > 9999 {
@@ -89,8 +89,8 @@ type SearchRequest struct {
 	Unused    bool           `json:"unused,omitempty"`
 	// Removed looks at the names that are no longer set, and at the last value of each.
 	Removed bool `json:"removed,omitempty"`
-	// ExposedTo is nodes' names or ids, and ReadBy users as the audit log names them.
-	// Together they are one filter, which picks what any of them has had.
+	// ExposedTo is names or ids of nodes. ReadBy is users, as the audit log names them. Together they are one
+	// filter, which matches the secrets that any of them has had.
 	ExposedTo []string `json:"exposed_to,omitempty"`
 	ReadBy    []string `json:"read_by,omitempty"`
 }
@@ -102,7 +102,7 @@ type Found struct {
 	Caveats []string `json:"caveats,omitempty"`
 }
 
-// DismissRequest ends the reminder of what revoked or removed nodes have had.
+// DismissRequest stops `status` from reporting the secrets that revoked or removed nodes have had.
 type DismissRequest struct {
 	// Nodes are names or ids.
 	Nodes []string `json:"nodes,omitempty"`
@@ -122,7 +122,7 @@ type Overdue struct {
 // ExpiryCounts sums up the secrets that have a date.
 type ExpiryCounts struct {
 	Expired int `json:"expired"`
-	// Expiring is how many more are so near their date that they alert. Within is the setting for that.
+	// Expiring counts those that have not expired, but will soon enough to alert. Within is that setting.
 	Expiring int           `json:"expiring"`
 	Within   time.Duration `json:"within_ns"`
 	// Earliest is the first of all their dates, past or not.
@@ -131,11 +131,11 @@ type ExpiryCounts struct {
 
 // Exposed is the secrets whose present values revoked or removed nodes have had.
 type Exposed struct {
-	// Nodes has, for the first few of so many Machines, what to give to --exposed-to.
+	// Nodes lists the first few nodes, in the form that --exposed-to takes. Machines counts them all.
 	Nodes    []string `json:"nodes"`
 	Machines int      `json:"machines"`
 	Secrets  int      `json:"secrets"`
-	// Uncounted says that the hub is locked, so that Nodes are those which may have had some.
+	// Uncounted says that the hub is locked, and cannot count. Nodes then lists those that may know a secret.
 	Uncounted bool `json:"uncounted,omitempty"`
 }
 
@@ -145,12 +145,14 @@ func (o Overdue) Lines() (lines []string) {
 		return []string{"The hub cannot tell which secrets have expired or are exposed: " + o.Failure + "."}
 	}
 	if o.Stopped != nil {
-		lines = append(lines, fmt.Sprintf("Derived values that have stopped following their sources: %s. `postern ls` says why: "+
+		lines = append(lines, fmt.Sprintf("Derived values that have stopped following their sources: %s. "+
+			"`postern ls` says why: "+
 			"define each again, or remove it.", names.Summarise(o.Stopped)))
 	}
 	if e := o.Expiry; e.Expired+e.Expiring > 0 {
 		const day = 24 * time.Hour
-		lines = append(lines, fmt.Sprintf("Secrets that have expired: %d. That will soon: %d. See `postern ls --expiring %dd`.",
+		lines = append(lines, fmt.Sprintf("Secrets that have expired: %d. That expire soon: %d. "+
+			"See `postern ls --expiring %dd`.",
 			e.Expired, e.Expiring, (e.Within+day-1)/day))
 	}
 	e := o.Exposed
@@ -162,8 +164,9 @@ func (o Overdue) Lines() (lines []string) {
 		nodes += fmt.Sprintf(" and %d more", more)
 	}
 	if e.Uncounted {
-		return append(lines, fmt.Sprintf("Revoked nodes may still know secrets, which a locked hub cannot count: %s.", nodes))
+		return append(lines, "Revoked nodes may still know secrets, which a locked hub cannot count: "+nodes+".")
 	}
-	return append(lines, fmt.Sprintf("Secrets that revoked nodes still know: %d (%s). Change what `postern ls --exposed-to %s` lists, "+
-		"or run `postern node dismiss %[3]s`.", e.Secrets, nodes, e.Nodes[0]))
+	return append(lines, fmt.Sprintf("Secrets that revoked nodes still know: %d (%s). "+
+		"Change what `postern ls --exposed-to %s` lists, or run `postern node dismiss %[3]s`.",
+		e.Secrets, nodes, e.Nodes[0]))
 }

@@ -30,7 +30,7 @@ const (
 	Remove   localapi.Call[RemoveRequest, Edited]   = "rm"
 	Rollback localapi.Call[RollbackRequest, Edited] = "rollback"
 	Wait     localapi.Stream[WaitRequest, []Use]    = "wait"
-	Who      localapi.Call[string, Whereabouts]     = "who"
+	Who      localapi.Call[string, Usage]           = "who"
 
 	Audit       localapi.Stream[AuditRequest, []AuditEntry] = "audit"
 	VerifyAudit localapi.Call[wire.Digest, AuditHead]       = "audit/verify"
@@ -85,7 +85,7 @@ func (v Values) Clear() {
 type SetRequest struct {
 	Values     `json:"values"`
 	AllowEmpty bool `json:"allow_empty,omitempty"`
-	// AllowNewEmpty allows an empty value where it wipes nothing.
+	// AllowNewEmpty allows an empty value, unless it would replace one that is not empty.
 	AllowNewEmpty bool `json:"allow_new_empty,omitempty"`
 	// IfVersion is the versions that names must have now, or 0 for not set.
 	IfVersion map[string]uint64 `json:"if_version,omitempty"`
@@ -93,11 +93,11 @@ type SetRequest struct {
 	IfMissing bool `json:"if_missing,omitempty"`
 	// Unlink allows a derived value to be replaced, and so to stop following its sources.
 	Unlink bool `json:"unlink,omitempty"`
-	// NoFolders refuses a new name that is a folder's.
+	// NoFolders refuses a new name that is already the name of a folder.
 	NoFolders bool `json:"no_folders,omitempty"`
 	// Generated says that the values were just made at random, so that no node had them before a restore.
 	Generated bool `json:"generated,omitempty"`
-	// Details are for every name, but one that IfMissing leaves.
+	// Details apply to every name, except those that IfMissing skips.
 	Details
 	Care
 }
@@ -106,12 +106,12 @@ type SetRequest struct {
 type RollbackRequest struct {
 	// Ref is one secret's version, or with Version 0 the one before its current one.
 	Ref
-	// Revision, in place of that, is a change to undo.
+	// Revision is a whole change to undo. Give either this or Ref.
 	Revision uint64 `json:"revision,omitempty"`
 	Care
 }
 
-// Care is how a change is to be made.
+// Care is the options that every change takes.
 type Care struct {
 	// Verify first has nodes log in with the values, through the checks that use them.
 	Verify bool `json:"verify,omitempty"`
@@ -134,7 +134,7 @@ type RemoveRequest struct {
 	Force bool `json:"force,omitempty"`
 	// Purge deletes every version too, and leaves none of their ciphertext in the database.
 	Purge bool `json:"purge,omitempty"`
-	// Recursive takes each name for a folder too.
+	// Recursive also removes everything below each name.
 	Recursive bool `json:"recursive,omitempty"`
 	DryRun    bool `json:"dry_run,omitempty"`
 }
@@ -154,30 +154,32 @@ const (
 type Edited struct {
 	Revision uint64       `json:"revision"`
 	Secrets  []EditedName `json:"secrets"`
-	// Changed says whether it has stored anything, or as a dry run would.
+	// Changed says whether anything was stored, or in a dry run would be.
 	Changed bool `json:"changed"`
 	// Hidden counts the derived values that it changes outside the caller's scope.
 	Hidden int `json:"hidden,omitempty"`
-	// Erased is the other names from whose history a purge has deleted the versions that had its values.
+	// Erased lists the other names that lost old versions in a purge, because those had the same values.
 	Erased []string `json:"erased,omitempty"`
 	// Remains is the other names that still have a purged value, now or in their history.
 	Remains []string `json:"remains,omitempty"`
-	// LostBy is the targets and checks that use a name which it has moved away.
+	// LostBy lists the targets and checks that still use a name which was moved away.
 	LostBy []string `json:"lost_by,omitempty"`
-	// Targets is those that select a changed name: in a dry run, with what would become of them.
+	// Targets lists those that select a changed name. In a dry run, each has its Effect.
 	Targets []Use `json:"targets,omitempty"`
 	// Checks is those that a dry run would run again.
 	Checks []string `json:"checks,omitempty"`
-	// Trials is what verifying found.
+	// Trials is the results of the checks that Verify ran.
 	Trials []Trial `json:"trials,omitempty"`
 	// Rollouts is the prefixes whose rollouts the edit began.
 	Rollouts []string `json:"rollouts,omitempty"`
 	// Queued says that its rollout waits for an earlier one.
 	Queued bool `json:"queued,omitempty"`
-	// TakenOver is the revisions of the open rollouts that it has taken over, and Carried their other names, which now go with it.
+	// TakenOver is the revisions of the open rollouts that the edit took over. Carried is the other names in those
+	// rollouts, which are now delivered with this edit.
 	TakenOver []uint64     `json:"taken_over,omitempty"`
 	Carried   []EditedName `json:"carried,omitempty"`
-	// StillHalted is the revisions of halted rollouts that have another value for a name which it leaves unchanged.
+	// StillHalted is the revisions of halted rollouts that have another value for a name which the edit left
+	// unchanged.
 	StillHalted []uint64 `json:"still_halted,omitempty"`
 }
 
@@ -195,7 +197,7 @@ type EditedName struct {
 	Version uint64  `json:"version"`
 	Effect  Effect  `json:"effect"`
 	Origin  *Origin `json:"origin,omitempty"`
-	// LostExpiry says that the value before had a date from `set --expires`, and this one has none.
+	// LostExpiry says that the previous value had a date from `set --expires`, and the new one has none.
 	LostExpiry bool `json:"lost_expiry,omitempty"`
 }
 
@@ -203,14 +205,15 @@ type EditedName struct {
 func (e Edited) Versions() map[string]uint64 {
 	versions := make(map[string]uint64, len(e.Secrets))
 	for _, secret := range slices.Concat(e.Secrets, e.Carried) {
-		if versions[secret.Name] = secret.Version; secret.Effect == Removed {
+		versions[secret.Name] = secret.Version
+		if secret.Effect == Removed {
 			versions[secret.Name] = 0
 		}
 	}
 	return versions
 }
 
-// WaitRequest follows the targets that use some names until each has the Versions that they had at Revision.
+// WaitRequest waits for the targets that use the names in Versions, until each has the change at Revision.
 type WaitRequest struct {
 	Versions map[string]uint64 `json:"versions"`
 	Revision uint64            `json:"revision"`
@@ -225,11 +228,11 @@ type Use struct {
 	Version uint64 `json:"version,omitempty"`
 	// Unknown says that the target has values which this hub has no record of sending it.
 	Unknown bool `json:"unknown,omitempty"`
-	// OverriddenBy is the secret of a later selector that stands in the file in its place.
+	// OverriddenBy is the secret that the file has instead, because a later selector has the same key.
 	OverriddenBy string `json:"overridden_by,omitempty"`
 	// Away says that a wait has given up on the target, since its node is ephemeral and offline.
 	Away bool `json:"away,omitempty"`
-	// Effect is what a dry run would do to the target, and Why adds what there is to say.
+	// Effect is what the change in a dry run would do to the target, and Why is the reason.
 	Effect TargetEffect `json:"effect,omitempty"`
 	Why    string       `json:"why,omitempty"`
 }
@@ -246,8 +249,8 @@ const (
 	WouldFail  TargetEffect = "failed"
 )
 
-// Whereabouts is where a secret is.
-type Whereabouts struct {
+// Usage is everything that uses one secret.
+type Usage struct {
 	Name      string       `json:"name"`
 	Version   uint64       `json:"version"`
 	Targets   []Use        `json:"targets"`
@@ -258,11 +261,11 @@ type Whereabouts struct {
 	// Origin is that of the current version, and Derived the secrets that follow it, directly or not.
 	Origin  *Origin  `json:"origin,omitempty"`
 	Derived []string `json:"derived,omitempty"`
-	// ReachedThroughDerived is the targets and checks that use those.
+	// ReachedThroughDerived lists the targets and checks that use the Derived secrets.
 	ReachedThroughDerived []string `json:"reached_through_derived,omitempty"`
 }
 
-// LeftoverOn is files on a node that no target keeps up any more.
+// LeftoverOn is a leftover, and the node that has it.
 type LeftoverOn struct {
 	Node string `json:"node"`
 	wire.Leftover

@@ -11,16 +11,16 @@ import (
 
 // The calls on approvals and rollouts.
 const (
-	ListHeld      localapi.Call[HeldRequest, []Held]      = "held"
-	GetHeldValues localapi.Call[[]HeldRef, HeldValues]    = "held/values"
-	Decide        localapi.Call[Decision, none]           = "held/decide"
-	Mark          localapi.Call[ApprovalSetting, Node]    = "node/approval"
-	ListRollouts  localapi.Call[StatusRequest, []Rollout] = "rollout/status"
-	ResumeRollout localapi.Call[string, none]             = "rollout/resume"
-	AbortRollout  localapi.Call[string, Edited]           = "rollout/abort"
+	ListHeld           localapi.Call[HeldRequest, []Held]      = "held"
+	GetHeldValues      localapi.Call[[]HeldRef, HeldValues]    = "held/values"
+	Decide             localapi.Call[Decision, none]           = "held/decide"
+	SetRequireApproval localapi.Call[ApprovalSetting, Node]    = "node/approval"
+	ListRollouts       localapi.Call[StatusRequest, []Rollout] = "rollout/status"
+	ResumeRollout      localapi.Call[string, none]             = "rollout/resume"
+	AbortRollout       localapi.Call[string, Edited]           = "rollout/abort"
 )
 
-// HeldRequest picks the pushes that any of its words names, or with none all.
+// HeldRequest picks the pushes that have one of the Words among their [Held.Names]. Without words it picks all.
 type HeldRequest struct {
 	Words []string `json:"words,omitempty"`
 }
@@ -31,13 +31,13 @@ type HeldRef struct {
 	NodeID wire.NodeID `json:"node_id"`
 	Target string      `json:"target"`
 	Stamp  wire.Digest `json:"stamp"`
-	// Review changes with all else that was seen: what the target has, and what has been decided.
+	// Review is a digest of the rest that the approver saw: what the target has, and earlier decisions.
 	Review wire.Digest `json:"review"`
 }
 
 // Held is a push that awaits approval, was denied, or is approved and not yet written.
 type Held struct {
-	// Change is the newest revision that it differs by from what the target has.
+	// Change is the newest revision in which the push differs from what the target has.
 	Change uint64 `json:"change"`
 	Node   string `json:"node"`
 	HeldRef
@@ -46,7 +46,7 @@ type Held struct {
 	// Secrets are the versions that it carries, and Removed those that the target would lose.
 	Secrets []HeldSecret `json:"secrets"`
 	Removed []HeldSecret `json:"removed,omitempty"`
-	// Approvers are the fingerprints of the SSH keys that alone can approve it, if there are any.
+	// Approvers are the fingerprints of SSH keys. If there are any, only they can approve the push.
 	Approvers []string `json:"approvers,omitempty"`
 }
 
@@ -63,7 +63,7 @@ type HeldSecret struct {
 	Difference Difference `json:"difference,omitempty"`
 	// Revision is that of the change which made the difference.
 	Revision uint64 `json:"revision,omitempty"`
-	// DeniedBy is who has refused this version before. Only a decision that names it releases it.
+	// DeniedBy is who denied this version earlier. To release it, a Decision must list it in Denied.
 	DeniedBy string `json:"denied_by,omitempty"`
 }
 
@@ -107,8 +107,8 @@ type Decision struct {
 	Deny   bool      `json:"deny,omitempty"`
 	// Denied names the versions that were denied before, and are to be released all the same.
 	Denied []Ref `json:"denied,omitempty"`
-	// Signed is an approver's own signature, with a leaf for each push. Without
-	// it the hub signs, for Life.
+	// Signed is an approver's own signature, with a leaf for each push. If it is nil, the hub signs an approval
+	// that lasts for Life.
 	Signed *approval.Batch `json:"signed,omitempty"`
 	Life   time.Duration   `json:"life_ns,omitempty"`
 }
@@ -158,13 +158,13 @@ type Rollout struct {
 	Secrets  []string     `json:"secrets,omitempty"`
 	Wave     int          `json:"wave"`
 	Waves    int          `json:"waves"`
-	// Released is how many nodes hold the change, of the Nodes whose files it alters.
+	// Nodes counts the nodes whose files the change alters. Released is how many of them have it.
 	Released int `json:"released"`
 	Nodes    int `json:"nodes"`
-	// TakenBack says that no node should hold it. Holders are the first few that still do.
+	// TakenBack says that the change was undone. Holders are the first few nodes that still have it.
 	TakenBack bool     `json:"taken_back,omitempty"`
 	Holders   []string `json:"holders,omitempty"`
-	// WaitsFor is the target that pauses it until someone approves its push or mends its file.
+	// WaitsFor is the target that pauses it until someone approves its push or repairs its file.
 	WaitsFor Blocker `json:"waits_for,omitzero"`
 }
 

@@ -17,7 +17,7 @@ const (
 	Mute       localapi.Call[MuteRequest, none]       = "checks/mute"
 )
 
-// MuteRequest keeps checks, or AllChecks, from raising alerts for a time. No time ends a mute.
+// MuteRequest stops the alerts of some checks, or of AllChecks, for a time. If For is zero, it unmutes them.
 type MuteRequest struct {
 	Checks []string      `json:"checks"`
 	For    time.Duration `json:"for_ns"`
@@ -69,7 +69,7 @@ type CheckResult struct {
 	LatencyUS  int64        `json:"latency_us,omitempty"`
 	CertExpiry time.Time    `json:"cert_expiry,omitzero"`
 	CertStart  time.Time    `json:"cert_start,omitzero"`
-	// ClientCertExpiry and ClientCertStart are of the check's own certificate, where the two above are of the server's.
+	// ClientCertExpiry and ClientCertStart are the dates of the check's own certificate, not the server's.
 	ClientCertExpiry time.Time `json:"client_cert_expiry,omitzero"`
 	ClientCertStart  time.Time `json:"client_cert_start,omitzero"`
 }
@@ -81,7 +81,7 @@ type CheckSample struct {
 	LatencyUS int64        `json:"latency_us,omitempty"`
 }
 
-// CheckTally counts the verdicts of one hour or day. Unmeasured is none, so it never lowers uptime.
+// CheckTally counts the verdicts of one hour or day. It leaves out Unmeasured, which never lowers uptime.
 type CheckTally struct {
 	Start wire.Millis `json:"start_ms"`
 	Up    uint32      `json:"up"`
@@ -122,7 +122,7 @@ type CheckDetail struct {
 type CheckSeries struct {
 	CheckSummary
 	CheckHistory
-	// Service is the address that it connects to, Every so often. Only an Overview has them.
+	// Service is the address that the check connects to, and Every is its interval. Only an Overview has them.
 	Service string        `json:"service,omitempty"`
 	Every   time.Duration `json:"every_ns,omitempty"`
 }

@@ -35,7 +35,7 @@ const (
 	CodeNoMajority Code = "no-majority"
 	// CodeOutcomeUnknown is a change that may or may not have been made: the active hub was lost meanwhile.
 	CodeOutcomeUnknown Code = "outcome-unknown"
-	// CodeInterrupted is a call that a hub has not begun since it is stopping, or a stream that it has ended. Ask again.
+	// CodeInterrupted is a call that a stopping hub did not begin, or a stream that the hub ended. Try again.
 	CodeInterrupted Code = "interrupted"
 )
 

@@ -53,16 +53,16 @@ type Status struct {
 	Stale *Stale `json:"stale,omitempty"`
 }
 
-// Link is whether the hub hears from a node.
-type Link string
+// NodeState says whether the hub is in contact with a node.
+type NodeState string
 
-// The states of a link.
+// The states of a node.
 const (
-	Online  Link = "online"
-	Offline Link = "offline"
-	Revoked Link = "revoked"
-	// Unheard is each node in an answer that is Stale.
-	Unheard Link = "unknown"
+	Online  NodeState = "online"
+	Offline NodeState = "offline"
+	Revoked NodeState = "revoked"
+	// StateUnknown is the state of every node in a Stale answer.
+	StateUnknown NodeState = "unknown"
 )
 
 // Node is a node's record and its last report.
@@ -74,19 +74,19 @@ type Node struct {
 	Labels          map[string]string `json:"labels"`
 	Grants          []string          `json:"grants"`
 	RequireApproval bool              `json:"require_approval"`
-	State           Link              `json:"state"`
+	State           NodeState         `json:"state"`
 	Reason          string            `json:"reason,omitempty"`
 	// GrantedBy says where each of Grants comes from.
 	GrantedBy []GrantOrigin `json:"granted_by,omitempty"`
-	// Ephemeral is the silence after which it is removed, if it is.
+	// Ephemeral, if set, is how long the node may be offline before the hub removes it.
 	Ephemeral time.Duration `json:"ephemeral_ns,omitempty"`
 	// Cloned says that several machines report with its keys.
 	Cloned bool `json:"cloned,omitempty"`
-	// Rotating says that the node has yet to take up new keys, its own or the hub's.
+	// Rotating says that the node has not yet switched to new keys, its own or the hub's.
 	Rotating bool `json:"rotating,omitempty"`
-	// ConfigFault is why it runs on its last good config, and not on its config file.
+	// ConfigFault is the error in its config. It then runs on its last good config.
 	ConfigFault string `json:"config_fault,omitempty"`
-	// Leftovers are files that it wrote, and that no target keeps up any more.
+	// Leftovers are files that it wrote, and that no target updates any more.
 	Leftovers []wire.Leftover `json:"leftovers,omitempty"`
 	// Sources are the files that it can upload.
 	Sources    []wire.Source `json:"sources,omitempty"`
@@ -143,14 +143,14 @@ type InviteRequest struct {
 	Grants          []string      `json:"grants,omitempty"`
 	Life            time.Duration `json:"life_ns"`
 	RequireApproval bool          `json:"require_approval,omitempty"`
-	// Count makes the invite good for so many nodes, each named Name and its host name.
+	// Count is how many nodes may enrol with the token. Each is named Name-HOSTNAME.
 	Count int `json:"count,omitempty"`
 	// HubURL is the one address to put in the token, in place of those of all the hubs.
 	HubURL string `json:"hub_url,omitempty"`
 	// Adopt leaves the hub's address out, so that the node prints its request.
 	Adopt   bool `json:"adopt,omitempty"`
 	Replace bool `json:"replace,omitempty"`
-	// Ephemeral has the node removed after so long a silence.
+	// Ephemeral, if set, is how long the node may be offline before the hub removes it.
 	Ephemeral time.Duration `json:"ephemeral_ns,omitempty"`
 	// IfNeeded makes no token if an active node has the name.
 	IfNeeded bool `json:"if_needed,omitempty"`
@@ -164,7 +164,7 @@ type Invited struct {
 	OtherURLs []string  `json:"other_urls,omitempty"`
 	Grants    []string  `json:"grants"`
 	Expires   time.Time `json:"expires,omitzero"`
-	// Places are the rules of the config that the node will come under by its name.
+	// Places are the rules in the config that will apply to the node because of its name.
 	Places []string `json:"places,omitempty"`
 	// Changed is false if no token was needed. Grants are then the node's own.
 	Changed bool `json:"changed"`
@@ -180,7 +180,7 @@ type Amendment struct {
 // Amended is a node after an Amendment.
 type Amended struct {
 	Node
-	// Changed is false if the node was as asked already.
+	// Changed is false if there was nothing to add or remove.
 	Changed bool `json:"changed"`
 }
 

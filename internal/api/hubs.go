@@ -27,13 +27,13 @@ const (
 type HubInviteRequest struct {
 	Name string        `json:"name"`
 	Life time.Duration `json:"life_ns"`
-	// Own names the hub that invites, if it is still alone. The default is its host name.
+	// Own is the name for the inviting hub, if that is still alone. The default is its host name.
 	Own string `json:"own_name,omitempty"`
 	// OwnAddress is the host and port at which other hubs reach it. The default is from its url.
 	OwnAddress string `json:"own_address,omitempty"`
 }
 
-// HubJoinRequest spends a token. Address is as HubInviteRequest's OwnAddress.
+// HubJoinRequest uses a token. Address is the host and port at which the other hubs reach the new one.
 type HubJoinRequest struct {
 	Token   Plain  `json:"token"`
 	Address string `json:"address,omitempty"`
@@ -50,7 +50,7 @@ type HubInvited struct {
 
 // HubRecoverRequest makes the hub that takes it the only member.
 type HubRecoverRequest struct {
-	// DryRun only says whether it may, and lists the members as they are.
+	// DryRun only checks that a recovery is allowed, and lists the members.
 	DryRun bool `json:"dry_run,omitempty"`
 }
 
@@ -74,7 +74,7 @@ type Hubs struct {
 	// Active is empty if there is no majority.
 	Active string `json:"active,omitempty"`
 	Term   uint64 `json:"term,omitempty"`
-	// MayFail is how many more members can be lost, with a majority left and one of that unlocked.
+	// MayFail is how many more members can be lost while a majority is left, with one unlocked hub in it.
 	MayFail int         `json:"may_fail"`
 	Members []HubMember `json:"members"`
 	// Invites is the tokens with which a hub can still join. Only `hub/ls` has them, for an administrator.
@@ -99,13 +99,13 @@ type HubMember struct {
 	// Lag is how many commits it is behind.
 	Lag         uint64    `json:"lag"`
 	LastContact time.Time `json:"last_contact,omitzero"`
-	// Fault is why it cannot keep up, if it has said.
+	// Fault is the error that keeps it from following the active hub, if it has reported one.
 	Fault string `json:"fault,omitempty"`
 	// ConfigDiffers is the keys in which its config is not the active hub's.
 	ConfigDiffers []string `json:"config_differs,omitempty"`
 	// Upkeep has a sentence for each part of its own config that is not in force, and for a failed unattended unlock.
 	Upkeep []string `json:"upkeep,omitempty"`
-	// ShutOutBy is the listening nodes whose hub_addresses would refuse it.
+	// ShutOutBy lists the listening nodes that would refuse it, because it is not in their hub_addresses.
 	ShutOutBy []string `json:"shut_out_by,omitempty"`
 }
 
@@ -113,9 +113,10 @@ type HubMember struct {
 type Stale struct {
 	// AsOf is when the copy was last known to be current. It is zero if not since the member started.
 	AsOf time.Time `json:"as_of,omitzero"`
-	// Why says what keeps the member from asking the active hub.
+	// Why is the reason that the member cannot ask the active hub.
 	Why string `json:"why"`
-	// Removed says that it is no member any more, and Erased that it has no copy either. The answer then has nothing else.
+	// Removed says that the hub is no longer a member. The answer is then otherwise empty. Erased says that it has
+	// also deleted its copy.
 	Removed bool `json:"removed,omitempty"`
 	Erased  bool `json:"erased,omitempty"`
 }
@@ -130,7 +131,8 @@ type Locking struct {
 // NeedsAttention reports whether any member is not as it should be.
 func (h Hubs) NeedsAttention() bool {
 	return slices.ContainsFunc(h.Members, func(m HubMember) bool {
-		return m.Role == HubUnreachable || m.Vault != Unlocked || m.Fault != "" || len(m.ConfigDiffers)+len(m.Upkeep)+len(m.ShutOutBy) > 0
+		return m.Role == HubUnreachable || m.Vault != Unlocked || m.Fault != "" ||
+			len(m.ConfigDiffers)+len(m.Upkeep)+len(m.ShutOutBy) > 0
 	})
 }
 
@@ -185,14 +187,15 @@ func (m HubMember) Notes() (notes []string) {
 	return notes
 }
 
-// Describe says how old an answer is. ago words a time.
+// Describe says how old an answer is. ago formats a time.
 func (s Stale) Describe(ago func(time.Time) string) string {
 	switch {
 	case s.Erased:
 		return "This hub serves nothing: it has been removed from the hubs, and has erased its copy of the database. " +
 			"Stop it and delete its state directory, or have it join again."
 	case s.Removed:
-		return "This hub serves nothing: it has been removed from the hubs. It still has an old copy of the database, which no purge reaches. " +
+		return "This hub serves nothing: it has been removed from the hubs. " +
+			"It still has an old copy of the database, which no purge reaches. " +
 			"Stop it and delete its state directory, or have it join again."
 	case s.AsOf.IsZero():
 		return "This answer is from this hub's own copy, which has not been current since the hub started: " + s.Why + "."
@@ -202,18 +205,20 @@ func (s Stale) Describe(ago func(time.Time) string) string {
 
 // OutcomeUnknown is the error of a change whose answer was lost because of cause.
 func OutcomeUnknown(cause error) error {
-	return CodeOutcomeUnknown.Errorf("the change may or may not have been made, so see `postern audit` before you try again: %w", cause)
+	return CodeOutcomeUnknown.Errorf(
+		"the change may or may not have been made, so see `postern audit` before you try again: %w", cause)
 }
 
 const lockedStandby = "standby"
 
-// ErrLockedStandby is the refusal of a member that cannot prove the master key to the active hub.
+// ErrLockedStandby is returned by a locked standby. It needs the master key to pass a call to the active hub.
 var ErrLockedStandby error = &localapi.Error{
 	Code: string(CodeLocked), Detail: lockedStandby,
-	Err: errors.New("this hub is a locked standby, so it cannot pass commands on: run `postern unlock` here, or use another hub"),
+	Err: errors.New("this hub is a locked standby, so it cannot pass commands on: " +
+		"run `postern unlock` here, or use another hub"),
 }
 
-// IsLockedStandby knows ErrLockedStandby on both sides of the socket.
+// IsLockedStandby reports whether err is ErrLockedStandby, also after it has crossed the socket.
 func IsLockedStandby(err error) bool {
 	code, detail := localapi.Explain(err)
 	return Code(code) == CodeLocked && string(detail) == strconv.Quote(lockedStandby)

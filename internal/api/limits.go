@@ -7,9 +7,9 @@ const (
 	// MaxReplaced is the most names in one change that have had a value before, and the most in one rollout.
 	// Each costs several times what a new name does: its older versions are written again, and a rollout keeps two.
 	MaxReplaced = 12_000
-	// MaxWeight is for all of them together. A name counts several times, since it
-	// is in several keys and rows. The start of a value counts twice, since a
-	// small one shares its page with older versions, which are written again.
+	// MaxWeight limits the sum of [Weight] over one change. A name counts several times, because it is stored in
+	// several keys and rows. The start of a value counts twice, because a small value shares its page with older
+	// versions, which are written again.
 	MaxWeight    = 64 << 20
 	secretWeight = 448
 	nameWeight   = 8

@@ -29,9 +29,9 @@ type NodesRequest struct {
 // Departed is a node that was revoked or removed.
 type Departed struct {
 	NodeDetail
-	// Untold says that it was removed before it could learn that it is revoked.
+	// Untold says that the node was removed before the hub could tell it that it is revoked.
 	Untold bool `json:"untold,omitempty"`
-	// InviteCancelled says that a token which would have replaced it is now void.
+	// InviteCancelled says that an open --replace token for the node was cancelled too.
 	InviteCancelled bool `json:"invite_cancelled,omitempty"`
 }
 
@@ -39,11 +39,11 @@ type Departed struct {
 type RenameRequest struct {
 	Node string `json:"node"`
 	Name string `json:"name"`
-	// Force renames it though that changes what the config gives it.
+	// Force renames the node even if other rules of the config then apply to it.
 	Force bool `json:"force,omitempty"`
 }
 
-// OpenInvite is a token that can still be spent. The hub does not keep the token itself.
+// OpenInvite is a token that can still be used. The hub does not keep the token itself.
 type OpenInvite struct {
 	Name            string            `json:"name"`
 	Labels          map[string]string `json:"labels"`

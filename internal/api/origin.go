@@ -23,9 +23,9 @@ type Origin struct {
 	// Sources are the secrets that it is derived from. A Link has one, and the same value.
 	Sources []string `json:"sources,omitempty"`
 	Link    bool     `json:"link,omitempty"`
-	// Follows says that a change of a source has made it, and not a command that named it.
+	// Follows says that this version was made because a source changed, not by a command on this name.
 	Follows bool `json:"follows,omitempty"`
-	// MovedFrom is the name that it had before `mv`. Earlier says that it was already history by then.
+	// MovedFrom is the name that it had before `mv`. Earlier says that it was not the current version then.
 	MovedFrom string `json:"moved_from,omitempty"`
 	Earlier   bool   `json:"earlier,omitempty"`
 	// Author is the user by whose right it reads its sources. It is empty for root and the hub's own user.
@@ -54,16 +54,16 @@ func (o Origin) WhyStopped() string {
 	return ""
 }
 
-// Or gives the zero Origin for none.
-func (o *Origin) Or() Origin {
+// OrZero returns *o, or the zero Origin if o is nil.
+func (o *Origin) OrZero() Origin {
 	if o == nil {
 		return Origin{}
 	}
 	return *o
 }
 
-// As returns o as it is shown to a caller who sees only some names.
-func (o *Origin) As(sees func(name string) bool) *Origin {
+// Redacted returns a copy of o with HiddenSecret in place of each name that the caller may not see.
+func (o *Origin) Redacted(sees func(name string) bool) *Origin {
 	if o == nil {
 		return nil
 	}
@@ -80,16 +80,17 @@ func (o *Origin) As(sees func(name string) bool) *Origin {
 	return &shown
 }
 
-// IsDerived is false for no Origin.
+// IsDerived reports whether the version has sources. o may be nil.
 func (o *Origin) IsDerived() bool { return o != nil && len(o.Sources) > 0 }
 
-// DeriveRequest has a name follow other secrets: by a Template, or as a Link to one.
+// DeriveRequest makes Name a derived value: from a Template, or as a Link to one secret.
 type DeriveRequest struct {
 	Name       string `json:"name"`
 	Template   Plain  `json:"template,omitzero"`
 	Link       string `json:"link,omitempty"`
 	AllowEmpty bool   `json:"allow_empty,omitempty"`
-	// Overwrite lets a link replace a value of the name's own. The two names are easily swapped.
+	// Overwrite lets a link replace a value that is not derived. It is needed because the two names are easily
+	// swapped.
 	Overwrite bool `json:"overwrite,omitempty"`
 	// IfMissing leaves a name that is set as it is.
 	IfMissing bool `json:"if_missing,omitempty"`
@@ -125,10 +126,10 @@ type Comparison []Compared
 
 // Compared is one key of two folders, or two versions. A side that lacks it has no Name.
 type Compared struct {
-	Key    string   `json:"key"`
-	Result Likeness `json:"result"`
-	A      Side     `json:"a,omitzero"`
-	B      Side     `json:"b,omitzero"`
+	Key    string     `json:"key"`
+	Result DiffResult `json:"result"`
+	A      Side       `json:"a,omitzero"`
+	B      Side       `json:"b,omitzero"`
 }
 
 // Side is one half of a comparison.
@@ -137,15 +138,15 @@ type Side struct {
 	Value *Plain `json:"value,omitempty"`
 }
 
-// Likeness is how two sides compare.
-type Likeness string
+// DiffResult is how two sides compare.
+type DiffResult string
 
 // The results.
 const (
-	Same    Likeness = "same"
-	Differs Likeness = "differs"
-	OnlyInA Likeness = "only-in-a"
-	OnlyInB Likeness = "only-in-b"
+	Same    DiffResult = "same"
+	Differs DiffResult = "differs"
+	OnlyInA DiffResult = "only-in-a"
+	OnlyInB DiffResult = "only-in-b"
 )
 
 // Clear clears every value.

@@ -7,14 +7,14 @@ import (
 	"postern/internal/wire"
 )
 
-// GetOverview is all that one of the dashboard's pages shows, since over SSH each
-// call is a round trip. Its answer grows with neither the fleet, the vault nor the log.
+// GetOverview returns everything for one page of the dashboard, because over SSH each call is a round trip. The
+// answer has a bounded size, however large the fleet, the vault and the log are.
 const GetOverview localapi.Call[OverviewRequest, Overview] = "overview/fleet"
 
 const (
 	// MaxPage is the most items on a Page.
 	MaxPage = 500
-	// AuditReach bounds the cost of a filter that few rows match.
+	// AuditReach is the most rows that one request searches. It limits the cost of a filter that few rows match.
 	AuditReach = 100_000
 	// Problems stands for every state that is not online, up or Good.
 	Problems = "problems"
@@ -30,7 +30,7 @@ type OverviewRequest struct {
 	Secrets Query `json:"secrets"`
 	// ChangesBefore, if set, asks for the changes before that revision, or for the latest if it is 0.
 	ChangesBefore *uint64 `json:"changes_before,omitempty"`
-	// HeldNames is how many new versions the held pushes may list between them. Each may list a few.
+	// HeldNames limits the new versions that all held pushes list together. Each push may always list a few.
 	HeldNames int `json:"held_names,omitempty"`
 	// Node, if set, is one to show in full.
 	Node *string `json:"node,omitempty"`
@@ -68,7 +68,7 @@ type Overview struct {
 	Backup          BackupStatus      `json:"backup,omitzero"`
 	FailingWebhooks map[string]string `json:"failing_webhooks,omitempty"`
 	Upkeep
-	// Sees is the prefixes that the answer is cut to. It is nil for an administrator.
+	// Sees is the prefixes that the caller may see. It is nil for an administrator.
 	Sees     []string `json:"sees,omitempty"`
 	MayAudit bool     `json:"may_audit,omitempty"`
 
@@ -82,7 +82,7 @@ type Overview struct {
 	Rollouts []RolloutBrief `json:"rollouts"`
 	Finished []RolloutBrief `json:"finished"`
 
-	NodeCounts   map[Link]int             `json:"node_counts"`
+	NodeCounts   map[NodeState]int        `json:"node_counts"`
 	TargetCounts map[wire.TargetState]int `json:"target_counts"`
 	CheckCounts  map[wire.Verdict]int     `json:"check_counts"`
 
@@ -92,10 +92,11 @@ type Overview struct {
 	Secrets Page[SecretBrief] `json:"secrets"`
 	Changes ChangePage        `json:"changes,omitzero"`
 	Audit   AuditRows         `json:"audit,omitzero"`
-	// HeldBeyond counts the caller's targets, of the query's node and name, whose held push needs wider access.
+	// HeldBeyond counts the held pushes that the caller lacks the access to see. It counts only the caller's
+	// targets that match the query's node and name.
 	HeldBeyond int `json:"held_beyond,omitempty"`
 
-	// Node has only the first secrets that it was sent, if there are MoreReceived.
+	// Node is the one that was asked for. If MoreReceived is set, its list of secrets is cut short.
 	Node         NodeDetail `json:"node,omitzero"`
 	MoreReceived bool       `json:"more_received,omitempty"`
 }
@@ -116,13 +117,13 @@ type SecretBrief struct {
 	Rotation *Rotation `json:"rotation,omitempty"`
 }
 
-// ChangePage is some changes, the newest first. Next is the revision before which to go on, or 0.
+// ChangePage is some changes, the newest first. Next is the ChangesBefore of the next page, or 0.
 type ChangePage struct {
 	Changes []ChangeBrief `json:"changes"`
 	Next    uint64        `json:"next,omitempty"`
 }
 
-// ChangeBrief is one revision with the first of its Versions, and how many More it made.
+// ChangeBrief is one revision with its first few Versions. More counts the rest.
 type ChangeBrief struct {
 	Revision  uint64    `json:"revision"`
 	Time      time.Time `json:"time"`
@@ -134,7 +135,7 @@ type ChangeBrief struct {
 	Targets map[wire.TargetState]int `json:"targets"`
 }
 
-// HeldBrief is a push whose Secrets are only the first that differ, removed ones included. It counts the others.
+// HeldBrief is a push with only the first few Secrets that differ, removed ones included. It counts the others.
 type HeldBrief struct {
 	Held
 	MoreNew   int  `json:"more_new,omitempty"`
@@ -142,7 +143,7 @@ type HeldBrief struct {
 	MayDecide bool `json:"may_decide,omitempty"`
 }
 
-// RolloutBrief is a rollout that has Changed so many secrets, and names them only if they are few.
+// RolloutBrief is a rollout with the number of secrets that it Changed. It names them only if they are few.
 type RolloutBrief struct {
 	Rollout
 	Changed    int  `json:"changed"`
@@ -155,7 +156,7 @@ func (r Rollout) Open() bool { return r.State.Open() }
 // AuditRows is brief rows, the newest first.
 type AuditRows struct {
 	Rows []AuditEntry `json:"rows"`
-	// Next is the Before with which to go on, or 0 at the log's start.
+	// Next is the Before of the next page, or 0 at the start of the log.
 	Next uint64 `json:"next,omitempty"`
 	// Archived is the last row that the hub no longer has.
 	Archived uint64 `json:"archived,omitempty"`

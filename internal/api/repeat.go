@@ -15,8 +15,8 @@ var repeatable = []string{
 // Repeatable reports whether the call of this name may be made again when its answer was lost.
 func Repeatable(call string) bool { return slices.Contains(repeatable, call) }
 
-// endless is the streams that may go on for hours. A hub that hands over does not wait for them.
-var endless = []string{string(Wait), string(AwaitRotation), string(Audit)}
+// longRunning is the streams that may last for hours. A hub that hands over does not wait for them.
+var longRunning = []string{string(Wait), string(AwaitRotation), string(Audit)}
 
-// Endless reports whether the call of this name is a stream that its caller must be ready to take up again.
-func Endless(call string) bool { return slices.Contains(endless, call) }
+// LongRunning reports whether the call is a stream that its caller must be ready to resume.
+func LongRunning(call string) bool { return slices.Contains(longRunning, call) }

@@ -44,11 +44,11 @@ type Rotation struct {
 	// Last is when a new password was last delivered for good, and Next when the schedule begins another.
 	Last time.Time `json:"last,omitzero"`
 	Next time.Time `json:"next,omitzero"`
-	// Due says that the schedule, and Asked that `postern rotate`, wants a turn which is yet to begin.
+	// Due says that the schedule wants a turn that has not begun yet. Asked says the same of `postern rotate`.
 	Due      bool   `json:"due,omitempty"`
 	Asked    bool   `json:"asked,omitempty"`
 	WaitsFor string `json:"waits_for,omitempty"`
-	// Lacking is the targets that it waits for. CutOff is those that `--now` last did not wait for.
+	// Lacking is the targets that it waits for. CutOff is those that the last `--now` did not wait for.
 	Lacking Laggards `json:"lacking,omitzero"`
 	CutOff  Laggards `json:"cut_off,omitzero"`
 	// Failure is why the last turn went wrong. It stays until one goes well.
@@ -71,7 +71,7 @@ func (r Rotation) NeedsWatching() bool {
 // IsTroubled reports whether it needs an operator.
 func (r Rotation) IsTroubled() bool { return r.Failure != "" || r.Overdue || r.Stuck }
 
-// Notes words all that there is to say besides its step and times.
+// Notes returns a phrase for each failure, wait or warning.
 func (r Rotation) Notes() (notes []string) {
 	if r.Failure != "" {
 		notes = append(notes, "its last turn failed: "+r.Failure)
@@ -83,7 +83,8 @@ func (r Rotation) Notes() (notes []string) {
 		notes = append(notes, "it has missed its time, and begins in the next window")
 	}
 	if r.Restored && r.WaitsFor != "" {
-		notes = append(notes, "if a node has a newer password than the hub, store the login from a node's file with --verify before you approve")
+		notes = append(notes, "if a node has a newer password than the hub, "+
+			"store the login from a node's file with --verify before you approve")
 	}
 	if r.Removed {
 		notes = append(notes, "the config no longer has it")
@@ -91,7 +92,7 @@ func (r Rotation) Notes() (notes []string) {
 	return notes
 }
 
-// Laggards is the targets that lack the password in force: how many, and the first of them.
+// Laggards is the targets that do not have the current password: their number, and the first few.
 type Laggards struct {
 	Count int       `json:"count"`
 	First []Laggard `json:"first"`
@@ -130,7 +131,7 @@ type RotationRequest struct {
 	Now bool `json:"now,omitempty"`
 }
 
-// RotationAsked names the turn that will answer a request.
+// RotationAsked is a rotation, and the number of the turn that will carry out the request.
 type RotationAsked struct {
 	Rotation
 	Turn uint64 `json:"turn"`
@@ -143,7 +144,7 @@ type RotationWait struct {
 	Timeout time.Duration `json:"timeout_ns"`
 }
 
-// RotationForecast is what a turn would do, after a node has found nothing against it.
+// RotationForecast is the result of a dry run that passed: what a turn would do.
 type RotationForecast struct {
 	// Nodes have tried the admin's login and the present one.
 	Nodes []string `json:"nodes"`

@@ -24,10 +24,10 @@ func (t Target) Urgency() int {
 }
 
 // Cloned is the Standing of a node whose keys several machines have.
-const Cloned Link = "cloned"
+const Cloned NodeState = "cloned"
 
-// Standing is the node's state in one word. That of a clone is never Online.
-func (n Node) Standing() Link {
+// Standing returns State, but Cloned in place of Online if the node is cloned.
+func (n Node) Standing() NodeState {
 	if n.Cloned && n.State == Online {
 		return Cloned
 	}

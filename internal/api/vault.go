@@ -28,7 +28,7 @@ type Version struct {
 	Fate
 }
 
-// Fate is what has been decided against a version. Only a history has it.
+// Fate says whether a version was taken back, denied or retired. It is set only in a history.
 type Fate struct {
 	// State is RolloutHalted or RolloutAborted if its change was taken back, at the revision TakenBackAt,
 	// and RolloutTakenOver if a later version replaced it before its rollout had ended.
@@ -36,6 +36,6 @@ type Fate struct {
 	TakenBackAt uint64       `json:"taken_back_at,omitempty"`
 	// DeniedBy is who last refused it an approval.
 	DeniedBy string `json:"denied_by,omitempty"`
-	// Retired says that a rotation has left another password on the server.
+	// Retired says that the server no longer accepts this password, because a rotation replaced it.
 	Retired bool `json:"retired,omitempty"`
 }

@@ -41,10 +41,11 @@ func DigestValues(values secret.Set) wire.Digest {
 }
 
 func (s Subject) leaf(salt []byte) wire.Digest {
-	return sha256.Sum256(wire.Frame([]byte(Domain), salt, []byte(s.Node), []byte(s.NodeName), []byte(s.Target), s.Values[:]))
+	return sha256.Sum256(wire.Frame([]byte(Domain), salt,
+		[]byte(s.Node), []byte(s.NodeName), []byte(s.Target), s.Values[:]))
 }
 
-// join orders its two sides, so that a path needs no directions.
+// join hashes two siblings of the tree. It sorts them first, so a path need not say which is on the left.
 func join(a, b []byte) wire.Digest {
 	if bytes.Compare(a, b) > 0 {
 		a, b = b, a
@@ -84,18 +85,23 @@ func (b *Batch) salt(i int) []byte {
 // Covers reports whether leaf i is for subject.
 func (b *Batch) Covers(i int, subject Subject) bool { return b.Leaves[i] == subject.leaf(b.salt(i)) }
 
-// Statement is the text that is signed. It must be called before b is shared.
+// Statement returns the text that is signed. It also builds the tree for Proof, so call it before sharing b.
 func (b *Batch) Statement() []byte {
-	for b.levels = [][]wire.Digest{b.Leaves}; len(b.levels[len(b.levels)-1]) > 1; {
+	level := b.Leaves
+	b.levels = [][]wire.Digest{level}
+	for len(level) > 1 {
 		var above []wire.Digest
-		for pair := range slices.Chunk(b.levels[len(b.levels)-1], 2) {
-			if above = append(above, pair[0]); len(pair) == 2 {
-				above[len(above)-1] = join(pair[0][:], pair[1][:])
+		for pair := range slices.Chunk(level, 2) {
+			parent := pair[0]
+			if len(pair) == 2 {
+				parent = join(pair[0][:], pair[1][:])
 			}
+			above = append(above, parent)
 		}
-		b.levels = append(b.levels, above)
+		level = above
+		b.levels = append(b.levels, level)
 	}
-	return statement(b.levels[len(b.levels)-1][0], b.Expiry)
+	return statement(level[0], b.Expiry)
 }
 
 // Proof is what travels in the envelope of leaf i.
@@ -134,7 +140,7 @@ func ReadProof(proof secret.Value, subject Subject) (Ticket, error) {
 	return t, nil
 }
 
-// Verify checks the signature. Where there are approvers, the hub's key counts for nothing.
+// Verify checks the signature. If there are approvers, it does not accept the hub's key.
 func (t Ticket) Verify(hub wire.VerifyKey, approvers []ssh.PublicKey) error {
 	if len(approvers) == 0 {
 		if !wire.VerifyApproval(hub, t.statement, t.signature) {
@@ -143,7 +149,8 @@ func (t Ticket) Verify(hub wire.VerifyKey, approvers []ssh.PublicKey) error {
 		return nil
 	}
 	signer, err := VerifySSH(t.statement, t.signature)
-	if err != nil || !slices.ContainsFunc(approvers, func(key ssh.PublicKey) bool { return bytes.Equal(key.Marshal(), signer.Marshal()) }) {
+	isSigner := func(key ssh.PublicKey) bool { return bytes.Equal(key.Marshal(), signer.Marshal()) }
+	if err != nil || !slices.ContainsFunc(approvers, isSigner) {
 		return errors.New("the approval is not by one of approvers, or not for these values, this target and this node")
 	}
 	return nil

@@ -44,7 +44,10 @@ func SignSSH(signer ssh.Signer, statement []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	blob := ssh.Marshal(sshSignature{[6]byte([]byte(sshMagic)), 1, signer.PublicKey().Marshal(), Domain, "", sshHash, ssh.Marshal(signature)})
+	blob := ssh.Marshal(sshSignature{
+		Magic: [6]byte([]byte(sshMagic)), Version: 1, PublicKey: signer.PublicKey().Marshal(),
+		Namespace: Domain, Hash: sshHash, Signature: ssh.Marshal(signature),
+	})
 	return pem.EncodeToMemory(&pem.Block{Type: sshArmor, Bytes: blob}), nil
 }
 

@@ -24,8 +24,8 @@ type Header struct {
 	Through uint64 `json:"through"`
 }
 
-// Link is the hash of a row's JSON in its place in the chain. Row 1 has no previous hash.
-func Link(previous wire.Digest, seq uint64, row []byte) wire.Digest {
+// RowHash is the hash of a row's JSON in its place in the chain. Row 1 has no previous hash.
+func RowHash(previous wire.Digest, seq uint64, row []byte) wire.Digest {
 	before := previous[:]
 	if seq == 1 {
 		before = nil
@@ -33,7 +33,7 @@ func Link(previous wire.Digest, seq uint64, row []byte) wire.Digest {
 	return sha256.Sum256(wire.Frame([]byte("postern-audit-v1"), before, wire.Integer(seq), row))
 }
 
-// Line begins an archive.
+// Line returns the first line of an archive.
 func (h Header) Line() ([]byte, error) {
 	h.Version = version
 	line, err := json.Marshal(h)

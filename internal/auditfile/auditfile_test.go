@@ -18,7 +18,7 @@ func textOf(after, through, fork uint64) (text string, head wire.Digest) {
 	var rows []byte
 	for seq := uint64(1); seq <= through; seq++ {
 		row := fmt.Appendf(nil, `{"actor":"user%d","forked":%t}`, seq, seq > fork)
-		head = Link(head, seq, row)
+		head = RowHash(head, seq, row)
 		if seq == after {
 			header.Previous = head
 		}

@@ -22,7 +22,7 @@ type Span struct {
 	After, Through uint64
 	// Head is the hash of the last.
 	Head wire.Digest
-	// HoldsEarlier says that they have the earlier head that was looked for.
+	// HoldsEarlier says that one of the rows has the earlier hash that was given to Verify.
 	HoldsEarlier bool
 }
 
@@ -108,7 +108,7 @@ func (a archive) walk(visit func(hash wire.Digest)) (wire.Digest, error) {
 		line := a.lines.Bytes()
 		_, fields, _ := bytes.Cut(line, []byte(`",`)) // the end of the hash
 		row = append(append(row[:0], '{'), fields...)
-		hash = Link(hash, seq, row)
+		hash = RowHash(hash, seq, row)
 		want = AppendRow(want[:0], seq, hash[:], row)
 		if !bytes.Equal(line, want[:len(want)-1]) {
 			return hash, fmt.Errorf("the audit chain is broken: row %d is missing or was changed", seq)

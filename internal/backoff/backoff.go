@@ -10,7 +10,7 @@ import (
 // Policy doubles the delay from First up to Most.
 type Policy struct{ First, Most time.Duration }
 
-// After returns the delay after so many failures in a row. It is jittered down
+// After returns the delay after a number of failures in a row. It is jittered down
 // by up to half, so that a fleet does not retry in step.
 func (p Policy) After(failures int) time.Duration {
 	delay := p.First
@@ -34,7 +34,7 @@ func Sleep(ctx context.Context, delay time.Duration, wake Signal) bool {
 	return ctx.Err() == nil
 }
 
-// Linger returns a context that ends so long after ctx does, or when stop is called.
+// Linger returns a context that ends delay after ctx does, or when stop is called.
 func Linger(ctx context.Context, delay time.Duration) (_ context.Context, stop func()) {
 	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	forget := context.AfterFunc(ctx, func() {

@@ -2,14 +2,14 @@ package backoff
 
 import "time"
 
-// Pace is how often something may happen: Burst at once, then one each Gap.
-// Its whole state is one time, at which the full burst is back. The zero time is full.
+// Pace is a rate limit: Burst events at once, then one each Gap. The caller keeps its state, which is the time at
+// which the full burst is available again. The zero time means that it is available now.
 type Pace struct {
 	Burst int
 	Gap   time.Duration
 }
 
-// Spend returns the state after count more have happened.
+// Spend returns the new state after count more events.
 func (p Pace) Spend(full time.Time, count int) time.Time {
 	if now := time.Now(); full.Before(now) {
 		full = now
@@ -17,7 +17,7 @@ func (p Pace) Spend(full time.Time, count int) time.Time {
 	return full.Add(time.Duration(count) * p.Gap)
 }
 
-// AllowedAt is when the next may happen.
+// AllowedAt returns when the next event is allowed.
 func (p Pace) AllowedAt(full time.Time) time.Time {
 	return full.Add(-time.Duration(p.Burst-1) * p.Gap)
 }

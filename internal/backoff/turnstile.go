@@ -2,14 +2,15 @@ package backoff
 
 import "runtime"
 
-// Turnstile keeps a crowd of goroutines out of the scheduler's queue. Go has no priorities,
-// so a goroutine that must be on time would wait there until each of the crowd has had its turn.
+// Turnstile keeps a large number of goroutines from filling the scheduler's run queue. Go has no priorities, so a
+// goroutine with a deadline would have to wait there behind all of them.
 type Turnstile chan struct{}
 
-// NewTurnstile lets so many through each time that the queue has gone round.
-func NewTurnstile(abreast int) Turnstile { return make(Turnstile, abreast) }
+// NewTurnstile lets at most width goroutines pass in each round of the run queue.
+func NewTurnstile(width int) Turnstile { return make(Turnstile, width) }
 
-// Pass returns at once if nothing else wants a core. The caller holds nothing afterwards, so slow work delays nobody.
+// Pass waits for the caller's turn, which is at once if nothing else wants a core. There is nothing to release
+// afterwards, so slow work delays nobody.
 func (t Turnstile) Pass() {
 	t <- struct{}{}
 	runtime.Gosched()

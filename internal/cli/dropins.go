@@ -1,6 +1,6 @@
 package cli
 
-// WithDropIns goes on a sentence about a config that has so many drop-ins.
+// WithDropIns returns the end of a sentence about a config, such as ", with 2 drop-ins".
 func WithDropIns(count int) string {
 	if count == 0 {
 		return ""

@@ -39,7 +39,7 @@ func ReadFile(path string) (secret.Value, error) {
 var ErrEmpty = errors.New("empty")
 
 // ReadLine reads a token or the like from a file, or from stdin for "-",
-// without what editors add round it. At a terminal it prompts.
+// without the line ending and byte order mark that editors add. At a terminal it prompts.
 func ReadLine(path, prompt string) (secret.Value, error) {
 	saved, err := ReadPassphrase(path, prompt)
 	if line, ok := textline.FromUTF16(saved.Expose()); ok {
@@ -49,15 +49,16 @@ func ReadLine(path, prompt string) (secret.Value, error) {
 	return saved, err
 }
 
-// ReadPassphrase is ReadLine, but leaves UTF-16 for the vault to decode: one
-// of an earlier version opens only with the bytes themselves.
+// ReadPassphrase is ReadLine, but leaves UTF-16 for the vault to decode. A vault from an earlier version opens only
+// with the undecoded bytes.
 func ReadPassphrase(path, prompt string) (secret.Value, error) {
 	if path == "-" && IsTerminal(os.Stdin) {
 		return Prompt(prompt)
 	}
 	content, err := ReadFile(path)
 	line, isUTF16 := textline.FromUTF16(content.Expose())
-	if clear(line); !isUTF16 {
+	clear(line)
+	if !isUTF16 {
 		line = textline.Trim(content.Expose())
 		content = secret.New(line)
 	}
@@ -76,7 +77,8 @@ func ReadPassphrase(path, prompt string) (secret.Value, error) {
 func TrimLine(value secret.Value) secret.Value {
 	line, ended := bytes.CutSuffix(value.Expose(), []byte("\n"))
 	line = bytes.TrimSuffix(line, []byte("\r"))
-	if !ended || !utf8.Valid(line) || bytes.ContainsFunc(line, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
+	isControl := func(r rune) bool { return unicode.IsControl(r) && r != '\t' }
+	if !ended || !utf8.Valid(line) || bytes.ContainsFunc(line, isControl) {
 		return value
 	}
 	return secret.New(line)

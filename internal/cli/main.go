@@ -115,11 +115,12 @@ func Args(least, most int) cobra.PositionalArgs {
 	}
 }
 
-// Group is a command that only holds others. Its examples are their first, if one line long.
+// Group returns a command that only has subcommands. It shows the first example of each, if that is one line.
 func Group(use, short string, children ...*cobra.Command) *cobra.Command {
-	group := &cobra.Command{Use: use, Short: short, Args: Subcommand, RunE: func(command *cobra.Command, _ []string) error {
-		return command.Help()
-	}}
+	group := &cobra.Command{
+		Use: use, Short: short, Args: Subcommand,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
 	var examples []string
 	for _, child := range children {
 		if first, _, _ := strings.Cut(child.Example, "\n"); !strings.HasSuffix(first, "|") {
@@ -131,7 +132,7 @@ func Group(use, short string, children ...*cobra.Command) *cobra.Command {
 	return group
 }
 
-// Subcommand accepts no arguments, and takes one for a misspelt subcommand.
+// Subcommand accepts no arguments. It reports an argument as an unknown subcommand, and suggests the nearest.
 func Subcommand(command *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
@@ -147,7 +148,7 @@ func Subcommand(command *cobra.Command, args []string) error {
 	return names.Suggest(err, args[0], known)
 }
 
-// KnownAs has command suggested for the words that other tools use for it.
+// KnownAs suggests command to someone who types one of the words, which other tools use for it.
 func KnownAs(command *cobra.Command, words ...string) *cobra.Command {
 	command.SuggestFor = words
 	return command

@@ -2,7 +2,7 @@ package cli
 
 import "fmt"
 
-// Percent words an uptime, which is nil if nothing was measured.
+// Percent formats an uptime, which is nil if nothing was measured.
 func Percent(share *float64) string {
 	if share == nil {
 		return "-"
@@ -13,7 +13,7 @@ func Percent(share *float64) string {
 	return "100.00%"
 }
 
-// Latency words a time in microseconds, which is 0 if nothing was measured.
+// Latency formats a time in microseconds, which is 0 if nothing was measured.
 func Latency(microseconds int64) string {
 	if microseconds == 0 {
 		return "-"

@@ -19,7 +19,7 @@ import (
 // IsTerminal reports whether a person is at the other end of file.
 func IsTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
-// Text keeps text from acting on a terminal. Lines and tabs stay.
+// Text replaces the characters that could control a terminal. It keeps line breaks and tabs.
 func Text(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsGraphic(r) || r == '\n' || r == '\t' {
@@ -128,7 +128,7 @@ func (t *Table) PrintTo(w io.Writer) error {
 	return out.Flush()
 }
 
-// Ago words how long ago something was.
+// Ago says how long ago t was, such as "5m ago".
 func Ago(t time.Time) string {
 	if t.IsZero() {
 		return "never"
@@ -136,7 +136,7 @@ func Ago(t time.Time) string {
 	return Span(time.Since(t)) + " ago"
 }
 
-// Span words a length of time in its largest unit.
+// Span formats a length of time in its largest unit.
 func Span(d time.Duration) string {
 	switch {
 	case d < 2*time.Minute:
@@ -149,7 +149,7 @@ func Span(d time.Duration) string {
 	return fmt.Sprintf("%dd", int(d.Round(time.Hour).Hours()/24))
 }
 
-// Count words a number of things.
+// Count returns a number and its noun, such as "1 node" or "2 nodes".
 func Count(n int, thing string) string {
 	if n == 1 {
 		return "1 " + thing

@@ -10,8 +10,8 @@ import (
 // verbs are what people try as subcommands.
 var verbs = []string{"ls", "list", "show", "status", "rm", "remove", "delete", "revoke", "cancel", "restore", "help"}
 
-// NoVerb is for a command that makes something of the name that it is given. It
-// takes a word such as "list" for a subcommand, unless that comes after "--".
+// NoVerb is for a command that creates something with the name that it is given. It refuses a word such as "list",
+// which was probably meant as a subcommand, unless the word comes after "--".
 func NoVerb(command *cobra.Command, args []string) error {
 	if len(args) == 0 || command.ArgsLenAtDash() == 0 || !slices.Contains(verbs, args[0]) {
 		return nil

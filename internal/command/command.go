@@ -21,12 +21,12 @@ func Output(ctx context.Context, input []byte, tool string, args ...string) ([]b
 			return nil, fmt.Errorf("%s %w", tool, ErrMissing)
 		}
 	}
-	var complaint bytes.Buffer
+	var stderr bytes.Buffer
 	command := exec.CommandContext(ctx, path, args...)
-	command.Stdin, command.Stderr = bytes.NewReader(input), &complaint
+	command.Stdin, command.Stderr = bytes.NewReader(input), &stderr
 	output, err := command.Output()
 	if err != nil {
-		err = fmt.Errorf("%s %s: %w: %s", tool, strings.Join(args, " "), err, bytes.TrimSpace(complaint.Bytes()))
+		err = fmt.Errorf("%s %s: %w: %s", tool, strings.Join(args, " "), err, bytes.TrimSpace(stderr.Bytes()))
 	}
 	return output, err
 }

@@ -12,7 +12,7 @@ import (
 	"postern/internal/doctor/ruleset"
 )
 
-// Firewalls examines whether a firewall of the machine's keeps sources from a TCP port.
+// Firewalls examines whether another firewall on this machine blocks connections from sources to a TCP port.
 func (r *Report) Firewalls(ctx context.Context, port uint16, sources []netip.Prefix) {
 	const subject = "other firewalls"
 	if os.Geteuid() != 0 {
@@ -31,7 +31,7 @@ func (r *Report) Firewalls(ctx context.Context, port uint16, sources []netip.Pre
 			continue
 		}
 		for _, chain := range chains {
-			if chain.Table == "postern" { // the node's own, which is examined apart
+			if chain.Table == "postern" { // the node's own, which has its own test
 				continue
 			}
 			table := chain.Family + " " + chain.Table
@@ -42,13 +42,14 @@ func (r *Report) Firewalls(ctx context.Context, port uint16, sources []netip.Pre
 					doubts = append(doubts, fmt.Sprintf(doubt, chain.Name, table, port))
 				}
 			case len(on[ruleset.Closed]) == len(arrivals):
-				closed, fixes = append(closed, table), append(fixes, opening(chain, source, port))
+				closed, fixes = append(closed, table), append(fixes, commandToOpen(chain, source, port))
 			case len(on[ruleset.Closed]) > 0:
 				where := strings.Join(on[ruleset.Closed], " and ")
 				doubt := fmt.Sprintf("the table %s closes port %d on %s, but not on every interface", table, port, where)
 				doubts = append(doubts, doubt)
 			case len(on[ruleset.Unknown]) > 0:
-				doubt := fmt.Sprintf("the table %s may close port %d, by a rule that cannot be judged from here", table, port)
+				doubt := fmt.Sprintf("the table %s may close port %d, by a rule that cannot be judged from here",
+					table, port)
 				doubts = append(doubts, doubt)
 			}
 		}
@@ -75,21 +76,21 @@ func interfacesByVerdict(chain *ruleset.Chain, arrivals []ruleset.Packet) map[ru
 	return on
 }
 
-// opening is the command that opens port to source, for the tool that owns chain.
-func opening(chain *ruleset.Chain, source netip.Prefix, port uint16) string {
+// commandToOpen is the command that opens port to source, for the tool that owns chain.
+func commandToOpen(chain *ruleset.Chain, source netip.Prefix, port uint16) string {
 	nft, version := "ip", 4
 	if source.Addr().Is6() {
 		nft, version = "ip6", 6
 	}
 	switch {
-	case chain.Beside("ufw-before-input"), chain.Beside("ufw6-before-input"):
+	case chain.HasSibling("ufw-before-input"), chain.HasSibling("ufw6-before-input"):
 		return fmt.Sprintf("ufw prepend allow proto tcp from %s to any port %d", source, port)
 	case chain.Table == "firewalld":
 		rule := fmt.Sprintf("rule family=ipv%d source address=%s port port=%d protocol=tcp accept", version, source, port)
 		return fmt.Sprintf("firewall-cmd --permanent --add-rich-rule '%s' && firewall-cmd --reload", rule)
 	case chain.Table == "postern-vps":
 		return "systemctl restart postern-vps"
-	case chain.Table == "nixos-fw", chain.Beside("nixos-fw"):
+	case chain.Table == "nixos-fw", chain.HasSibling("nixos-fw"):
 		return "set openFirewall = true under services.postern"
 	case chain.Tool != "nft":
 		return fmt.Sprintf("%s -w -t %s -I %s -s %s -p tcp --dport %d -j ACCEPT  # and save the rules",

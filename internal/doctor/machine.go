@@ -24,16 +24,16 @@ func NeedsRoot(err error) bool {
 	return os.Geteuid() != 0 && (refused || errors.Is(err, fs.ErrPermission))
 }
 
-// Require is Check for something without which other examinations cannot be made.
-func (r *Report) Require(subject string, err error, fix string) (well bool) {
+// Require is Check for something that later tests depend on. If only root can look, the fix is to use sudo.
+func (r *Report) Require(subject string, err error, fix string) (ok bool) {
 	if NeedsRoot(err) {
 		fix = "run this with sudo"
 	}
 	return r.Check(subject, err, fix)
 }
 
-// Owner examines whether the service's user could rewrite the config at path,
-// from which root derives what that user may do.
+// Owner examines whether the service's user could rewrite the config at path. Root derives the service's sandbox
+// from that config.
 func (r *Report) Owner(path, user string, account systemdunit.Account) {
 	var err error
 	owned := path
@@ -44,10 +44,13 @@ func (r *Report) Owner(path, user string, account systemdunit.Account) {
 		}
 	}
 	if owned != path && owned != filepath.Dir(path) {
-		r.Check("owner of "+owned, err, fmt.Sprintf("chown -R root:%s %s/ && chmod -R g+rX %[2]s/", user, Quote(tomlfile.DropInFolder(path))))
+		fix := fmt.Sprintf("chown -R root:%s %s/ && chmod -R g+rX %[2]s/", user, Quote(tomlfile.DropInFolder(path)))
+		r.Check("owner of "+owned, err, fix)
 		return
 	}
-	r.Check("owner of "+path, err, fmt.Sprintf("chown root %s && chmod 755 %[1]s\nchown root:%s %s && chmod g+r %[3]s", Quote(filepath.Dir(path)), user, Quote(path)))
+	fixFolder := fmt.Sprintf("chown root %s && chmod 755 %[1]s", Quote(filepath.Dir(path)))
+	fixFile := fmt.Sprintf("chown root:%s %s && chmod g+r %[2]s", user, Quote(path))
+	r.Check("owner of "+path, err, fixFolder+"\n"+fixFile)
 }
 
 // ConfigModes examines whether others can write a config. Of its drop-ins it names only those at fault.
@@ -70,7 +73,7 @@ func FileAtFault(err error, path string) string {
 
 func ownerOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
 
-// Mode examines whether path lacks the forbidden permission bits, which chmod calls letters.
+// Mode examines whether path has any of the forbidden permission bits. letters is how chmod removes them.
 func (r *Report) Mode(path string, forbidden fs.FileMode, letters string) {
 	info, err := os.Stat(path)
 	if NeedsRoot(err) {
@@ -87,7 +90,7 @@ func (r *Report) Mode(path string, forbidden fs.FileMode, letters string) {
 	r.Check("permissions of "+path, err, "chmod "+letters+" "+Quote(path))
 }
 
-// State examines whether a state directory is owner's alone. An owner of -1 is whoever has it.
+// State examines whether only owner can use a state directory. An owner of -1 means the directory's own.
 func (r *Report) State(dir string, owner int) {
 	subject, fix := "permissions of "+dir, "chmod -R go= "+Quote(dir)
 	err := filepath.WalkDir(dir+"/", func(path string, entry fs.DirEntry, err error) error {
@@ -129,20 +132,22 @@ func (r *Report) Units(service systemdunit.Service, derive func() (systemdunit.S
 		return
 	}
 	if stale := service.Stale(set); len(stale) > 0 {
-		err = fmt.Errorf("the config has changed since %s took it in", strings.Join(stale, " and "))
+		err = fmt.Errorf("the config has changed since the last start of %s", strings.Join(stale, " and "))
 	}
 	r.Check("units", err, "systemctl restart "+string(service))
 }
 
 // Clock examines whether anything keeps the machine's time.
 func (r *Report) Clock(ctx context.Context) {
-	answer, err := command.Output(ctx, nil, "timedatectl", "show", "--property=NTPSynchronized", "--property=CanNTP", "--property=NTP")
+	answer, err := command.Output(ctx, nil, "timedatectl", "show",
+		"--property=NTPSynchronized", "--property=CanNTP", "--property=NTP")
 	has := func(line string) bool { return strings.Contains("\n"+string(answer), "\n"+line+"\n") }
 	switch {
 	case err == nil && has("NTPSynchronized=yes"):
 		r.Check("time synchronisation", nil, "")
 	case err == nil && has("CanNTP=yes") && has("NTP=no"):
-		r.Check("time synchronisation", errors.New("it is switched off, and a minute's drift stops all delivery"), "timedatectl set-ntp true")
+		err = errors.New("it is switched off, and a clock that is wrong by a minute stops all delivery")
+		r.Check("time synchronisation", err, "timedatectl set-ntp true")
 	default:
 		r.Skip("time synchronisation", "systemd cannot confirm it")
 	}

@@ -1,5 +1,5 @@
-// Package doctor is the examinations that hub and node have in common, and the
-// report that they fill. An examination changes nothing.
+// Package doctor has the tests that `postern doctor` and `postern-node doctor` share, and the report that they
+// fill. No test changes anything.
 package doctor
 
 import (
@@ -10,7 +10,7 @@ import (
 	"postern/internal/cli"
 )
 
-// Verdict is how an examination ended.
+// Verdict is how a test ended.
 type Verdict string
 
 // The verdicts.
@@ -21,7 +21,7 @@ const (
 	Unknown Verdict = "unknown"
 )
 
-// Finding is one examination's result.
+// Finding is one test's result.
 type Finding struct {
 	Subject string  `json:"subject"`
 	Verdict Verdict `json:"verdict"`
@@ -32,8 +32,8 @@ type Finding struct {
 // Report is findings, in the order in which they were made.
 type Report []Finding
 
-// Check records that subject is well if err is nil, and otherwise how to fix it.
-func (r *Report) Check(subject string, err error, fix string) (well bool) {
+// Check records that subject is OK if err is nil. Otherwise it records the problem and its fix.
+func (r *Report) Check(subject string, err error, fix string) (ok bool) {
 	if err == nil {
 		*r = append(*r, Finding{Subject: subject, Verdict: OK})
 	} else {
@@ -47,7 +47,7 @@ func (r *Report) Skip(subject, why string) {
 	*r = append(*r, Finding{Subject: subject, Verdict: Skipped, Detail: why})
 }
 
-// Doubt records that subject was examined, and may or may not be well.
+// Doubt records that subject was examined, and the result is uncertain.
 func (r *Report) Doubt(subject, why string) {
 	*r = append(*r, Finding{Subject: subject, Verdict: Unknown, Detail: why})
 }

@@ -20,7 +20,7 @@ const (
 
 // Slot stores one record. It overwrites the older half of a preallocated file,
 // which costs one data sync and works on a full disk. A torn write fails its
-// checksum and leaves the previous record. The caller locks.
+// checksum and leaves the previous record. It is not safe for concurrent use.
 type Slot struct {
 	dir        *Dir
 	name       string
@@ -80,8 +80,11 @@ func (s *Slot) Write(record []byte) error {
 	var err error
 	if size := slotHeader + len(record); s.file == nil || size > s.half || s.half > 64*max(size, slotBlock) {
 		err = s.resize(next, record)
-	} else if err = s.overwrite(next%2, append(headerOf(next, record), record...)); err == nil {
-		err = s.dir.disk.Sync(s.file, true)
+	} else {
+		err = s.overwrite(next%2, append(headerOf(next, record), record...))
+		if err == nil {
+			err = s.dir.disk.Sync(s.file, true)
+		}
 	}
 	if err == nil {
 		s.generation = next
@@ -89,7 +92,7 @@ func (s *Slot) Write(record []byte) error {
 	return err
 }
 
-// overwrite leaves nothing of a longer record behind content.
+// overwrite writes one half, and zeroes what is left of a longer record there.
 func (s *Slot) overwrite(position uint64, content []byte) error {
 	size := len(content)
 	s.used[position] = max(s.used[position], size)

@@ -50,16 +50,17 @@ func makeDir(disk Disk, path string, mode fs.FileMode) error {
 	return disk.Sync(parent, false)
 }
 
-func checkPrivate(file *os.File, mend string) error {
+func checkPrivate(file *os.File, privateMode string) error {
 	info, err := file.Stat()
 	if err != nil {
 		return err
 	}
 	if mode := info.Mode().Perm(); mode&0o077 != 0 {
-		return fmt.Errorf("%s is open to others (mode %04o): run `chmod %s %[1]s`", file.Name(), mode, mend)
+		return fmt.Errorf("%s is open to others (mode %04o): run `chmod %s %[1]s`", file.Name(), mode, privateMode)
 	}
 	if owner := int(info.Sys().(*syscall.Stat_t).Uid); owner != os.Geteuid() {
-		return fmt.Errorf("%s belongs to user %d: run this as that user, or run `chown -R %d %[1]s`", file.Name(), owner, os.Geteuid())
+		return fmt.Errorf("%s belongs to user %d: run this as that user, or run `chown -R %d %[1]s`",
+			file.Name(), owner, os.Geteuid())
 	}
 	return nil
 }
@@ -70,14 +71,14 @@ func (d *Dir) Sub(name string) (*Dir, error) { return OpenState(d.disk, d.Path(n
 // RemoveAll deletes a state directory inside d. It goes in one step, so a
 // crash cannot leave half of it.
 func (d *Dir) RemoveAll(name string) error {
-	doomed := "." + name + ".old"
-	if err := os.RemoveAll(d.Path(doomed)); err != nil {
+	renamed := "." + name + ".old"
+	if err := os.RemoveAll(d.Path(renamed)); err != nil {
 		return err
 	}
-	if err := d.Rename(name, doomed); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := d.Rename(name, renamed); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := os.RemoveAll(d.Path(doomed)); err != nil {
+	if err := os.RemoveAll(d.Path(renamed)); err != nil {
 		return err
 	}
 	return d.Sync()
@@ -86,8 +87,8 @@ func (d *Dir) RemoveAll(name string) error {
 // ErrInUse is a state directory that another process has locked.
 var ErrInUse = errors.New("another process is using it")
 
-// Lock keeps other processes out until Close. It waits half a second, since a
-// process that is killed as it starts a hook leaves its lock with the child until that execs.
+// Lock keeps other processes out until Close. It retries for half a second: if a process is killed while it starts
+// a hook, the child keeps the lock until it calls exec.
 func (d *Dir) Lock() error {
 	err := unix.Flock(fd(d.file), unix.LOCK_EX|unix.LOCK_NB)
 	for tries := 0; errors.Is(err, unix.EWOULDBLOCK) && tries < 50; tries++ {

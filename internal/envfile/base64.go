@@ -7,11 +7,13 @@ import (
 	"regexp"
 )
 
-// Padded base64 has the form of KEY=. Read so, it would make a secret a name, and names are shown and logged.
+// Padded base64 looks like "KEY=". Parsing it as a key would turn a secret into a name, and names are shown and
+// logged.
 
 var (
-	errWrapped = errors.New(`this looks like the end of the base64 above; put that value in quotes, or write KEY="" for an empty one`)
-	errSingle  = errors.New("this looks like a single value in base64 or base32, and not KEY=value; " +
+	errWrapped = errors.New(`this looks like the end of the base64 above; ` +
+		`put that value in quotes, or write KEY="" for an empty one`)
+	errSingle = errors.New("this looks like a single value in base64 or base32, and not KEY=value; " +
 		"give it a name, store it with `postern set`, " + `or write KEY="" for an empty one`)
 
 	doublePadding = []byte("==")

@@ -59,7 +59,7 @@ func CheckKey(key string) error {
 }
 
 // Encode writes values, which are by key, in the order of their keys. It refuses
-// a value that d cannot hold, since readers print the line that they choke on.
+// a value that d cannot hold, since programs print a line that they cannot parse.
 func Encode(d Dialect, values secret.Set) (secret.Value, error) {
 	if err := d.check(); err != nil {
 		return secret.Value{}, err
@@ -72,7 +72,7 @@ func Encode(d Dialect, values secret.Set) (secret.Value, error) {
 		}
 		value := values[key].Expose()
 		line := len(key) + len("=") + q.size(value)
-		err := d.holds(value)
+		err := d.checkValue(value)
 		if d == Docker && line >= bufio.MaxScanTokenSize {
 			err = errors.New("the docker format cannot hold a line of 64 KiB or more")
 		}
@@ -96,7 +96,7 @@ func Encode(d Dialect, values secret.Set) (secret.Value, error) {
 // Quote returns value as it stands after the "=" in dialect d. It refuses a
 // value that is too long even for a key of one letter.
 func Quote(d Dialect, value []byte) ([]byte, error) {
-	if err := errors.Join(d.check(), d.holds(value)); err != nil {
+	if err := errors.Join(d.check(), d.checkValue(value)); err != nil {
 		return nil, err
 	}
 	env := environment{dialect: d}
@@ -107,7 +107,7 @@ func Quote(d Dialect, value []byte) ([]byte, error) {
 	return q.append(make([]byte, 0, q.size(value)), value), nil
 }
 
-func (d Dialect) holds(value []byte) error {
+func (d Dialect) checkValue(value []byte) error {
 	var what string
 	switch {
 	case bytes.IndexByte(value, 0) >= 0:

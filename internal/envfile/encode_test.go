@@ -38,7 +38,7 @@ func awkward(d Dialect) map[string]string {
 	}
 	values := map[string]string{}
 	for i, value := range all {
-		if d.holds([]byte(value)) == nil {
+		if d.checkValue([]byte(value)) == nil {
 			values[fmt.Sprintf("V_%d", i)] = value
 		}
 	}
@@ -134,7 +134,7 @@ func FuzzRoundTrip(f *testing.F) {
 	f.Add("a\r\nb\r\n")
 	f.Fuzz(func(t *testing.T, value string) {
 		for _, d := range dialects {
-			if d.holds([]byte(value)) == nil && len(value) < 60<<10 {
+			if d.checkValue([]byte(value)) == nil && len(value) < 60<<10 {
 				roundTrip(t, d, map[string]string{"A": value, "B": value})
 			}
 		}

@@ -25,10 +25,13 @@ func (e *environment) add(key string, value []byte) error {
 	}
 	size := len(key) + len("=") + len(value) + len("\x00")
 	if size > maxVariable {
-		return fmt.Errorf("the %s format cannot hold a KEY=value of 128 KiB or more, with which no process can start", e.dialect)
+		return fmt.Errorf("the %s format cannot hold a KEY=value of 128 KiB or more, "+
+			"with which no process can start", e.dialect)
 	}
-	if e.size += size + pointerSize; e.size > maxEnvironment {
-		return fmt.Errorf("the %s format cannot hold more than 2,016 KiB of variables, as a process's environment is limited", e.dialect)
+	e.size += size + pointerSize
+	if e.size > maxEnvironment {
+		return fmt.Errorf("the %s format cannot hold more than 2,016 KiB of variables, "+
+			"as a process's environment is limited", e.dialect)
 	}
 	return nil
 }

@@ -31,8 +31,9 @@ func Parse(d Dialect, text []byte, observe func(key string, reading Reading)) (s
 var assignment = regexp.MustCompile(`^(?:export[ \t]+)?([A-Za-z0-9_][A-Za-z0-9_.-]*)[ \t]*=`)
 
 var (
-	errNotAssignment = errors.New(`expected KEY=value, with a key of letters, digits and "_.-"; a value of several lines goes in quotes`)
-	errLoneCR        = errors.New("a carriage return stands alone; save the file with LF or CRLF line endings")
+	errNotAssignment = errors.New(`expected KEY=value, with a key of letters, digits and "_.-"; ` +
+		`a value of several lines goes in quotes`)
+	errLoneCR = errors.New("a carriage return stands alone; save the file with LF or CRLF line endings")
 
 	lf, crlf = []byte("\n"), []byte("\r\n")
 )
@@ -59,7 +60,8 @@ func parse(d Dialect, text []byte, most int, observe func(string, Reading)) (sec
 			clear(value)
 			err = fmt.Errorf("the same key as on line %d; remove one of them", first)
 		}
-		if hasNoValue := key != "" && len(bytes.Trim(value, "=")) == 0; hasNoValue || errors.Is(err, errNotAssignment) {
+		hasNoValue := key != "" && len(bytes.Trim(value, "=")) == 0
+		if hasNoValue || errors.Is(err, errNotAssignment) {
 			isAlone := d == Unknown && len(values) == 0 && p.hasOnlyComments()
 			if isSingleValue(before, isAlone) {
 				err = errSingle

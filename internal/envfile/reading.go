@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// Reading is a way in which [Parse] has read a value, and another program would not.
+// Reading is a choice that [Parse] made in a value, where another program would choose differently.
 type Reading int
 
 // The readings.
@@ -32,23 +32,23 @@ func (r readings) report(key string, observe func(key string, reading Reading)) 
 	}
 }
 
-// disputed records a choice that a named dialect would have settled.
-func (p *parser) disputed(reading Reading) {
+// noteAmbiguity records a choice, unless the dialect is known.
+func (p *parser) noteAmbiguity(reading Reading) {
 	if p.dialect == Unknown {
 		p.readings.add(reading)
 	}
 }
 
-// examine records what is disputed in a piece, apart from its escapes.
+// examine records the ambiguities in a piece, except for those in its escapes.
 func (p *parser) examine(from piece) {
 	switch from.quote {
 	case '\'':
 		return
 	case '`':
-		p.disputed(BackticksCut)
+		p.noteAmbiguity(BackticksCut)
 	case 0:
 		if bytes.IndexByte(from.text, '#') >= 0 {
-			p.disputed(HashKept)
+			p.noteAmbiguity(HashKept)
 		}
 	}
 	if p.dialect != Systemd && p.hasExpansion(from.text) {

@@ -25,9 +25,9 @@ func (p *parser) unescape(value []byte, from piece) ([]byte, error) {
 				return value, err
 			}
 			if meaning == "\n" || meaning == "\r" {
-				p.disputed(LineBreak)
+				p.noteAmbiguity(LineBreak)
 			} else if width > 1 {
-				p.disputed(BackslashCut)
+				p.noteAmbiguity(BackslashCut)
 			}
 		}
 		value, text = append(value, meaning...), text[width:]

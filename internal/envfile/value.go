@@ -13,14 +13,18 @@ const OddSpaces = "\u00a0\u2002\u2003\u2007\u2009\u200b\u202f\u2060\u3000\ufeff"
 const nameTheReader = "name the format that the file was written for (systemd, sh, compose, docker or sops)"
 
 var (
-	errUnclosed    = errors.New("a quote is never closed")
-	errAfterQuote  = errors.New("text follows the closing quote; escape the quote inside the value, or " + nameTheReader)
-	errBackslash   = errors.New("programs disagree about this backslash; put the value in single quotes, or " + nameTheReader)
-	errShellWord   = errors.New("a shell would not take this as plain text; put the value in single quotes")
-	errNoBreak     = errors.New("the value starts or ends with a no-break space or an invisible one; remove it, or put it inside quotes")
-	errTwoCommands = errors.New(`a shell would end this value early; put each KEY=value on its own line with no ";", or put the value in quotes`)
-	errHash        = errors.New(`programs disagree whether the text from " #" on is a comment; put the value in quotes, put a space after "#", or ` + nameTheReader)
-	errOctal       = errors.New("octal escapes are not read; write the character itself")
+	errUnclosed   = errors.New("a quote is never closed")
+	errAfterQuote = errors.New("text follows the closing quote; escape the quote inside the value, or " + nameTheReader)
+	errBackslash  = errors.New("programs disagree about this backslash; " +
+		"put the value in single quotes, or " + nameTheReader)
+	errShellWord = errors.New("a shell would not take this as plain text; put the value in single quotes")
+	errNoBreak   = errors.New("the value starts or ends with a no-break space or an invisible one; " +
+		"remove it, or put it inside quotes")
+	errTwoCommands = errors.New(`a shell would end this value early; ` +
+		`put each KEY=value on its own line with no ";", or put the value in quotes`)
+	errHash = errors.New(`programs disagree whether the text from " #" on is a comment; ` +
+		`put the value in quotes, put a space after "#", or ` + nameTheReader)
+	errOctal = errors.New("octal escapes are not read; write the character itself")
 )
 
 // piece is part of a value as it was written, without its quotes.
@@ -50,7 +54,7 @@ func (p *parser) value() ([]byte, error) {
 		if p.mayBeCut(pieces, comment) {
 			return nil, errHash
 		}
-		p.disputed(CommentCut)
+		p.noteAmbiguity(CommentCut)
 	}
 	// Only now is the line's ending known, and so what a CRLF inside quotes means.
 	value := make([]byte, 0, size)
@@ -170,7 +174,8 @@ scan:
 			break scan
 		case c == ' ' || c == '\t':
 			continue
-		case p.dialect == Shell && (i > end || strings.IndexByte(";&|<>()`", c) >= 0 || bytes.HasPrefix(p.rest[i:], []byte("$'"))):
+		case p.dialect == Shell && (i > end || strings.IndexByte(";&|<>()`", c) >= 0 ||
+			bytes.HasPrefix(p.rest[i:], []byte("$'"))):
 			return piece{}, errShellWord
 		case p.dialect == Shell && (c == '"' || c == '\''):
 			break scan
@@ -212,6 +217,6 @@ func (p *parser) checkOneCommand(text []byte) error {
 	if p.exported && !connectionString.Match(text) {
 		return errTwoCommands
 	}
-	p.disputed(RestKept)
+	p.noteAmbiguity(RestKept)
 	return nil
 }

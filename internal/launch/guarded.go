@@ -37,7 +37,8 @@ var guarded = sync.OnceValue(func() []string { return strings.Fields(guardedKeys
 
 // AllowFlag adds --allow, whose keys go to [Program.Exec].
 func AllowFlag(command *cobra.Command) *[]string {
-	allowed := command.Flags().StringSlice("allow", nil, "let a secret set this key, though it decides what code runs, as PATH does")
+	allowed := command.Flags().StringSlice("allow", nil,
+		"let a secret set this key, though it decides what code runs, as PATH does")
 	_ = command.RegisterFlagCompletionFunc("allow", cobra.NoFileCompletions)
 	return allowed
 }

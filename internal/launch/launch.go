@@ -37,7 +37,7 @@ type Program struct {
 	argv []string
 }
 
-// Split parts a command line at "--", into Postern's arguments and the program's.
+// Split divides a command line at "--", into Postern's arguments and the program's.
 func Split(command *cobra.Command, args []string) (own, argv []string, err error) {
 	dash := command.ArgsLenAtDash()
 	if dash < 1 || dash == len(args) {

@@ -35,7 +35,7 @@ type line[Result any] struct {
 
 // Client calls one server.
 type Client struct {
-	// Around, if set, is given each call to make. It may try more than once. answered is whether any result came.
+	// Around, if set, wraps each call, and may call try more than once. answered says whether any result came.
 	Around func(ctx context.Context, call string, try func() (answered bool, err error)) error
 
 	transport http.Transport
@@ -91,7 +91,8 @@ func (stream Stream[Request, Result]) Each(ctx context.Context, c *Client, reque
 }
 
 func (stream Stream[Request, Result]) post(ctx context.Context, c *Client, body []byte, each func(Result) error) error {
-	post, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://postern/v1/"+string(stream), bytes.NewReader(body))
+	url := "http://postern/v1/" + string(stream)
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}

@@ -11,13 +11,13 @@ type Caller struct {
 	Name string
 	// Hub is the member on which the call was made, if there are several.
 	Hub string
-	// Remote stands in for Groups if that is another machine, where numbers mean other things.
+	// Remote replaces Groups if the call was made on another machine, where group numbers mean other things.
 	Remote *Remote
 }
 
 // Remote is what another machine says of one of its users.
 type Remote struct {
-	// Owner is root, or the service's own user.
+	// Owner says that the user is root, or the service's own user.
 	Owner  bool     `json:"owner,omitempty"`
 	Groups []string `json:"groups,omitempty"`
 }

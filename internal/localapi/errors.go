@@ -19,7 +19,7 @@ type Error struct {
 func (e *Error) Error() string { return e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
-// ServiceError is the service's own answer to a call, as against a failure to reach it.
+// ServiceError is an error that the service answered with. A failure to reach the service is not one.
 type ServiceError struct {
 	Message string
 	// Code and Detail are those of the handler's [Error], if it returned one.
@@ -37,13 +37,13 @@ type (
 func (e unreachedError) Unwrap() error { return e.error }
 func (e lostError) Unwrap() error      { return e.error }
 
-// IsUnreached reports whether err is of a call that was never sent, for want of a connection.
+// IsUnreached reports whether the call was never sent, because there was no connection.
 func IsUnreached(err error) bool { return errors.As(err, new(unreachedError)) }
 
-// IsLost reports whether err is of a call that may have been carried out, and whose answer did not come.
+// IsLost reports whether the call got no answer, although it may have been carried out.
 func IsLost(err error) bool { return errors.As(err, new(lostError)) }
 
-// Explain returns the code and the detail of err, alike on both sides of the socket.
+// Explain returns the code and the detail of err, on either side of the socket.
 func Explain(err error) (code string, detail json.RawMessage) {
 	if coded, ok := errors.AsType[*Error](err); ok {
 		if coded.Detail != nil {

@@ -12,14 +12,15 @@ import (
 	"postern/internal/account"
 )
 
-// Refused callers get just enough to be told why: so many connections between them, each for so long.
+// A refused caller keeps its connection just long enough to read the error. These limit the number of such
+// connections, and the life of each.
 const (
 	maxRefused  = 32
 	refusedLife = 2 * time.Second
 )
 
-// A caller may have to be looked up in a directory. New connections wait for
-// that only briefly, and then so many may be left undecided.
+// Looking a caller up in a directory such as LDAP can be slow. The accept loop waits for that only briefly.
+// maxUndecided limits the lookups that then go on in the background.
 const (
 	briefWait    = 20 * time.Millisecond
 	maxUndecided = 64
@@ -82,7 +83,7 @@ func (g *gate) refuse(conn net.Conn) {
 	default:
 		g.refused[conn] = time.AfterFunc(refusedLife, func() {
 			_ = conn.Close()
-			g.changed(conn, http.StateClosed) // the server says nothing more of one that it had closed before
+			g.changed(conn, http.StateClosed) // the server does not report a connection that it had closed already
 		})
 	}
 }

@@ -2,5 +2,5 @@ package localapi
 
 import "errors"
 
-// ErrLogin is in the error of a dial that the other machine turned away. To try again at once may get the caller banned.
+// ErrLogin means that the other machine refused the SSH login. Trying again at once may get the caller banned.
 var ErrLogin = errors.New("cannot log in")

@@ -12,25 +12,25 @@ import (
 // NameOf returns the name of the call that r makes.
 func NameOf(r *http.Request) string { return strings.TrimPrefix(r.URL.Path, "/v1/") }
 
-// Try has handler serve r, but returns the error with which it would end the answer.
-// started is whether the answer has results. If it has none, another handler can have a go.
+// Try lets handler serve r. If the handler fails, Try returns the error and does not send it. started says whether
+// results were sent. If none were, another handler can still serve r.
 func Try(handler http.Handler, w http.ResponseWriter, r *http.Request) (started bool, err error) {
-	t := &trial{ResponseWriter: w}
+	t := &errorCatcher{ResponseWriter: w}
 	handler.ServeHTTP(t, r)
 	return t.started, t.err
 }
 
-type trial struct {
+type errorCatcher struct {
 	http.ResponseWriter
 	started bool
 	err     error
 }
 
-func (t *trial) Unwrap() http.ResponseWriter { return t.ResponseWriter }
+func (t *errorCatcher) Unwrap() http.ResponseWriter { return t.ResponseWriter }
 
 // ReadRequest returns the body of a call. Clear it after use.
 func ReadRequest(r *http.Request) ([]byte, error) {
-	if body, ok := r.Body.(heldBody); ok {
+	if body, ok := r.Body.(bufferedBody); ok {
 		return body.bytes, nil
 	}
 	body, err := wire.ReadBounded(r.Body, r.ContentLength, maxRequest)
@@ -43,11 +43,11 @@ func ReadRequest(r *http.Request) ([]byte, error) {
 // Replay returns r with a body that ReadRequest has returned. It is neither copied nor cleared.
 func Replay(ctx context.Context, r *http.Request, body []byte) *http.Request {
 	r = r.WithContext(ctx)
-	r.Body = heldBody{r.Body, body}
+	r.Body = bufferedBody{r.Body, body}
 	return r
 }
 
-type heldBody struct {
+type bufferedBody struct {
 	io.ReadCloser
 	bytes []byte
 }

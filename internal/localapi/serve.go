@@ -18,19 +18,26 @@ const maxRequest = 128 << 20
 const ContentType = "application/x-ndjson"
 
 // Handle serves a call.
-func Handle[Request, Result any](mux *http.ServeMux, call Call[Request, Result], serve func(Caller, Request) (Result, error)) {
-	HandleSlow(mux, call, func(_ context.Context, caller Caller, request Request) (Result, error) { return serve(caller, request) })
+func Handle[Request, Result any](mux *http.ServeMux, call Call[Request, Result],
+	serve func(Caller, Request) (Result, error),
+) {
+	HandleSlow(mux, call, func(_ context.Context, caller Caller, request Request) (Result, error) {
+		return serve(caller, request)
+	})
 }
 
 // HandleSlow is Handle for a call that should stop if its caller leaves.
-func HandleSlow[Request, Result any](mux *http.ServeMux, call Call[Request, Result], serve func(context.Context, Caller, Request) (Result, error)) {
-	handle(mux, string(call), false, func(ctx context.Context, caller Caller, request Request, emit func(Result) error) error {
+func HandleSlow[Request, Result any](mux *http.ServeMux, call Call[Request, Result],
+	serve func(context.Context, Caller, Request) (Result, error),
+) {
+	serveOne := func(ctx context.Context, caller Caller, request Request, emit func(Result) error) error {
 		result, err := serve(ctx, caller, request)
 		if err != nil {
 			return err
 		}
 		return emit(result)
-	})
+	}
+	handle(mux, string(call), false, serveOne)
 }
 
 // HandleStream serves a stream. Its context ends when the caller leaves.
@@ -77,7 +84,7 @@ func handle[Request, Result any](mux *http.ServeMux, name string, flush bool,
 
 // Fail ends an answer with err. started is whether it has results already.
 func Fail(w http.ResponseWriter, err error, started bool) {
-	if t, ok := w.(*trial); ok {
+	if t, ok := w.(*errorCatcher); ok {
 		t.started, t.err = started, err
 		return
 	}
@@ -93,7 +100,7 @@ func decode(r *http.Request, into any) error {
 	if err != nil {
 		return err
 	}
-	if _, held := r.Body.(heldBody); !held {
+	if _, buffered := r.Body.(bufferedBody); !buffered {
 		defer clear(body)
 	}
 	switch err := fastjson.UnmarshalStrict(body, into); {

@@ -15,7 +15,7 @@ import (
 
 // Dial connects to the socket at path.
 func Dial(ctx context.Context, path string) (net.Conn, error) {
-	return through(path, func(address string) (net.Conn, error) {
+	return withSocketAddress(path, func(address string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", address)
 	})
 }
@@ -47,7 +47,7 @@ func Listen(ctx context.Context, path string) (net.Listener, error) {
 		err := raw.Control(func(fd uintptr) { modeErr = unix.Fchmod(int(fd), 0o600) })
 		return errors.Join(err, modeErr)
 	}}
-	return through(path, func(address string) (net.Listener, error) {
+	return withSocketAddress(path, func(address string) (net.Listener, error) {
 		listener, err := config.Listen(ctx, "unix", address)
 		if err != nil {
 			return nil, err

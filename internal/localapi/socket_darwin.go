@@ -10,5 +10,7 @@ func identify(net.Conn) (Caller, error) {
 	return Caller{}, errors.New("this API is served only on Linux")
 }
 
-// through calls use with the address of the socket at path.
-func through[T any](path string, use func(address string) (T, error)) (T, error) { return use(path) }
+// withSocketAddress calls use with the address of the socket at path.
+func withSocketAddress[T any](path string, use func(address string) (T, error)) (T, error) {
+	return use(path)
+}

@@ -35,9 +35,9 @@ func identify(conn net.Conn) (Caller, error) {
 	return Caller{UID: int(peer.Uid), Groups: append(groups, int(peer.Gid))}, nil
 }
 
-// through calls use with an address for the socket at path. It goes by way of
+// withSocketAddress calls use with an address for the socket at path. It goes by way of
 // the open directory, because an address holds only 107 bytes.
-func through[T any](path string, use func(address string) (T, error)) (result T, err error) {
+func withSocketAddress[T any](path string, use func(address string) (T, error)) (result T, err error) {
 	dir, err := os.OpenFile(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return result, err

@@ -61,7 +61,8 @@ func describeChildren(out *strings.Builder, parent *cobra.Command) {
 		if !command.IsAvailableCommand() || command.Name() == "completion" {
 			continue
 		}
-		fmt.Fprintf(out, ".SS %s\n%s\n", escape(strings.TrimSuffix(command.UseLine(), " [flags]")), escape(cmp.Or(command.Long, command.Short+".")))
+		usage := strings.TrimSuffix(command.UseLine(), " [flags]")
+		fmt.Fprintf(out, ".SS %s\n%s\n", escape(usage), escape(cmp.Or(command.Long, command.Short+".")))
 		verbatim(out, command.NonInheritedFlags().FlagUsagesWrapped(70))
 		verbatim(out, command.Example)
 		describeChildren(out, command)
@@ -75,4 +76,6 @@ func verbatim(out *strings.Builder, text string) {
 }
 
 // A line that starts with a full stop would be a request, and roff prettifies the rest.
-var escape = strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, `"`, `\(dq`, "~", `\(ti`, "\n.", "\n\\&.").Replace
+var escape = strings.NewReplacer(
+	`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, `"`, `\(dq`, "~", `\(ti`, "\n.", "\n\\&.",
+).Replace

@@ -18,14 +18,14 @@ var (
 	short   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 )
 
-// CheckSecret says why name cannot name a secret. The error does not quote
-// name, since a value typed in the wrong place would end up in it.
+// CheckSecret returns an error if name is not a valid secret name. The error does not quote name, because it might
+// be a value that was typed in the wrong place.
 func CheckSecret(name string) error {
 	if len(name) > MaxSecret {
 		return fmt.Errorf("a name is at most %d bytes, and this one has %d", MaxSecret, len(name))
 	}
 	if folder, found := strings.CutSuffix(name, "/"); found && CheckSecret(folder) == nil {
-		return errors.New(`a name that ends in "/" is a folder's: name a secret in it, such as app/DB_PASSWORD`)
+		return errors.New(`a name that ends in "/" is a folder: name a secret in it, such as app/DB_PASSWORD`)
 	}
 	for part := range strings.SplitSeq(name, "/") {
 		if part == "." || part == ".." || !segment.MatchString(part) {
@@ -35,7 +35,7 @@ func CheckSecret(name string) error {
 	return nil
 }
 
-// CheckShort says why name cannot name a node, target, check or label.
+// CheckShort returns an error if name is not valid for a node, target, check or label.
 func CheckShort(name string) error {
 	if len(name) > 63 || !short.MatchString(name) {
 		return fmt.Errorf(`%.70q must be 1 to 63 letters, digits and "_.-", and start with a letter or digit`, name)
@@ -49,7 +49,7 @@ func Key(name string) string {
 }
 
 // Under reports whether name is prefix itself or lies below it. The empty
-// prefix holds everything.
+// prefix covers everything.
 func Under(name, prefix string) bool {
 	rest, ok := strings.CutPrefix(name, prefix)
 	return ok && (prefix == "" || rest == "" || rest[0] == '/')
@@ -58,11 +58,11 @@ func Under(name, prefix string) bool {
 // Selector is a secret's name, or "folder/*" for the secrets directly in it.
 type Selector string
 
-// Check says why s is not a selector.
+// Check returns an error if s is not a valid selector.
 func (s Selector) Check() error {
 	base, _ := s.Split()
 	if strings.Contains(base, "*") {
-		return fmt.Errorf(`selector %.300q: "*" stands only as the whole last segment, such as app/*`, s)
+		return fmt.Errorf(`selector %.300q: "*" must be the whole last part, as in app/*`, s)
 	}
 	if err := CheckSecret(base); err != nil {
 		return fmt.Errorf("selector %.300q: %w", s, err)
@@ -70,7 +70,7 @@ func (s Selector) Check() error {
 	return nil
 }
 
-// Split returns the folder of a wildcard, or else the name.
+// Split returns the folder if s is a wildcard, and otherwise the name.
 func (s Selector) Split() (base string, wildcard bool) {
 	return strings.CutSuffix(string(s), "/*")
 }

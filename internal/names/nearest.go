@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// Nearest returns the candidate that word most likely misspells or cuts short,
-// ignoring case, and false when none is close. The first of equals wins.
+// Nearest returns the candidate that is most likely meant by a misspelt or shortened word, ignoring case. It
+// returns false if none is close. In a tie, the first candidate wins.
 func Nearest(word string, candidates []string) (string, bool) {
 	if len(word) > MaxSecret {
 		return "", false
@@ -33,8 +33,8 @@ func Nearest(word string, candidates []string) (string, bool) {
 	return best, least <= limit+1
 }
 
-// isWithin reports whether so many insertions, deletions, substitutions and swaps of neighbours turn a into b.
-// With three edits at most, trying each is quicker than a table, and needs no memory.
+// isWithin reports whether a becomes b with at most this many edits: insertions, deletions, substitutions and swaps
+// of neighbours. There are at most three, so recursion is faster than a table, and allocates nothing.
 func isWithin(a, b string, edits int) bool {
 	if gap := len(a) - len(b); max(gap, -gap) > edits {
 		return false

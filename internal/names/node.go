@@ -2,16 +2,16 @@ package names
 
 import "strings"
 
-// NodeMark stands for a node's own name, in a config's selectors and prefixes.
-const NodeMark = "{node}"
+// NodePlaceholder stands for a node's own name, in a config's selectors and prefixes.
+const NodePlaceholder = "{node}"
 
-// ForNode puts a node's name in place of each NodeMark. A name has no slash and
-// starts with no dot, so it can neither add a folder nor leave one.
+// ForNode replaces each NodePlaceholder with a node's name. That name has no slash and does not start with a dot,
+// so the result stays in the same folder.
 func ForNode[Text ~string](text Text, node string) Text {
-	return Text(strings.ReplaceAll(string(text), NodeMark, node))
+	return Text(strings.ReplaceAll(string(text), NodePlaceholder, node))
 }
 
-// NodeGrants are prefixes that may have NodeMark in them.
+// NodeGrants are prefixes that may have NodePlaceholder in them.
 type NodeGrants []string
 
 // For returns the prefixes of one node.

@@ -280,7 +280,7 @@ func (a *Agent) Contact() Contact {
 	defer a.mu.Unlock()
 	contact := a.contact
 	silent := time.Since(contact.LastHeard)
-	if contact.Problem == "" && !contact.LastHeard.IsZero() && silent > wire.Silence {
+	if contact.Problem == "" && !contact.LastHeard.IsZero() && silent > wire.MaxSilence {
 		contact.Problem = fmt.Sprintf("the hub has been silent for %s: it is down or cut off, or polls another address",
 			silent.Round(time.Second))
 	}

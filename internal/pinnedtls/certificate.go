@@ -1,5 +1,5 @@
 // Package pinnedtls is the TLS between hub and node: self-signed certificates,
-// clients that pin them, and a listener that strangers cannot crowd.
+// clients that pin them, and a listener that limits unauthenticated connections.
 package pinnedtls
 
 import (
@@ -31,8 +31,8 @@ func Pin(certificate tls.Certificate) wire.Digest {
 	return sha256.Sum256(certificate.Certificate[0])
 }
 
-// pinProtocol is how a client says which certificate it pins. It rides beside
-// the real protocol in ALPN, which leaves the server name to proxies.
+// pinProtocol is how a client says which certificate it pins. It is sent as an extra ALPN protocol, so that proxies
+// can still route by the server name.
 func pinProtocol(pin wire.Digest) string { return "postern-" + pin.String()[:16] }
 
 // AsksFor reports whether a client has said that it pins this certificate.
@@ -84,7 +84,7 @@ func NewCertificate() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The pin is the whole of the trust, so the dates are only a formality.
+	// Clients check only the pin, so the dates do not matter.
 	template := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: "postern"},
 		NotBefore: time.Unix(0, 0),

@@ -62,7 +62,7 @@ func Dial(ctx context.Context, base string, pin wire.Digest, protocol Protocol, 
 	return DialOver(ctx, new(http.Transport), base, pin, protocol, next...)
 }
 
-// DialOver is Dial with a new transport, in which the caller has set the way to a proxy.
+// DialOver is Dial with a new transport, in which the caller has configured a proxy.
 func DialOver(
 	ctx context.Context, transport *http.Transport, base string, pin wire.Digest, protocol Protocol, next ...wire.Digest,
 ) (*Conn, error) {
@@ -76,19 +76,21 @@ func DialOver(
 	}
 	transport.DisableCompression, transport.MaxResponseHeaderBytes = true, maxHeaders
 	transport.HTTP2 = &http.HTTP2Config{
-		// Longer than a held beat, so that a healthy idle link carries no pings.
-		SendPingTimeout:           wire.BeatHold + 2*time.Second,
+		// Longer than a long poll, so that a healthy idle link carries no pings.
+		SendPingTimeout:           wire.MaxBeatWait + 2*time.Second,
 		PingTimeout:               8 * time.Second,
 		MaxEncoderHeaderTableSize: noHeaderTable,
 	}
 	transport.TLSClientConfig, transport.Protocols = PinnedTLS(append(next, pin)...), new(http.Protocols)
-	transport.TLSClientConfig.NextProtos = []string{map[Protocol]string{HTTP1: "http/1.1", HTTP2: "h2"}[protocol], pinProtocol(pin)}
+	alpn := map[Protocol]string{HTTP1: "http/1.1", HTTP2: "h2"}[protocol]
+	transport.TLSClientConfig.NextProtos = []string{alpn, pinProtocol(pin)}
 	transport.Protocols.SetHTTP1(protocol == HTTP1)
 	transport.Protocols.SetHTTP2(protocol == HTTP2)
 	ctx, cancel := context.WithTimeout(ctx, strangerTime)
 	defer cancel()
 	conn, err := transport.NewClientConn(ctx, "https", address)
-	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "remote error" { // how crypto/tls reports an alert
+	// This is how crypto/tls reports an alert.
+	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "remote error" {
 		return nil, fmt.Errorf("%w (%w)", ErrTurnedAway, err)
 	}
 	if err != nil {

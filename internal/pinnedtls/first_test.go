@@ -17,8 +17,8 @@ func (c closeCount) Close() error { c.Add(1); return nil }
 func TestDialFirstPassesOverWaysThatFailOrAreSlow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		closed, started := new(atomic.Int32), time.Now()
-		_, way, failures := DialFirst(t.Context(), 4, func(ctx context.Context, way int) (closeCount, error) {
-			switch way {
+		_, route, failures := DialFirst(t.Context(), 4, func(ctx context.Context, route int) (closeCount, error) {
+			switch route {
 			case 0:
 				return closeCount{}, errors.New("refused")
 			case 1: // silent
@@ -31,8 +31,8 @@ func TestDialFirstPassesOverWaysThatFailOrAreSlow(t *testing.T) {
 			return closeCount{closed}, nil
 		})
 		synctest.Wait()
-		if took := time.Since(started); way != 3 || failures != nil || took != 2*connectLead+handshakeLead || closed.Load() != 1 {
-			t.Errorf("way %d after %s, with %d closed: %v", way, took, closed.Load(), failures)
+		if took := time.Since(started); route != 3 || failures != nil || took != 2*connectDelay+handshakeDelay || closed.Load() != 1 {
+			t.Errorf("way %d after %s, with %d closed: %v", route, took, closed.Load(), failures)
 		}
 	})
 }

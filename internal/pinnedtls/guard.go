@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// Guard is a listener that bounds what strangers can hold. A connection is a
-// stranger's until a signed request on it has been verified.
+// Guard is a listener that limits the number and the life of unauthenticated connections. This package calls a
+// connection a stranger until a signed request on it has been verified.
 type Guard struct {
 	*net.TCPListener
 	limit int
@@ -36,7 +36,8 @@ func NewGuard(listener net.Listener, limit int, admit func(netip.Addr) bool) (*G
 	// A connection that says nothing waits in the kernel, and costs us nothing.
 	var optionErr error
 	err = raw.Control(func(fd uintptr) { optionErr = deferAccept(int(fd)) })
-	return &Guard{TCPListener: tcp, limit: limit, admit: admit, strangers: map[netip.Prefix][]*Peer{}}, errors.Join(err, optionErr)
+	guard := &Guard{TCPListener: tcp, limit: limit, admit: admit, strangers: map[netip.Prefix][]*Peer{}}
+	return guard, errors.Join(err, optionErr)
 }
 
 // Accept returns the next admitted connection, a *Peer.
@@ -61,20 +62,21 @@ func (g *Guard) Accept() (net.Conn, error) {
 	}
 }
 
-// add counts peer in. Past the limit it picks a connection to close, from the
-// source that holds the most: the oldest overall would be a distant peer's.
+// add counts peer as a stranger. Over the limit, it picks a connection to close from the source that has the most.
+// Closing the oldest of all would punish distant peers, whose handshakes take longest.
 func (g *Guard) add(peer *Peer) (evicted *Peer) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	peer.expiry = time.AfterFunc(strangerTime, func() { _ = peer.Close() })
 	g.strangers[peer.source] = append(g.strangers[peer.source], peer)
-	if g.count++; g.count <= g.limit {
+	g.count++
+	if g.count <= g.limit {
 		return nil
 	}
 	most := g.strangers[peer.source]
-	for _, held := range g.strangers {
-		if len(held) > len(most) {
-			most = held
+	for _, peers := range g.strangers {
+		if len(peers) > len(most) {
+			most = peers
 		}
 	}
 	silent := slices.IndexFunc(most[:len(most)-1], func(p *Peer) bool { return !p.answered.Load() })
@@ -86,13 +88,14 @@ func (g *Guard) release(peer *Peer) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	peer.expiry.Stop()
-	held := g.strangers[peer.source]
-	i := slices.Index(held, peer)
+	peers := g.strangers[peer.source]
+	i := slices.Index(peers, peer)
 	if i < 0 {
 		return
 	}
 	g.count--
-	if g.strangers[peer.source] = slices.Delete(held, i, i+1); len(held) == 1 {
+	g.strangers[peer.source] = slices.Delete(peers, i, i+1)
+	if len(peers) == 1 {
 		delete(g.strangers, peer.source)
 	}
 }
@@ -104,12 +107,12 @@ type Peer struct {
 	source   netip.Prefix
 	opened   time.Time
 	expiry   *time.Timer
-	answered atomic.Bool // it sent a whole ClientHello, which silent and dripping ones do not
+	answered atomic.Bool // it sent a whole ClientHello, unlike a peer that is silent or sends very slowly
 	requests atomic.Int32
 
 	mu      sync.Mutex
 	closed  bool
-	notices []func()
+	onClose []func()
 }
 
 func (p *Peer) Write(b []byte) (int, error) {
@@ -121,22 +124,22 @@ func (p *Peer) Write(b []byte) (int, error) {
 func (p *Peer) Close() error {
 	p.guard.release(p)
 	p.mu.Lock()
-	for _, notice := range p.notices {
-		go notice()
+	for _, callback := range p.onClose {
+		go callback()
 	}
-	p.closed, p.notices = true, nil
+	p.closed, p.onClose = true, nil
 	p.mu.Unlock()
 	return p.Conn.Close()
 }
 
-// AfterClose runs notice, in a goroutine of its own, once the connection has closed.
-func (p *Peer) AfterClose(notice func()) {
+// AfterClose runs callback, in a goroutine of its own, once the connection has closed.
+func (p *Peer) AfterClose(callback func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
-		go notice()
+		go callback()
 	} else {
-		p.notices = append(p.notices, notice)
+		p.onClose = append(p.onClose, callback)
 	}
 }
 
@@ -153,8 +156,7 @@ func (p *Peer) Trust() (first bool) {
 	return true
 }
 
-// Limit closes a trusted connection once it is older than a stranger's may be,
-// plus extra.
+// Limit closes a trusted connection when its age reaches strangerTime plus extra.
 func (p *Peer) Limit(extra time.Duration) {
 	p.expiry.Reset(time.Until(p.opened.Add(strangerTime + extra)))
 }

@@ -15,13 +15,14 @@ type Hubs struct {
 	TLS func(*tls.ClientHelloInfo) (*tls.Config, error)
 	// Serve returns when it is done with the connection, which is a stranger's until its Peer is trusted.
 	Serve func(*tls.Conn)
-	// GiveWay is called before the handshake of any other client, which it may hold back.
+	// GiveWay is called before the handshake of any other client. It may block, to let the hubs go first.
 	GiveWay func()
 }
 
-// mostWaiting is well under a Guard's limit. If all of a crowd waited, each would be dropped for a newer stranger before
-// its turn came. Nor can the rest be left in the kernel's queue, where the other hubs' connections would wait behind them.
-const mostWaiting = 256
+// maxWaiting limits the clients that wait in GiveWay. It is well under a Guard's limit, or in a crowd the Guard
+// would drop each client before its turn came. The rest are refused: left in the kernel's queue, they would delay
+// the connections of the other hubs.
+const maxWaiting = 256
 
 var errCrowded = errors.New("too many are connecting at once, so this one must try again")
 
@@ -36,7 +37,7 @@ func (h Hubs) attach(server *http.Server) {
 			return config, err
 		}
 		defer waiting.Add(-1)
-		if waiting.Add(1) > mostWaiting {
+		if waiting.Add(1) > maxWaiting {
 			return nil, errCrowded
 		}
 		hello.Conn.(*Peer).answered.Store(true)

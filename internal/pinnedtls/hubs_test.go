@@ -38,7 +38,7 @@ func TestACrowdIsTurnedAwayWhileHubsPass(t *testing.T) {
 			}
 		})
 	}
-	for range mostWaiting {
+	for range maxWaiting {
 		waitInLine()
 	}
 	arrived.Wait()

@@ -102,7 +102,8 @@ func (report reporter) Write(line []byte) (int, error) {
 
 // AllowBody gives a request whose signature has been verified the time to send its body.
 func AllowBody(w http.ResponseWriter, r *http.Request) {
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTime + wire.TransferTime(min(r.ContentLength, wire.MaxBody))))
+	allowed := readTime + wire.TransferTime(min(r.ContentLength, wire.MaxBody))
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(allowed))
 }
 
 // Refuse is the one answer to every failure to authenticate or route.

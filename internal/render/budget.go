@@ -19,11 +19,11 @@ const (
 )
 
 const (
-	errTooLarge  fault = "the output is larger than 16 MiB"
-	errTooMuch   fault = "the template needs more than 32 MiB of memory; look for text that grows in a loop"
-	errTooLong   fault = "the template takes more than 4 million steps; look for a loop that runs too often"
-	errTooDeep   fault = "blocks, brackets or template calls are nested more than 200 deep"
-	errNotFolder fault = `range needs a folder, as in range secrets "app/*"`
+	errTooLarge  safeError = "the output is larger than 16 MiB"
+	errTooMuch   safeError = "the template needs more than 32 MiB of memory; look for text that grows in a loop"
+	errTooLong   safeError = "the template takes more than 4 million steps; look for a loop that runs too often"
+	errTooDeep   safeError = "blocks, brackets or template calls are nested more than 200 deep"
+	errNotFolder safeError = `range needs a folder, as in range secrets "app/*"`
 )
 
 // budget is what one run has used.
@@ -46,13 +46,14 @@ type frame struct {
 func newBudget() budget { return budget{frames: []frame{{}}} }
 
 func (b *budget) spend(steps int) error {
-	if b.steps += steps; b.steps > maxSteps {
+	b.steps += steps
+	if b.steps > maxSteps {
 		return errTooLong
 	}
 	return nil
 }
 
-// fits is asked before size bytes are allocated.
+// fits returns an error if size more bytes would exceed the budget. Call it before allocating them.
 func (b *budget) fits(size int) error {
 	if size > maxMemory-b.written-b.kept-b.made {
 		return errTooMuch

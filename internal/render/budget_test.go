@@ -54,7 +54,7 @@ type runaway struct {
 	name    string
 	secrets int
 	text    string
-	want    fault
+	want    safeError
 }
 
 func runaways() []runaway {

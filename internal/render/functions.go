@@ -14,7 +14,7 @@ import (
 	"postern/internal/envfile"
 )
 
-// functions never alter a value silently: what a syntax cannot hold is a fault.
+// functions never alter a value silently: what a syntax cannot hold is an error.
 // Those for a syntax that has quotes add the quotes. Each builtin that makes
 // text is replaced by one that pays for it.
 func (r *run) functions() template.FuncMap {
@@ -92,7 +92,7 @@ func (r *run) whole(convert func(string) (string, error)) func(string) (string, 
 
 func quote(text string) (string, error) {
 	if !utf8.ValidString(text) {
-		return "", fault("JSON, YAML and TOML cannot hold bytes that are not UTF-8; use base64")
+		return "", safeError("JSON, YAML and TOML cannot hold bytes that are not UTF-8; use base64")
 	}
 	return string(appendQuoted(make([]byte, 0, len(text)+2), []byte(text))), nil
 }
@@ -119,7 +119,7 @@ func (r *run) quoteJSON(value any) (string, error) {
 			out.add("}")
 		})
 	default:
-		return "", fault("json and yaml take text or a folder")
+		return "", safeError("json and yaml take text or a folder")
 	}
 }
 
@@ -127,7 +127,7 @@ func quoteEnv(d envfile.Dialect) func(string) (string, error) {
 	return func(text string) (string, error) {
 		quoted, err := envfile.Quote(d, []byte(text))
 		if err != nil {
-			return "", fault(err.Error())
+			return "", safeError(err.Error())
 		}
 		return string(quoted), nil
 	}
@@ -137,7 +137,7 @@ func quoteSQL(escapes *strings.Replacer) func(string) (string, error) {
 	return func(text string) (string, error) {
 		// A client may take a quote for the rest of a broken character, and so end the string early.
 		if strings.ContainsRune(text, 0) || !utf8.ValidString(text) {
-			return "", fault("an SQL string cannot hold a NUL byte, or bytes that are not UTF-8; use hex")
+			return "", safeError("an SQL string cannot hold a NUL byte, or bytes that are not UTF-8; use hex")
 		}
 		return "'" + escapes.Replace(text) + "'", nil
 	}
@@ -148,7 +148,7 @@ func escapeXML(text string) (string, error) {
 	err := xml.EscapeText(&out, []byte(text))
 	// EscapeText puts U+FFFD for whatever XML cannot hold.
 	if err != nil || strings.Count(out.String(), "\uFFFD") != strings.Count(text, "\uFFFD") {
-		return "", fault("XML cannot hold control characters or bytes that are not UTF-8; use base64")
+		return "", safeError("XML cannot hold control characters or bytes that are not UTF-8; use base64")
 	}
 	return out.String(), nil
 }
@@ -181,7 +181,7 @@ func decodeBase64(text string) (string, error) {
 	text = standardAlphabet.Replace(strings.TrimRight(strings.TrimSpace(text), "="))
 	decoded, err := base64.RawStdEncoding.DecodeString(text)
 	if err != nil {
-		return "", fault("base64decode was given text that is not base64")
+		return "", safeError("base64decode was given text that is not base64")
 	}
 	return string(decoded), nil
 }
@@ -194,12 +194,12 @@ func (r *run) trim(text string) (string, error) {
 // indent puts spaces before each line.
 func (r *run) indent(spaces int, text string) (string, error) {
 	if spaces < 0 || spaces > 100 {
-		return "", fault("indent takes from 0 to 100 spaces")
+		return "", safeError("indent takes from 0 to 100 spaces")
 	}
 	// YAML ends a line at these too, so what follows would stand outside the block.
 	if strings.Count(text, "\r") != strings.Count(text, "\r\n") ||
 		strings.Contains(text, "\u0085") || strings.Contains(text, "\u2028") || strings.Contains(text, "\u2029") {
-		return "", fault("indent takes only lines that end in LF or CRLF; use yaml")
+		return "", safeError("indent takes only lines that end in LF or CRLF; use yaml")
 	}
 	margin := strings.Repeat(" ", spaces)
 	return r.build(func(out *builder) {
@@ -217,14 +217,14 @@ func (r *run) indent(spaces int, text string) (string, error) {
 func index(from folder, key string) (string, error) {
 	value, ok := from[key]
 	if !ok {
-		return "", fault("the folder has no secret with that key")
+		return "", safeError("the folder has no secret with that key")
 	}
 	return value, nil
 }
 
 func required(dot any) (any, error) {
 	if dot == nil {
-		return nil, fault(`"." holds nothing here; write secret "app/NAME"`)
+		return nil, safeError(`"." holds nothing here; write secret "app/NAME"`)
 	}
 	return dot, nil
 }

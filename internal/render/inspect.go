@@ -24,7 +24,7 @@ func (c *compiled) inspect(tree *parse.Tree) error {
 				args = pipe.Cmds[i-1].Args
 			}
 			if text := literal(args); text != nil {
-				c.spelt = append(c.spelt, text)
+				c.literalNodes = append(c.literalNodes, text)
 				if err := c.addLiteral(function.Ident, names.Selector(text.Text)); err != nil && first == nil {
 					location, _ := tree.ErrorContext(command)
 					first = fmt.Errorf("template line %s: %w", strings.Split(location, ":")[1], err)

@@ -17,7 +17,8 @@ func encodeJSON(values secret.Set) (secret.Value, error) {
 	for _, key := range keys {
 		value := values[key].Expose()
 		if !utf8.Valid(value) {
-			return secret.Value{}, fmt.Errorf("%s: the json format cannot hold bytes that are not UTF-8; use another format, such as raw or directory", key)
+			return secret.Value{}, fmt.Errorf("%s: the json format cannot hold bytes that are not UTF-8; "+
+				"use another format, such as raw or directory", key)
 		}
 		size += len(",\n  \"\": ") + len(key) + quotedSize(value)
 	}
@@ -32,7 +33,7 @@ func encodeJSON(values secret.Set) (secret.Value, error) {
 	return secret.New(append(out, "\n}\n"...)), nil
 }
 
-// needsCode reports whether r is written as \uXXXX. YAML is the fussiest: it
+// needsCode reports whether r is written as \uXXXX. YAML is the strictest: it
 // folds or refuses several characters beyond ASCII.
 func needsCode(r rune) bool {
 	return unicode.IsControl(r) || r == 0x2028 || r == 0x2029 || r == 0xFEFF || r == 0xFFFE || r == 0xFFFF

@@ -92,7 +92,8 @@ func measureAll(args []any) (all, most extent) {
 	for _, arg := range args {
 		e := measure(arg)
 		all.size, all.steps = all.size+e.size, all.steps+e.steps
-		most = extent{max(most.size, e.size), max(most.steps, e.steps), max(most.parts, e.parts), max(most.number, e.number)}
+		most.size, most.steps = max(most.size, e.size), max(most.steps, e.steps)
+		most.parts, most.number = max(most.parts, e.parts), max(most.number, e.number)
 		if all.size > maxMemory {
 			break
 		}

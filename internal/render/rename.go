@@ -14,8 +14,8 @@ func RenameSecrets(text string, rename func(name string) string) (string, error)
 		return "", err
 	}
 	// The last goes first, so that the positions of the others stay true.
-	slices.SortFunc(c.spelt, func(a, b *parse.StringNode) int { return cmp.Compare(b.Pos, a.Pos) })
-	for _, name := range c.spelt {
+	slices.SortFunc(c.literalNodes, func(a, b *parse.StringNode) int { return cmp.Compare(b.Pos, a.Pos) })
+	for _, name := range c.literalNodes {
 		if renamed := rename(name.Text); renamed != name.Text {
 			text = text[:name.Pos] + strconv.Quote(renamed) + text[int(name.Pos)+len(name.Quoted):]
 		}

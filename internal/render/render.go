@@ -47,7 +47,7 @@ type Renderer struct {
 // New checks all that can be checked without values. An empty format means
 // [Template] if there is a template, and [Raw] for one exact name.
 func New(format Format, selectors []names.Selector, template string) (*Renderer, error) {
-	return NewForNode(names.NodeMark, format, selectors, template)
+	return NewForNode(names.NodePlaceholder, format, selectors, template)
 }
 
 // NewForNode is New with a node's name for each {node} in the quoted strings of the template's actions.
@@ -71,7 +71,7 @@ func NewForNode(node string, format Format, selectors []names.Selector, template
 			r.selectors = append(r.selectors, s)
 		}
 	}
-	if err := r.settleFormat(template != ""); err != nil {
+	if err := r.chooseFormat(template != ""); err != nil {
 		return nil, err
 	}
 	if r.format != Template {
@@ -93,7 +93,7 @@ func NewForNode(node string, format Format, selectors []names.Selector, template
 	return r, nil
 }
 
-func (r *Renderer) settleFormat(hasTemplate bool) error {
+func (r *Renderer) chooseFormat(hasTemplate bool) error {
 	oneName := len(r.selectors) == 1 && !strings.HasSuffix(string(r.selectors[0]), "*")
 	if r.format == "" && hasTemplate {
 		r.format = Template

@@ -79,7 +79,7 @@ func TestNewRefuses(t *testing.T) {
 		{Raw, "app/*", "", "exactly one"},
 		{Raw, "app/A app/B", "", "exactly one"},
 		{JSON, "", "", "no secrets are selected"},
-		{JSON, "app/A*", "", "whole last segment"},
+		{JSON, "app/A*", "", "whole last part"},
 		{JSON, "app/*", "x", "takes no template"},
 		{Shell, "tls/key.der", "", `"key.der" cannot name a variable`},
 		{Template, "app/*", "", "needs a template"},

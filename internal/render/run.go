@@ -102,7 +102,7 @@ func (r *run) compare(value any) (any, error) {
 	case string:
 		return value, r.spend(len(value) / copiedPerStep)
 	case folder:
-		return nil, fault("a comparison of folders cannot be evaluated; compare their secrets")
+		return nil, safeError("a comparison of folders cannot be evaluated; compare their secrets")
 	default:
 		return value, nil
 	}

@@ -13,8 +13,8 @@ type folder = map[string]string
 // source hands a template its values. They have to be strings, which cannot be
 // cleared, so each is made once and only when it is asked for.
 //
-// Its faults name no secret: one that is spelt out was found before the
-// template ran, and any other name may have been computed from a value.
+// Its errors name no secret. A literal name was checked before the template ran, and any other name may have been
+// computed from a value.
 type source struct {
 	values  secret.Set
 	members map[names.Selector][]string // the names in each folder that may be read
@@ -39,7 +39,7 @@ func newSource(values secret.Set, selectors []names.Selector) source {
 func (s *source) secret(name string) (string, error) {
 	value, ok := s.values[name]
 	if !ok {
-		return "", fault("the computed name is not among the target's secrets")
+		return "", safeError("the computed name is not among the target's secrets")
 	}
 	if _, ok := s.texts[name]; !ok {
 		s.texts[strings.Clone(name)] = string(value.Expose())
@@ -49,14 +49,14 @@ func (s *source) secret(name string) (string, error) {
 
 func (s *source) secrets(selector string) (folder, error) {
 	if !strings.HasSuffix(selector, "/*") {
-		return nil, fault(`secrets takes a folder, such as "app/*"`)
+		return nil, safeError(`secrets takes a folder, such as "app/*"`)
 	}
 	if found, ok := s.folders[selector]; ok {
 		return found, nil
 	}
 	members, ok := s.members[names.Selector(selector)]
 	if !ok {
-		return nil, fault("the computed folder is not among the target's secrets")
+		return nil, safeError("the computed folder is not among the target's secrets")
 	}
 	found := make(folder, len(members))
 	for _, name := range members {

@@ -15,17 +15,17 @@ import (
 	"postern/internal/secret"
 )
 
-// fault is a message known to hold nothing that came from a value. No other
-// error from a running template is passed on.
-type fault string
+// safeError is a message that is known to have nothing from a value in it. No other error from a running template
+// is passed on.
+type safeError string
 
-func (f fault) Error() string { return string(f) }
+func (f safeError) Error() string { return string(f) }
 
 // compiled is a parsed template.
 type compiled struct {
-	trees    map[string]*parse.Tree
-	literals []names.Selector    // of its calls to secret and secrets
-	spelt    []*parse.StringNode // where those stand in the text
+	trees        map[string]*parse.Tree
+	literals     []names.Selector    // of its calls to secret and secrets
+	literalNodes []*parse.StringNode // where those stand in the text
 }
 
 // mainTree names the template's own text, apart from what it defines.
@@ -40,7 +40,7 @@ var knownFunctions = sync.OnceValue(func() map[string]any {
 	return known
 })
 
-func compile(text string) (*compiled, error) { return compileFor(names.NodeMark, text) }
+func compile(text string) (*compiled, error) { return compileFor(names.NodePlaceholder, text) }
 
 func compileFor(node, text string) (*compiled, error) {
 	if err := checkText(text); err != nil {
@@ -62,26 +62,26 @@ func compileFor(node, text string) (*compiled, error) {
 	return c, nil
 }
 
-// machine is text/template with our functions bound to one run.
-type machine struct {
+// executor is text/template with our functions bound to one run.
+type executor struct {
 	*run
 	template *template.Template
 }
 
-// machines are used again, since binding the functions costs far more than a short template does.
-var machines = sync.Pool{New: func() any {
+// executors are used again, since binding the functions costs far more than a short template does.
+var executors = sync.Pool{New: func() any {
 	r := new(run)
-	return &machine{r, template.New(mainTree).Option("missingkey=error").Funcs(r.functions()).Funcs(r.hooks())}
+	return &executor{r, template.New(mainTree).Option("missingkey=error").Funcs(r.functions()).Funcs(r.hooks())}
 }}
 
 func (c *compiled) execute(values secret.Set, selectors []names.Selector) (secret.Value, error) {
-	m := machines.Get().(*machine)
+	m := executors.Get().(*executor)
 	*m.run = run{budget: newBudget(), source: newSource(values, selectors)}
 	defer func() {
 		m.out.clear()
 		*m.run, m.template.Tree = run{}, nil
 		if len(c.trees) == 1 { // what a template has defined cannot be taken out again
-			machines.Put(m)
+			executors.Put(m)
 		}
 	}()
 	for name, tree := range c.trees {
@@ -90,7 +90,7 @@ func (c *compiled) execute(values secret.Set, selectors []names.Selector) (secre
 		}
 	}
 	if err := m.template.Execute(m.run, nil); err != nil {
-		return secret.Value{}, censor(err)
+		return secret.Value{}, redact(err)
 	}
 	m.source = source{} // makes room for the joined file
 	return secret.New(m.out.join()), nil
@@ -111,13 +111,13 @@ var causes = []struct{ sign, cause string }{
 	{`template "`, "no template of that name is defined"},
 }
 
-// censor keeps only the line of err, and adds words of our own.
-func censor(err error) error {
+// redact keeps only the line of err, and adds words of our own.
+func redact(err error) error {
 	where, message := "template", ""
 	if match := position.FindStringSubmatch(err.Error()); match != nil {
 		where, message = "template line "+match[1], err.Error()[len(match[0]):]
 	}
-	if f, ok := errors.AsType[fault](err); ok {
+	if f, ok := errors.AsType[safeError](err); ok {
 		return fmt.Errorf("%s: %w", where, f)
 	}
 	for _, c := range causes {

@@ -14,10 +14,13 @@ func ForValue(template string) (sources []string, r *Renderer, err error) {
 	for _, selector := range c.literals {
 		name, wildcard := selector.Split()
 		if wildcard {
-			return nil, nil, errors.New(`a derived value cannot use a whole folder: name each secret, as in {{ secret "app/NAME" }}`)
+			return nil, nil, errors.New(`a derived value cannot use a whole folder: ` +
+				`name each secret, as in {{ secret "app/NAME" }}`)
 		}
 		if !listed[name] {
-			listed[name], sources, r.selectors = true, append(sources, name), append(r.selectors, selector)
+			listed[name] = true
+			sources = append(sources, name)
+			r.selectors = append(r.selectors, selector)
 		}
 	}
 	if sources == nil {

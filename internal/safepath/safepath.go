@@ -1,6 +1,5 @@
-// Package safepath opens a target's directory without letting another user
-// steer it. It walks one component at a time, and follows only those links that
-// nobody but root or this process's user could have put there.
+// Package safepath opens a target's directory so that another user cannot redirect the path. It walks one component
+// at a time, and follows only links that nobody but root or this process's user could have put there.
 package safepath
 
 import (
@@ -53,13 +52,13 @@ type place struct {
 	fd   int
 	path string
 	stat unix.Stat_t
-	// settled is whether no other user could have put it at its path, and
-	// trusted whether none but the Resolver's Owner could.
-	settled, trusted bool
-	hasACL           bool
+	// ours says that only root or this process's user could have put it at its path. trusted says the same, but
+	// allows the Resolver's Owner too.
+	ours, trusted bool
+	hasACL        bool
 }
 
-func (p *place) enter(name string, owner circle) (*place, error) {
+func (p *place) enter(name string, owner trustedUsers) (*place, error) {
 	next := &place{path: filepath.Join(p.path, name)}
 	var err error
 	if next.fd, err = unix.Openat(p.fd, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err != nil {
@@ -70,8 +69,8 @@ func (p *place) enter(name string, owner circle) (*place, error) {
 		return nil, &os.PathError{Op: "stat", Path: next.path, Err: err}
 	}
 	next.findACL()
-	next.settled = name == "/" || p.settled && p.keeps(&next.stat, us)
-	next.trusted = name == "/" || p.trusted && p.keeps(&next.stat, owner)
+	next.ours = name == "/" || p.ours && p.protects(&next.stat, onlyUs)
+	next.trusted = name == "/" || p.trusted && p.protects(&next.stat, owner)
 	return next, nil
 }
 
@@ -113,7 +112,8 @@ func (r Resolver) resolve(path string, toFile bool) (Folder, string, error) {
 			return Folder{}, "", err
 		case next.is(unix.S_IFLNK):
 			destination, err := follow(next)
-			if links++; err == nil && links > maxLinks {
+			links++
+			if err == nil && links > maxLinks {
 				err = &os.PathError{Op: "open", Path: path, Err: unix.ELOOP}
 			}
 			if err != nil {
@@ -129,17 +129,17 @@ func (r Resolver) resolve(path string, toFile bool) (Folder, string, error) {
 			continue
 		}
 		dir, err := at.open(r.Disk)
-		return Folder{dir, *at, circle(r.Owner)}, name, err
+		return Folder{dir, *at, trustedUsers(r.Owner)}, name, err
 	}
 	dir, err := at.open(r.Disk)
-	return Folder{dir, *at, circle(r.Owner)}, "", err
+	return Folder{dir, *at, trustedUsers(r.Owner)}, "", err
 }
 
 func (r Resolver) step(at *place, name string, isFile bool) (*place, error) {
-	next, err := at.enter(name, circle(r.Owner))
+	next, err := at.enter(name, trustedUsers(r.Owner))
 	if r.Create && !isFile && errors.Is(err, os.ErrNotExist) {
 		if err = r.makeDir(at, name); err == nil {
-			next, err = at.enter(name, circle(r.Owner))
+			next, err = at.enter(name, trustedUsers(r.Owner))
 		}
 	}
 	if err != nil {
@@ -150,9 +150,10 @@ func (r Resolver) step(at *place, name string, isFile bool) (*place, error) {
 		return next, nil
 	}
 	// A stranger who got there first would otherwise own the secret's file.
-	if at.stat.Mode&0o002 != 0 && !circle(r.Owner).has(next.stat.Uid) {
+	if at.stat.Mode&0o002 != 0 && !trustedUsers(r.Owner).has(next.stat.Uid) {
 		next.close()
-		return nil, fmt.Errorf("%s belongs to user %d, in a directory where anyone can write: remove it, or set `owner`", next.path, next.stat.Uid)
+		return nil, fmt.Errorf("%s belongs to user %d, in a directory where anyone can write: "+
+			"remove it, or set `owner`", next.path, next.stat.Uid)
 	}
 	return next, nil
 }
@@ -160,8 +161,9 @@ func (r Resolver) step(at *place, name string, isFile bool) (*place, error) {
 // follow reads and closes a link.
 func follow(link *place) (string, error) {
 	defer link.close()
-	if !link.settled || !us.has(link.stat.Uid) {
-		return "", fmt.Errorf("%s is a link that another user could have planted: remove it, or configure the real path", link.path)
+	if !link.ours || !onlyUs.has(link.stat.Uid) {
+		return "", fmt.Errorf("%s is a link that another user could have planted: "+
+			"remove it, or configure the real path", link.path)
 	}
 	buffer := make([]byte, unix.PathMax)
 	size, err := unix.Readlinkat(link.fd, "", buffer)

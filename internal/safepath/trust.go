@@ -10,29 +10,29 @@ import (
 	"postern/internal/durable"
 )
 
-// circle is root, this process's user, and the user with this id.
-type circle int
+// trustedUsers is root, this process's user, and the user with this id.
+type trustedUsers int
 
-// us is the circle with nobody else in it.
-const us circle = 0
+// onlyUs is root and this process's user.
+const onlyUs trustedUsers = 0
 
-func (c circle) has(uid uint32) bool {
+func (c trustedUsers) has(uid uint32) bool {
 	return uid == 0 || int(uid) == os.Geteuid() || int(uid) == int(c)
 }
 
-// hasGroup takes root's group, and a user's private one, to hold no others.
-func (c circle) hasGroup(gid uint32) bool {
+// hasGroup assumes that root's group, and a user's private group, have no other members.
+func (c trustedUsers) hasGroup(gid uint32) bool {
 	return gid == 0 || int(gid) == int(c) || int(gid) == os.Getegid() && os.Getegid() == os.Geteuid()
 }
 
 // openTo reports whether users outside c can add entries to the directory p.
-func (p *place) openTo(c circle) bool {
+func (p *place) openTo(c trustedUsers) bool {
 	groupWrites := p.stat.Mode&0o020 != 0
 	return !c.has(p.stat.Uid) || p.stat.Mode&0o002 != 0 || groupWrites && (!c.hasGroup(p.stat.Gid) || p.hasACL)
 }
 
-// keeps reports whether only users in c could have put an entry in the directory p.
-func (p *place) keeps(entry *unix.Stat_t, c circle) bool {
+// protects reports whether only users in c could have put an entry in the directory p.
+func (p *place) protects(entry *unix.Stat_t, c trustedUsers) bool {
 	// In a sticky directory others can add entries, but not move ours. They may add a second name, though.
 	sticks := p.stat.Mode&unix.S_ISVTX != 0 && c.has(p.stat.Uid) && c.has(entry.Uid) &&
 		(entry.Mode&unix.S_IFMT == unix.S_IFDIR || entry.Nlink == 1)
@@ -50,16 +50,16 @@ func (p *place) findACL() {
 // Folder is an open directory, and what the walk to it found out about other users.
 type Folder struct {
 	*durable.Dir
-	place  place
-	circle circle
+	place        place
+	trustedUsers trustedUsers
 }
 
 // Trusted reports whether only root, this process's user or the Resolver's
 // Owner could have put the folder there, or chosen its group and default ACL.
-func (f Folder) Trusted() bool { return f.place.trusted && f.circle.has(f.place.stat.Uid) }
+func (f Folder) Trusted() bool { return f.place.trusted && f.trustedUsers.has(f.place.stat.Uid) }
 
 // Vouches reports whether only those users could have put the file name in the folder.
 func (f Folder) Vouches(name string) bool {
 	stat, err := f.Stat(name)
-	return err == nil && f.place.trusted && f.place.keeps(&stat, f.circle)
+	return err == nil && f.place.trusted && f.place.protects(&stat, f.trustedUsers)
 }

@@ -46,8 +46,8 @@ func attemptUse(purpose Purpose, a *wire.Attempt) Use {
 	return Use{purpose, a.ID, a.Rule, a.Revision, a.Expiry}
 }
 
-// destination covers all that decides where a credential goes, and how safely.
-func destination(p wire.Probe) []byte {
+// destinationDigest hashes every field that decides where a credential goes, and how safely.
+func destinationDigest(p wire.Probe) []byte {
 	fields := [][]byte{
 		[]byte(p.Kind), []byte(p.Address), []byte(p.URL), []byte(p.TLS), []byte(p.CA),
 		[]byte(p.ServerName), []byte(p.Database), []byte(p.Auth), []byte(p.Header),
@@ -91,7 +91,7 @@ func decodeCredential(plaintext, boundTo []byte) (c Credential, ok bool) {
 
 // Attempt fills in a's envelope with a credential, bound to a's other fields.
 func Attempt(a *wire.Attempt, to wire.SealKey, c Credential) (err error) {
-	plaintext := c.encode(destination(a.Probe))
+	plaintext := c.encode(destinationDigest(a.Probe))
 	defer plaintext.Clear()
 	a.Envelope, err = Seal(to, attemptUse(ForCheck, a), plaintext)
 	return err
@@ -103,7 +103,7 @@ func (id *Identity) OpenAttempt(a *wire.Attempt) (Credential, error) {
 	if err != nil {
 		return Credential{}, err
 	}
-	c, ok := decodeCredential(plaintext.Expose(), destination(a.Probe))
+	c, ok := decodeCredential(plaintext.Expose(), destinationDigest(a.Probe))
 	if !ok {
 		plaintext.Clear()
 		return Credential{}, fmt.Errorf("%w for this address", ErrUnopenable)

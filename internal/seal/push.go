@@ -10,7 +10,7 @@ import (
 	"postern/internal/wire"
 )
 
-// ApprovalField stands among the values for their approval, if they have one. No secret can have this name.
+// ApprovalField is the name under which a push's approval is stored among its values. No secret can have it.
 const ApprovalField = ":approval"
 
 func pushUse(p *wire.Push) Use {

@@ -89,7 +89,7 @@ func Seal(to wire.SealKey, use Use, plaintext secret.Value) ([]byte, error) {
 
 func sealWith(ephemeral *Identity, nonce []byte, to wire.SealKey, use Use, plaintext secret.Value) ([]byte, error) {
 	from := ephemeral.Recipient()
-	aead, err := ephemeral.agree(to[:], slices.Concat(from[:], to[:]), use.Purpose)
+	aead, err := ephemeral.deriveCipher(to[:], slices.Concat(from[:], to[:]), use.Purpose)
 	if err != nil {
 		return nil, fmt.Errorf("seal to an unusable key: %w", err)
 	}
@@ -109,7 +109,7 @@ func (id *Identity) Open(use Use, envelope []byte) (secret.Value, error) {
 	}
 	from, nonce, sealed := envelope[:keySize], envelope[keySize:keySize+nonceSize], envelope[keySize+nonceSize:]
 	to := id.Recipient()
-	aead, err := id.agree(from, slices.Concat(from, to[:]), use.Purpose)
+	aead, err := id.deriveCipher(from, slices.Concat(from, to[:]), use.Purpose)
 	if err != nil {
 		return secret.Value{}, ErrUnopenable
 	}
@@ -120,7 +120,7 @@ func (id *Identity) Open(use Use, envelope []byte) (secret.Value, error) {
 	return secret.New(plaintext), nil
 }
 
-func (id *Identity) agree(peer, salt []byte, purpose Purpose) (cipher.AEAD, error) {
+func (id *Identity) deriveCipher(peer, salt []byte, purpose Purpose) (cipher.AEAD, error) {
 	public, err := ecdh.X25519().NewPublicKey(peer)
 	if err != nil {
 		return nil, err

@@ -24,12 +24,12 @@ func (l Logins) Clear() {
 	l.New.Clear()
 }
 
-// task covers what a step does, and where.
-func task(a *wire.Attempt) []byte {
+// stepDigest hashes what a step does, and where.
+func stepDigest(a *wire.Attempt) []byte {
 	s := a.Step
 	fields := [][]byte{
-		destination(a.Probe), []byte(s.Action), []byte(s.Turn), wire.Integer(uint64(s.TimeoutMS)), wire.Integer(s.StartBy),
-		[]byte(s.Commands), s.AnswerKey[:],
+		destinationDigest(a.Probe), []byte(s.Action), []byte(s.Turn),
+		wire.Integer(uint64(s.TimeoutMS)), wire.Integer(s.StartBy), []byte(s.Commands), s.AnswerKey[:],
 	}
 	for _, address := range s.Addresses {
 		fields = append(fields, []byte(address))
@@ -42,7 +42,7 @@ func task(a *wire.Attempt) []byte {
 func Step(a *wire.Attempt, to wire.SealKey, l Logins) (err error) {
 	var parts [][]byte
 	for _, c := range []Credential{l.Admin, l.Old, l.New} {
-		part := c.encode(task(a))
+		part := c.encode(stepDigest(a))
 		defer part.Clear()
 		parts = append(parts, part.Expose())
 	}
@@ -63,7 +63,7 @@ func (id *Identity) OpenStep(a *wire.Attempt) (Logins, error) {
 	parts, err := wire.Unframe(plaintext.Expose())
 	whole := err == nil && len(parts) == len(credentials)
 	for i := 0; whole && i < len(parts); i++ {
-		*credentials[i], whole = decodeCredential(parts[i], task(a))
+		*credentials[i], whole = decodeCredential(parts[i], stepDigest(a))
 	}
 	if !whole {
 		plaintext.Clear()

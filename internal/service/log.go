@@ -19,7 +19,7 @@ func NewLogger(level slog.Leveler) *slog.Logger {
 	if toJournal, _ := journal.StderrIsJournalStream(); !toJournal {
 		return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
 	}
-	out := new(prioritised)
+	out := new(journalWriter)
 	return slog.New(journalHandler{slog.NewTextHandler(out, &slog.HandlerOptions{
 		Level: level,
 		ReplaceAttr: func(groups []string, a slog.Attr) slog.Attr {
@@ -31,12 +31,12 @@ func NewLogger(level slog.Leveler) *slog.Logger {
 	}), out})
 }
 
-type prioritised struct {
+type journalWriter struct {
 	sync.Mutex
 	priority journal.Priority
 }
 
-func (p *prioritised) Write(line []byte) (int, error) {
+func (p *journalWriter) Write(line []byte) (int, error) {
 	_, err := fmt.Fprintf(os.Stderr, "<%d>%s", p.priority, line)
 	return len(line), err
 }
@@ -50,7 +50,7 @@ var priorities = map[slog.Level]journal.Priority{
 
 type journalHandler struct {
 	slog.Handler
-	out *prioritised
+	out *journalWriter
 }
 
 func (h journalHandler) Handle(ctx context.Context, record slog.Record) error {
@@ -64,9 +64,9 @@ func (h journalHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
 	return journalHandler{h.Handler.WithAttrs(attrs), h.out}
 }
 
-// Sparse logs warnings that a stranger can cause, so few that they cannot
+// RateLimitedLog logs warnings that a stranger can cause, so few that they cannot
 // flood the log. The next one that is logged counts those that were dropped.
-type Sparse struct {
+type RateLimitedLog struct {
 	Log *slog.Logger
 
 	mu              sync.Mutex
@@ -75,13 +75,14 @@ type Sparse struct {
 }
 
 // Warn logs at most 30 lines a minute.
-func (s *Sparse) Warn(message string, args ...any) {
+func (s *RateLimitedLog) Warn(message string, args ...any) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if time.Since(s.window) > time.Minute {
 		s.window, s.logged = time.Now(), 0
 	}
-	if s.logged++; s.logged > 30 {
+	s.logged++
+	if s.logged > 30 {
 		s.dropped++
 		return
 	}

@@ -60,11 +60,11 @@ type Daemon struct {
 	// Reload rereads the config, on SIGHUP.
 	Reload func() error
 	// Status is the line for `systemctl status`. It must pass through the
-	// daemon's main locks and loops: if it hangs, the watchdog goes unfed.
+	// daemon's main locks and loops: if it hangs, systemd's watchdog restarts the daemon.
 	Status func() string
 	// Changed says that Status may have a new answer. Without it, Status is polled.
 	Changed <-chan struct{}
-	// Pulse, if set, is of a loop that Status cannot wait for.
+	// Pulse, if set, watches a loop that Status cannot wait for.
 	Pulse interface{ Overdue() time.Duration }
 }
 

@@ -24,5 +24,5 @@ func RunTasks(ctx context.Context, tasks ...func(context.Context) error) error {
 	return errors.Join(failures...)
 }
 
-// Starting keeps a reload that comes before Daemon.Run from ending the process.
-func Starting() { signal.Ignore(syscall.SIGHUP) }
+// IgnoreEarlyReload keeps a SIGHUP that comes before Daemon.Run from ending the process.
+func IgnoreEarlyReload() { signal.Ignore(syscall.SIGHUP) }

@@ -14,7 +14,8 @@ import (
 
 // unixSockets lists the paths on which each loaded socket unit listens.
 func unixSockets(ctx context.Context) map[Service][]string {
-	table, _ := command.Output(ctx, nil, "systemctl", "list-sockets", "--all", "--full", "--no-legend") // none without systemd
+	// Without systemd, the table is empty.
+	table, _ := command.Output(ctx, nil, "systemctl", "list-sockets", "--all", "--full", "--no-legend")
 	sockets := map[Service][]string{}
 	for line := range strings.Lines(string(table)) {
 		// The columns are the path, which may hold spaces, the socket and the service.
@@ -35,8 +36,8 @@ func (s Service) SocketPath(ctx context.Context) string {
 	return ""
 }
 
-// Behind finds the service that systemd starts for a connection to the socket at path.
-func Behind(ctx context.Context, path string) (s Service, found bool) {
+// ServiceForSocket finds the service that systemd starts for a connection to the socket at path.
+func ServiceForSocket(ctx context.Context, path string) (s Service, found bool) {
 	wanted := canonical(path)
 	for s, paths := range unixSockets(ctx) {
 		if slices.ContainsFunc(paths, func(path string) bool { return canonical(path) == wanted }) {
@@ -65,7 +66,8 @@ func (s Service) Failure(ctx context.Context) error {
 		if why, said := strings.CutPrefix(state["StatusText"], service.FailurePrefix); said {
 			return fmt.Errorf("%s has failed: %s", s.Unit(), why)
 		}
-		return withLog(ctx, fmt.Sprintf("%s has failed (%s, status %s)", s.Unit(), state["Result"], state["ExecMainStatus"]), s.Unit())
+		message := fmt.Sprintf("%s has failed (%s, status %s)", s.Unit(), state["Result"], state["ExecMainStatus"])
+		return withLog(ctx, message, s.Unit())
 	case state["ActiveState"] == "inactive":
 		if socket := properties(ctx, s.Socket()); socket["ActiveState"] == "failed" {
 			return withLog(ctx, fmt.Sprintf("%s has failed (%s)", s.Socket(), socket["Result"]), s.Socket(), s.Unit())

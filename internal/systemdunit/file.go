@@ -71,8 +71,8 @@ func Everywhere(address netip.AddrPort) bool {
 	return !address.Addr().IsValid() || address.Addr().IsUnspecified()
 }
 
-// Reach is what a service needs of the file system.
-type Reach struct {
+// Paths is the parts of the file system that a service needs.
+type Paths struct {
 	State       string
 	Read, Write []string
 	// WriteIfThere is folders that the service can do without, if their mounts fail.
@@ -81,20 +81,20 @@ type Reach struct {
 
 var plainState = regexp.MustCompile(`^/var/lib/(postern[A-Za-z0-9_.-]*)$`)
 
-// Open opens the sandbox of the shipped units just enough for reach.
-func (f *File) Open(reach Reach) {
-	write := slices.Clone(reach.Write)
-	// systemd hands such a directory, with all in it, to the service's user. That
-	// makes a change of profile work, and must not befall somebody else's.
-	if match := plainState.FindStringSubmatch(reach.State); match != nil {
+// Open opens the sandbox of the shipped units just enough for paths.
+func (f *File) Open(paths Paths) {
+	write := slices.Clone(paths.Write)
+	// systemd gives a StateDirectory, and everything in it, to the service's user. That makes a change of profile
+	// work. So it must be used only for Postern's own directories.
+	if match := plainState.FindStringSubmatch(paths.State); match != nil {
 		f.Set("Service", "StateDirectory", match[1])
 		f.Set("Service", "StateDirectoryMode", "0700")
 	} else {
-		write = append(write, reach.State)
+		write = append(write, paths.State)
 	}
-	f.Uncover(reach.Read, slices.Concat(write, reach.WriteIfThere))
-	f.AwaitMounts(reach.WriteIfThere...)
-	f.Add("Unit", "RequiresMountsFor", slices.Concat(write, reach.Read)...)
+	f.Uncover(paths.Read, slices.Concat(write, paths.WriteIfThere))
+	f.AwaitMounts(paths.WriteIfThere...)
+	f.Add("Unit", "RequiresMountsFor", slices.Concat(write, paths.Read)...)
 }
 
 // Uncover lets the service see some paths, and write in others.

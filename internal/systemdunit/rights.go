@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// WithFileRights has root do some work with only a's rights to files, and those of
-// the groups. So the kernel judges, which knows of ACLs and of the folders on the way.
+// WithFileRights runs work with only the file permissions of a and the groups. The caller must be root. The kernel
+// then decides what work can open, so ACLs and parent folders count too.
 func (a Account) WithFileRights(groups []int, work func() error) error {
 	result := make(chan error)
 	go func() {

@@ -46,10 +46,9 @@ func (s Service) path(dir, unit string) string {
 	return filepath.Join(dir, unit+".d", "50-"+string(s)+".conf")
 }
 
-// pin is where Refresh records what the service was started with. Anything may
-// run `systemctl daemon-reload`, and a half-edited config must not then close
-// the socket of a running service.
-func (s Service) pin() string { return "/run/" + string(s) + "-units.json" }
+// snapshotPath is where Refresh records the drop-ins that the service was started with. Anything may run `systemctl
+// daemon-reload`, and a half-edited config must not then close the socket of a running service.
+func (s Service) snapshotPath() string { return "/run/" + string(s) + "-units.json" }
 
 func (s Service) write(dir string, set Set) error {
 	for unit, text := range set {
@@ -64,12 +63,11 @@ func (s Service) write(dir string, set Set) error {
 	return nil
 }
 
-// Generate is the systemd generator. It leaves a drop-in even if derive fails,
-// by which Refresh knows that there is a generator.
+// Generate is the systemd generator. It writes a drop-in even if derive fails, because Managed looks for that file.
 func (s Service) Generate(dir string, derive func() (Set, error)) error {
 	var set Set
-	pinned, err := os.ReadFile(s.pin())
-	if err != nil || dir != generated || json.Unmarshal(pinned, &set) != nil {
+	snapshot, err := os.ReadFile(s.snapshotPath())
+	if err != nil || dir != generated || json.Unmarshal(snapshot, &set) != nil {
 		set, err = derive()
 	}
 	if err != nil {
@@ -98,8 +96,8 @@ func (s Service) Stale(set Set) []string {
 	})
 }
 
-// Refresh has systemd load set, and has the loaders, if they have run, do so
-// again. It leaves a running service alone: something only wanted it started.
+// Refresh makes systemd load set, and reruns those of the loader units that are active. It does nothing if the
+// service is already running, since it was then called only because another unit wants the service.
 func (s Service) Refresh(ctx context.Context, set Set, loaders ...string) error {
 	if !s.Managed() || Active(ctx, s.Unit()) {
 		return nil
@@ -108,11 +106,11 @@ func (s Service) Refresh(ctx context.Context, set Set, loaders ...string) error 
 	for _, loader := range loaders {
 		_ = Systemctl(ctx, "try-reload-or-restart", "--no-block", loader) // the operator may have masked it
 	}
-	pinned, err := json.Marshal(set)
+	snapshot, err := json.Marshal(set)
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(s.pin(), pinned, 0o644); err != nil {
+	if err := os.WriteFile(s.snapshotPath(), snapshot, 0o644); err != nil {
 		return err
 	}
 	stale := s.Stale(set)

@@ -26,7 +26,7 @@ func LookUp(name string) (Account, error) {
 	return Account(found), nil
 }
 
-// Become has root go on as a, for good.
+// Become drops root, and makes this process run as a. It cannot be undone.
 func (a Account) Become() error {
 	// A change of user resets the dumpable flag.
 	return errors.Join(syscall.Setgroups(nil), syscall.Setgid(a.GID), syscall.Setuid(a.UID), secret.ProtectProcess())

@@ -43,21 +43,21 @@ func TestListen(t *testing.T) {
 func TestOpenOpensNoMoreThanIsNeeded(t *testing.T) {
 	const state = "/var/lib/postern"
 	for _, c := range []struct {
-		reach      Reach
+		paths      Paths
 		has, lacks string
 	}{
-		{Reach{State: state}, "StateDirectory=postern\n", "ReadWritePaths"},
-		{Reach{State: "/var/lib/mysql"}, `ReadWritePaths="-/var/lib/mysql"`, "StateDirectory"},
-		{Reach{State: state, Read: []string{"/root/a"}}, "ProtectHome=read-only", "ReadWritePaths"},
-		{Reach{State: state, Write: []string{"/homely"}}, `RequiresMountsFor="/homely"`, "ProtectHome"},
-		{Reach{State: state, Read: []string{"/tmp/.s.PGSQL.5432"}}, "PrivateTmp=no", "ProtectHome"},
-		{Reach{State: state, Write: []string{"/dev/shm/app"}}, "RemoveIPC=no", "PrivateTmp"},
-		{Reach{State: state, Write: []string{"/run/app"}}, `ReadWritePaths="-/run"`, "PrivateTmp"},
+		{Paths{State: state}, "StateDirectory=postern\n", "ReadWritePaths"},
+		{Paths{State: "/var/lib/mysql"}, `ReadWritePaths="-/var/lib/mysql"`, "StateDirectory"},
+		{Paths{State: state, Read: []string{"/root/a"}}, "ProtectHome=read-only", "ReadWritePaths"},
+		{Paths{State: state, Write: []string{"/homely"}}, `RequiresMountsFor="/homely"`, "ProtectHome"},
+		{Paths{State: state, Read: []string{"/tmp/.s.PGSQL.5432"}}, "PrivateTmp=no", "ProtectHome"},
+		{Paths{State: state, Write: []string{"/dev/shm/app"}}, "RemoveIPC=no", "PrivateTmp"},
+		{Paths{State: state, Write: []string{"/run/app"}}, `ReadWritePaths="-/run"`, "PrivateTmp"},
 	} {
 		var f File
-		f.Open(c.reach)
+		f.Open(c.paths)
 		if got, _ := f.Text(); !strings.Contains(got, c.has) || strings.Contains(got, c.lacks) {
-			t.Errorf("%+v should give %q and no %q:\n%s", c.reach, c.has, c.lacks, got)
+			t.Errorf("%+v should give %q and no %q:\n%s", c.paths, c.has, c.lacks, got)
 		}
 	}
 }

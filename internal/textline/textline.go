@@ -13,8 +13,8 @@ func Trim(saved []byte) []byte {
 	return bytes.TrimRight(bytes.TrimPrefix(saved, []byte("\uFEFF")), "\r\n")
 }
 
-// FromUTF16 returns the line in UTF-8, if saved is UTF-16 with a byte order
-// mark. Random bytes that only begin like it are not, since decoding would lose some.
+// FromUTF16 returns the line in UTF-8, if saved is valid UTF-16 with a byte order mark. Random bytes that happen to
+// start with such a mark are not decoded, because that would lose some of them.
 func FromUTF16(saved []byte) (line []byte, ok bool) {
 	text, err := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(saved)
 	if err != nil || bytes.ContainsRune(text, '\uFFFD') {

@@ -61,7 +61,8 @@ func (d decoder) scalar(to reflect.Value, from any, path []any) error {
 		want, ok = "a number", value.CanFloat() || value.CanInt()
 	case to.CanInt() || to.CanUint():
 		want, ok = "a whole number", value.CanInt()
-		if n, _ := from.(int64); to.CanInt() && to.OverflowInt(n) || to.CanUint() && (n < 0 || to.OverflowUint(uint64(n))) {
+		n, _ := from.(int64)
+		if to.CanInt() && to.OverflowInt(n) || to.CanUint() && (n < 0 || to.OverflowUint(uint64(n))) {
 			return d.at(fmt.Errorf("%s is out of range", subject(path)), path...)
 		}
 	default:
@@ -78,7 +79,8 @@ func (d decoder) list(to reflect.Value, from any, path []any) error {
 	items := reflect.ValueOf(from)
 	if items.Kind() != reflect.Slice {
 		if items.Kind() == reflect.Map && to.Type().Elem().Kind() != reflect.String {
-			return d.at(fmt.Errorf("%s can be repeated, so it takes double brackets: [[%s]]", subject(path), dotted(path)), path...)
+			return d.at(fmt.Errorf("%s can be repeated, so it takes double brackets: [[%s]]", subject(path), dotted(path)),
+				path...)
 		}
 		return d.mismatch("a list in [brackets]", from, path)
 	}
@@ -101,7 +103,9 @@ func (d decoder) table(to reflect.Value, from any, path []any) error {
 	for key := range table {
 		lines[key] = d.lines.find(child(path, key))
 	}
-	keys := slices.SortedFunc(maps.Keys(table), func(a, b string) int { return cmp.Or(lines[a]-lines[b], cmp.Compare(a, b)) })
+	keys := slices.SortedFunc(maps.Keys(table), func(a, b string) int {
+		return cmp.Or(lines[a]-lines[b], cmp.Compare(a, b))
+	})
 	var fields map[string][]int
 	if to.Kind() == reflect.Struct {
 		fields = fieldsOf(to.Type())

@@ -58,7 +58,8 @@ func (t *tally) addName(at position) error {
 }
 
 func (t *tally) addTable() error {
-	if t.tables++; t.tables > maxTables {
+	t.tables++
+	if t.tables > maxTables {
 		return errTables
 	}
 	return nil

@@ -11,8 +11,8 @@ import (
 // File knows in which file of a config, and on which line, each key was written.
 type File struct {
 	parts []*part
-	// givers has the file that set each key, by its dotted name. Keys in lists are not among them.
-	givers map[string]*part
+	// setIn has the file that set each key, by its dotted name. Keys in lists are not among them.
+	setIn map[string]*part
 	// runs has, for each list of tables, the files that added to it.
 	runs map[string][]run
 }
@@ -66,8 +66,8 @@ func (f *File) locate(path []any) (*part, []any) {
 		}
 	}
 	for size := len(path); size > 0; size-- {
-		if giver := f.givers[dotted(path[:size])]; giver != nil {
-			return giver, path
+		if firstFile := f.setIn[dotted(path[:size])]; firstFile != nil {
+			return firstFile, path
 		}
 	}
 	return f.parts[0], path
@@ -75,7 +75,7 @@ func (f *File) locate(path []any) (*part, []any) {
 
 // merge assigns a key that stands outside any list, where files may meet.
 func (d decoder) merge(to reflect.Value, from any, path []any) error {
-	key, giver := dotted(path), d.file.givers[dotted(path)]
+	key, firstFile := dotted(path), d.file.setIn[dotted(path)]
 	switch {
 	case len(path) == 1 && to.Kind() == reflect.Slice && isTable(to.Type().Elem()):
 		more := reflect.New(to.Type()).Elem()
@@ -85,10 +85,10 @@ func (d decoder) merge(to reflect.Value, from any, path []any) error {
 		d.file.runs[key] = append(d.file.runs[key], run{d.part, to.Len()})
 		to.Set(reflect.AppendSlice(to, more))
 		return nil
-	case giver == nil:
-		d.file.givers[key] = d.part
+	case firstFile == nil:
+		d.file.setIn[key] = d.part
 	case !isTable(to.Type()):
-		earlier := place(giver.path, giver.lines.find(path))
+		earlier := place(firstFile.path, firstFile.lines.find(path))
 		return d.at(fmt.Errorf("%.70q is also set at %s: keep one of the two", key, earlier), path...)
 	}
 	return d.assign(to, from, path)

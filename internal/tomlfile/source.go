@@ -25,7 +25,7 @@ func Read(path string) (Source, error) {
 	return Source{Path: path, Data: data}, err
 }
 
-// readUpTo gives one byte more of a file that is too large.
+// readUpTo reads at most size+1 bytes, so that the caller can tell if the file is too large.
 func readUpTo(path string, size int) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -79,7 +79,7 @@ func readDropIn(path string, room int) Source {
 	return Source{Path: path, Data: data}
 }
 
-// unreadable never says fs.ErrNotExist, which callers take for a machine with no config.
+// unreadable never wraps fs.ErrNotExist, because to callers that means that the machine has no config.
 func unreadable(path string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return &Error{Path: path, Err: errors.New("it is a link that leads nowhere")}
@@ -113,7 +113,8 @@ func LinkedFolders(config string) (folders []string) {
 			real = filepath.Dir(real)
 		}
 		if err == nil && filepath.IsAbs(real) && !seen[real] {
-			seen[real], folders = true, append(folders, real)
+			seen[real] = true
+			folders = append(folders, real)
 		}
 	}
 	return folders

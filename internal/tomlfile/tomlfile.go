@@ -23,7 +23,7 @@ import (
 // It joins one [Error] for each file at fault. They quote no value, unless a field's own
 // UnmarshalText or UnmarshalTOML does.
 func Decode(sources []Source, into any) (*File, error) {
-	f := &File{givers: map[string]*part{}, runs: map[string][]run{}}
+	f := &File{setIn: map[string]*part{}, runs: map[string][]run{}}
 	root := reflect.ValueOf(into).Elem()
 	var problems []error
 	for _, source := range sources {
@@ -99,7 +99,8 @@ var causes = []struct{ sign, cause string }{
 	{"unexpected comma", "there is a comma too many"},
 	{"table name", "expected a table's name, as in [name] or [[name]]"},
 	{"table array name", "expected a table's name, as in [name] or [[name]]"},
-	{"top-level item to end", "unexpected text after the value; text and durations go in straight quotes, and comments start with #"},
+	{"top-level item to end", "unexpected text after the value; " +
+		"text and durations go in straight quotes, and comments start with #"},
 	{"out of range", "the number is too large"},
 	{"expected value", "expected a value; text goes in straight quotes, and true and false are lower-case"},
 	{"Invalid float", "this is not a number; text and addresses go in quotes"},

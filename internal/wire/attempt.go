@@ -18,8 +18,8 @@ type Attempt struct {
 	ID       string `json:"id"`
 	Rule     string `json:"rule"`
 	Revision uint64 `json:"revision"`
-	// Expiry is later than that of any attempt in an earlier reply. The node
-	// keeps the latest on disk, and so opens none twice.
+	// Expiry is later than that of any attempt in an earlier reply. The node stores the latest expiry on disk, so
+	// it never runs an attempt twice.
 	Expiry Millis `json:"expiry"`
 	Probe  Probe  `json:"probe"`
 	// Step is set for a step of a rotation. It needs RotatesPasswords.
@@ -47,19 +47,19 @@ func checkResults(results []Result) error {
 		if known < 0 || r.LatencyUS < 0 || r.LatencyUS > time.Hour.Microseconds() {
 			return errors.New("a result has an unknown verdict or an impossible latency")
 		}
-		// The constant is shared, where the decoded string would live as long as the history.
+		// Use the shared constant. The decoded string would stay in memory for as long as the history.
 		r.Verdict, r.Reason = verdicts[known], Printable(r.Reason)
 		if !slices.Contains([]Penalty{"", PenaltyAccount, PenaltyHandshake}, r.Penalty) {
 			r.Penalty = PenaltyHost
 		}
-		r.CertStart, r.CertExpiry = soundValidity(r.CertStart, r.CertExpiry)
-		r.ClientCertStart, r.ClientCertExpiry = soundValidity(r.ClientCertStart, r.ClientCertExpiry)
+		r.CertStart, r.CertExpiry = usableDates(r.CertStart, r.CertExpiry)
+		r.ClientCertStart, r.ClientCertExpiry = usableDates(r.ClientCertStart, r.ClientCertExpiry)
 	}
 	return nil
 }
 
-// soundValidity zeroes the dates of a certificate that are of no use.
-func soundValidity(start, expiry Millis) (Millis, Millis) {
+// usableDates returns a certificate's dates, with zero in place of one that makes no sense.
+func usableDates(start, expiry Millis) (Millis, Millis) {
 	if expiry < 0 || expiry.Time().Year() > 9000 {
 		expiry = 0 // as good as never, and JSON cannot hold such a date
 	}

@@ -10,12 +10,12 @@ import (
 	"postern/internal/names"
 )
 
-// Beat is a node's whole report. The hub derives its work from the latest one.
+// Beat is a node's full report. The hub decides what to send from the latest one.
 type Beat struct {
 	// Run is random for each start of the node. A reply repeats it.
 	Run  string `json:"run"`
 	Host Host   `json:"host"`
-	// Name is what the node calls itself, so that the hub can tell it of a new one.
+	// Name is the name that the node believes it has. If the node was renamed, the hub tells it.
 	Name string `json:"name,omitempty"`
 	// Endpoint is where the node listens, or empty if it dials.
 	Endpoint string         `json:"endpoint,omitempty"`
@@ -24,34 +24,34 @@ type Beat struct {
 	Sources  []Source       `json:"sources,omitempty"`
 	Upload   *Upload        `json:"upload,omitempty"`
 	Keeps    Keeps          `json:"keeps,omitempty"`
-	// Forgot is the digest of the last withdrawals that the node took.
+	// Forgot is the digest of the last withdrawals that the node carried out.
 	Forgot    Digest     `json:"forgot,omitzero"`
 	Leftovers []Leftover `json:"leftovers,omitempty"`
-	// ConfigFault is why the node runs on its last good config, and not on its config file.
+	// ConfigFault is the error in the node's config. The node then runs on its last good config.
 	ConfigFault string `json:"config_fault,omitempty"`
-	// Hub is the keys that the node pins, and NextKeys those that it has made for a rotation.
+	// Hub is the keys that the node pins. NextKeys is the node's own new keys, during a key rotation.
 	Hub      HubKeys  `json:"hub"`
 	NextKeys NodeKeys `json:"next_keys,omitzero"`
-	// Hubs is what the node knows of several hubs. It is absent only from a node that can know nothing of them.
+	// Hubs is the list of hubs that the node knows. It is absent only if the node does not support several hubs.
 	Hubs *Hubs `json:"hubs,omitempty"`
-	// Admits is the sources from which a listening node takes polls, if there are several hubs.
+	// Admits is the networks from which a listening node accepts polls, if there are several hubs.
 	Admits []netip.Prefix `json:"admits,omitempty"`
-	// Approvers are the fingerprints of the SSH keys whose approvals alone count.
+	// Approvers are the fingerprints of SSH keys. If there are any, the node accepts approvals only from them.
 	Approvers []string `json:"approvers,omitempty"`
-	// Spent is the latest expiry of any attempt that the node has taken.
+	// Spent is the latest expiry of any attempt that the node has accepted.
 	Spent Millis `json:"spent,omitempty"`
-	// CheckLevel is how much the node understands of attempts.
+	// CheckLevel says which features of checks the node supports.
 	CheckLevel CheckLevel `json:"check_level,omitempty"`
-	// RotationLevel is how much it understands of steps. MayRotate says that its config allows any.
+	// RotationLevel says which features of rotation it supports. MayRotate says that its config allows a rotation.
 	RotationLevel RotationLevel `json:"rotation_level,omitempty"`
 	MayRotate     bool          `json:"may_rotate,omitempty"`
-	// Hold lets the hub keep a dialled beat until it has something to say.
+	// Hold asks for a long poll: the hub may delay its reply until it has something to send.
 	Hold bool `json:"hold,omitempty"`
-	// Busy says that news is on its way, so a polling hub asks again.
+	// Busy says that the node's state is about to change, so a polling hub should ask again.
 	Busy bool `json:"busy,omitempty"`
 	// Partial says that the last reply had More set.
 	Partial bool `json:"partial,omitempty"`
-	// Retried is the id of the last Retry that the node took up.
+	// Retried is the id of the last Retry that the node accepted.
 	Retried string `json:"retried,omitempty"`
 }
 
@@ -81,9 +81,9 @@ type TargetReport struct {
 	UnitFailed bool `json:"unit_failed,omitempty"`
 	// Drifted says that something else has changed the files, while State is about a push that is held or denied.
 	Drifted bool `json:"drifted,omitempty"`
-	// Compared answers the note whose stamp is Offered, if that had digests.
+	// Compared answers the note whose stamp is Offered, if that note had digests.
 	Compared Comparison `json:"compared,omitzero"`
-	// Hooks words what a change reloads, for a dry run to show.
+	// Hooks describes what a change reloads. A dry run shows it.
 	Hooks  string      `json:"hooks,omitempty"`
 	State  TargetState `json:"state"`
 	Reason string      `json:"reason,omitempty"`
@@ -92,13 +92,14 @@ type TargetReport struct {
 // Equal reports whether two reports say the same.
 func (t TargetReport) Equal(other TargetReport) bool {
 	return t.Name == other.Name && t.Offered == other.Offered && t.State == other.State &&
-		t.Written == other.Written && t.RequireApproval == other.RequireApproval && t.Hooks == other.Hooks && t.Observe == other.Observe &&
-		t.Format == other.Format && t.Folder == other.Folder && t.UnitFailed == other.UnitFailed && t.Compared == other.Compared &&
+		t.Written == other.Written && t.RequireApproval == other.RequireApproval &&
+		t.Hooks == other.Hooks && t.Observe == other.Observe && t.Format == other.Format &&
+		t.Folder == other.Folder && t.UnitFailed == other.UnitFailed && t.Compared == other.Compared &&
 		t.Drifted == other.Drifted && t.Reason == other.Reason && slices.Equal(t.Selectors, other.Selectors)
 }
 
-// Stamp names a set of secret versions and reveals nothing of their content.
-// Two offers are the same if their hashes are.
+// Stamp identifies a set of secret versions, and reveals nothing about their values. Two offers are the same if
+// their hashes are equal.
 type Stamp struct {
 	Hash     Digest `json:"hash"`
 	Epoch    uint64 `json:"epoch"`
@@ -125,7 +126,7 @@ const (
 
 var targetStates = []TargetState{Waiting, Applying, Current, Failed, Blocked, Drifted, Held, Denied, WouldChange}
 
-// ParseBeat decodes a beat, holds it to the limits and makes its text printable.
+// ParseBeat decodes a beat, checks its limits and makes its text printable.
 func ParseBeat(body []byte) (*Beat, error) {
 	if countCommas(body) > maxBeatCommas {
 		return nil, errors.New("malformed beat: it has more parts than the limits allow")
@@ -137,7 +138,8 @@ func ParseBeat(body []byte) (*Beat, error) {
 	if err := b.check(); err != nil {
 		return nil, fmt.Errorf("malformed beat: %w", err)
 	}
-	for _, text := range []*string{&b.Run, &b.Name, &b.Retried, &b.ConfigFault, &b.Host.Name, &b.Host.Platform, &b.Host.Version} {
+	texts := []*string{&b.Run, &b.Name, &b.Retried, &b.ConfigFault, &b.Host.Name, &b.Host.Platform, &b.Host.Version}
+	for _, text := range texts {
 		*text = Printable(*text)
 	}
 	for i := range b.Approvers {
@@ -150,12 +152,12 @@ func ParseBeat(body []byte) (*Beat, error) {
 	return &b, nil
 }
 
-// maxBeatCommas is over what the fullest beat has. The other limits apply only
-// after decoding, which turns each two bytes of a list into a whole struct.
+// maxBeatCommas limits memory before decoding, where two bytes of a JSON list can become a whole struct. The
+// largest valid beat has fewer commas.
 const maxBeatCommas = 11*MaxResults + MaxSelectors + 32*MaxTargets + 2*MaxKeeps + 8*MaxLeftovers + MaxLeftoverSelectors +
 	MaxHubs + MaxAdmitted
 
-// countCommas counts those outside the strings of a JSON text.
+// countCommas counts the commas in a JSON text that are outside its strings.
 func countCommas(text []byte) (count int) {
 	for i, quoted := 0, false; i < len(text); i++ {
 		switch c := text[i]; {
@@ -190,10 +192,11 @@ func (b *Beat) check() error {
 			return errors.New("a target's comparison is malformed")
 		}
 	}
-	return errors.Join(CheckTargets(b.Targets), checkResults(b.Results), checkSources(b.Sources, b.Upload), checkKept(b.Keeps, b.Leftovers))
+	return errors.Join(CheckTargets(b.Targets), checkResults(b.Results),
+		checkSources(b.Sources, b.Upload), checkKept(b.Keeps, b.Leftovers))
 }
 
-// CheckTargets holds the names and selectors of one node's targets to the limits.
+// CheckTargets checks the names, the selectors and the limits of one node's targets.
 func CheckTargets(targets []TargetReport) error {
 	if len(targets) > MaxTargets {
 		return fmt.Errorf("%d targets, and a node can have at most %d", len(targets), MaxTargets)
@@ -208,7 +211,8 @@ func CheckTargets(targets []TargetReport) error {
 			return fmt.Errorf("two targets are named %q", t.Name)
 		}
 		seen[t.Name] = true
-		if selectors += len(t.Selectors); selectors > MaxSelectors {
+		selectors += len(t.Selectors)
+		if selectors > MaxSelectors {
 			return fmt.Errorf("a node's targets can list at most %d selectors together", MaxSelectors)
 		}
 		for _, s := range t.Selectors {

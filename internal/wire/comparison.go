@@ -5,7 +5,7 @@ import "strings"
 // Comparison is how the values that a target has written differ from those in a note. A
 // restored hub asks for it, since it has no record of a file that is newer than its backup.
 type Comparison struct {
-	// Each has a letter for each name in the note, in the order of the names.
+	// Each has one letter for each name in the note, in the same order.
 	Each string `json:"each"`
 	// Others is the names that only the target has, with spaces between them.
 	Others string `json:"others,omitempty"`

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// EnrollPath is where a stranger asks to become a node.
+	// EnrollPath is where a new machine asks to become a node.
 	EnrollPath = "/hub/v1/enroll"
 	// MaxEnrollment is the most bytes in an enrolment or its answer.
 	MaxEnrollment = 4 << 10
@@ -21,7 +21,7 @@ const (
 	enrolledDomain = "postern-enrolled-v1"
 )
 
-// HubPins is how a node knows its hub.
+// HubPins is the address and the keys by which a node recognises its hub.
 type HubPins struct {
 	URL         string    `json:"url"`
 	Certificate Digest    `json:"certificate"`
@@ -35,7 +35,7 @@ type HubPins struct {
 type Token struct {
 	Hub HubPins
 	Key SigningKey
-	// Others are the addresses of more hubs, at which it is as good.
+	// Others are the addresses of the other hubs, which also accept the token.
 	Others []string
 }
 
@@ -56,7 +56,8 @@ func (t Token) Encode() string {
 // ParseToken undoes Encode.
 func ParseToken(text string) (Token, error) {
 	if strings.HasPrefix(strings.TrimSpace(text), HubTokenPrefix) {
-		return Token{}, errors.New("that token is for a hub, and goes to `postern hub join`: make one for a node with `postern invite`")
+		return Token{}, errors.New("that token is for a hub, and goes to `postern hub join`: " +
+			"make one for a node with `postern invite`")
 	}
 	body, err := decodeWord(tokenPrefix, text, "token", "postern invite")
 	if err != nil {
@@ -94,7 +95,7 @@ type Enrollment struct {
 	Invite   VerifyKey `json:"invite"`
 	Keys     NodeKeys  `json:"keys"`
 	Endpoint string    `json:"endpoint,omitempty"`
-	// Host completes the name of a node whose invite is for several.
+	// Host is added to the node's name, if the invite is for several nodes.
 	Host string `json:"host,omitempty"`
 }
 
@@ -106,7 +107,7 @@ func (e Enrollment) Sign(invite, node SigningKey) ([]byte, error) {
 	return Frame(body, invite.sign(input), node.sign(input)), err
 }
 
-// EncodeRequest makes a signed Enrollment one word, for an operator to carry to the hub.
+// EncodeRequest encodes a signed Enrollment as one word, which an operator can paste on the hub.
 func EncodeRequest(request []byte) string { return encodeWord(requestPrefix, request) }
 
 // ParseRequest undoes EncodeRequest.

@@ -11,7 +11,7 @@ import (
 )
 
 // Frame puts a 4-byte length before each field, so that no two lists of fields
-// have the same bytes. It allocates once, and so strews no copies of a secret.
+// have the same bytes. It allocates once, so it leaves no copies of a secret in memory.
 func Frame(fields ...[]byte) []byte {
 	size := 0
 	for _, field := range fields {
@@ -24,7 +24,7 @@ func Frame(fields ...[]byte) []byte {
 	return framed
 }
 
-// Integer is the field for n.
+// Integer encodes n as a field of 8 bytes.
 func Integer[N ~int64 | ~uint64](n N) []byte {
 	return binary.BigEndian.AppendUint64(nil, uint64(n))
 }

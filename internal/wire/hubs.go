@@ -17,13 +17,13 @@ const (
 	MaxAdmitted = 256
 )
 
-// Term is one hub's time as the active one. A restore or a recovery begins a new epoch.
+// Term identifies one period in which one hub is active. A restore or a recovery begins a new epoch.
 type Term struct {
 	Epoch  uint64 `json:"epoch"`
 	Number uint64 `json:"number"`
 }
 
-// Hubs is the members that share a vault. A reply says how it is, and a beat what the node knows.
+// Hubs lists the hubs that share a vault. A reply has the current list, and a beat has the node's copy.
 type Hubs struct {
 	Term      Term     `json:"term,omitzero"`
 	Addresses []string `json:"addresses,omitempty"`
@@ -32,18 +32,18 @@ type Hubs struct {
 // Several reports whether there is more than one hub.
 func (h Hubs) Several() bool { return len(h.Addresses) > 1 }
 
-// Equal reports whether two say the same.
+// Equal reports whether the term and the addresses are the same.
 func (h Hubs) Equal(other Hubs) bool {
 	return h.Term == other.Term && slices.Equal(h.Addresses, other.Addresses)
 }
 
-// IsDeposed reports whether a node that has seen this term must refuse a reply with h. A hub
-// that is alone cannot be deposed, so a restore or a recovery always reaches every node.
+// IsDeposed reports whether h is from an older term than the node has seen, so that the node must refuse the reply.
+// It is false for a single hub, so every node accepts a restored or recovered hub.
 func (h Hubs) IsDeposed(seen Term) bool {
 	return h.Several() && cmp.Or(cmp.Compare(h.Term.Epoch, seen.Epoch), cmp.Compare(h.Term.Number, seen.Number)) < 0
 }
 
-// CheckAddresses says whether a list of hubs is well formed.
+// CheckAddresses returns an error if a list of hubs is too long, or has a bad address.
 func CheckAddresses(addresses []string) error {
 	if len(addresses) > MaxHubs {
 		return fmt.Errorf("%d hubs, and the limit is %d", len(addresses), MaxHubs)
@@ -66,11 +66,11 @@ func checkHubs(known *Hubs, admits []netip.Prefix) error {
 	return CheckAddresses(known.Addresses)
 }
 
-// WatchRoute asks a standby to answer when another hub is active than the one in the body.
+// WatchRoute is a long poll of a standby. It answers when the active hub is no longer the one in the body.
 var WatchRoute = Route{"postern-watch-v1", "/hub/v1/watch", 1 << 10}
 
-// The headers with which one of several hubs answers. They are not signed, so they
-// only say which of the addresses from a signed reply is best tried first.
+// The headers in an answer from one of several hubs. They are not signed. So a node uses them only to choose among
+// the addresses that it got in a signed reply.
 const (
 	// ActiveHeader holds an Active.
 	ActiveHeader = "Postern-Active"
@@ -96,7 +96,7 @@ func ParseActive(text string) Active {
 	return Active{term, url}
 }
 
-// Replaces reports whether a is news to one who knows of the other.
+// Replaces reports whether a is newer information than other.
 func (a Active) Replaces(other Active) bool {
 	return a.URL != "" && a != other && a.Term >= other.Term
 }

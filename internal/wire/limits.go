@@ -25,14 +25,14 @@ const (
 const (
 	// MaxSkew is how far a signed time may be from the receiver's clock.
 	MaxSkew = 60 * time.Second
-	// BeatHold is how long the hub holds an idle beat.
-	BeatHold = 25 * time.Second
+	// MaxBeatWait is how long the hub delays its reply to a beat while it has nothing to send (a long poll).
+	MaxBeatWait = 25 * time.Second
 	// PollEvery is how often the hub polls an idle listening node.
 	PollEvery = 30 * time.Second
-	// Silence is how long either side may go unheard: two polls, with some slack.
-	Silence = 2*PollEvery + 5*time.Second
-	// PollHold is how long a busy node holds a poll.
-	PollHold = time.Second
+	// MaxSilence is the time without contact after which the other side counts as offline: two polls, and a margin.
+	MaxSilence = 2*PollEvery + 5*time.Second
+	// MaxPollWait is how long a busy node delays its answer to a poll.
+	MaxPollWait = time.Second
 	// EnvelopeLife is how long an envelope lasts, by its recipient's clock.
 	EnvelopeLife = 60 * time.Second
 )

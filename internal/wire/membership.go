@@ -15,13 +15,13 @@ const (
 	memberDomain     = "postern-member-v1"
 )
 
-// AskMembership makes the question, for the hub with this approval key.
+// AskMembership signs the question. hub is the hub's approval key.
 func AskMembership(id NodeID, node SigningKey, hub VerifyKey) []byte {
 	key, nonce := node.Public(), []byte(rand.Text())
 	return Frame([]byte(id), key[:], nonce, node.sign(Frame([]byte(membershipDomain), hub[:], []byte(id), nonce)))
 }
 
-// OpenMembership returns who asks. Whether that key is the node's is for the caller to check.
+// OpenMembership verifies a question, and returns its sender. The caller must check that the key is that node's.
 func OpenMembership(question []byte, hub VerifyKey) (NodeID, VerifyKey, error) {
 	f, err := UnframeExactly(question, 4)
 	if err != nil || len(f[1]) != len(VerifyKey{}) {

@@ -81,24 +81,24 @@ func (p Probe) Service() string {
 	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port))
 }
 
-// IsLocal reports whether p reaches another server on each node.
+// IsLocal reports whether p connects to a socket or to loopback, so that each node reaches its own server.
 func (p Probe) IsLocal() bool {
 	host, _, err := net.SplitHostPort(p.Service())
 	ip, _ := netip.ParseAddr(host)
 	return err != nil || ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-// OnlyKnocks is whether p asks no more than that something listens.
-func (p Probe) OnlyKnocks() bool { return p.Kind == TCP && !p.AsksForTLS() }
+// OnlyConnects reports whether p only opens a connection, and sends nothing.
+func (p Probe) OnlyConnects() bool { return p.Kind == TCP && !p.AsksForTLS() }
 
-// CheckLevel is how much a node understands of attempts. It ignores the fields
-// that it does not know, so the hub must send it no attempt that depends on one.
+// CheckLevel says which features of checks a node supports. A node ignores fields that it does not know, so the hub
+// must not send it an attempt that depends on one.
 type CheckLevel int
 
 // ChecksWithExtras adds request headers, client certificates and Probe.Inspect to level 0.
 const ChecksWithExtras CheckLevel = 1
 
-// Penalty is what a service may hold against an attempt, so that repeating it does harm.
+// Penalty is how a service may punish a failed attempt. Repeating such an attempt does harm.
 type Penalty string
 
 // The penalties.
@@ -107,7 +107,7 @@ const (
 	PenaltyAccount Penalty = "account"
 	// PenaltyHost is any other refusal, for which the node may be banned for a time.
 	PenaltyHost Penalty = "host"
-	// PenaltyHandshake is a MySQL login that was left unfinished. That count never runs out.
+	// PenaltyHandshake is a MySQL login that was not finished. MySQL's count of these does not expire.
 	PenaltyHandshake Penalty = "handshake"
 )
 
@@ -122,10 +122,10 @@ const (
 	Unmeasured Verdict = "unmeasured" // no verdict
 )
 
-// NoClientCertificate begins the reason for a server that wants one.
+// NoClientCertificate is the start of the reason, if a server asks for a client certificate and gets none.
 const NoClientCertificate = "the server wants a client certificate"
 
-// NoAnswer begins the reason for a server that took the connection, and then too long.
+// NoAnswer is the start of the reason, if a server accepted the connection and then timed out.
 const NoAnswer = "no answer in time"
 
 // Outcome is what one attempt found. Reason never quotes the service.
@@ -139,7 +139,7 @@ type Outcome struct {
 	// ClientCertStart and ClientCertExpiry are those of the check's own certificate.
 	ClientCertStart  Millis `json:"client_cert_start,omitempty"`
 	ClientCertExpiry Millis `json:"client_cert_expiry,omitempty"`
-	// Unanswered says that the credential was sent, and that the server neither took nor refused it.
+	// Unanswered says that the credential was sent, and that the server neither accepted nor refused it.
 	Unanswered bool `json:"unanswered,omitempty"`
 	// Penalty may be left out with Rejected, and is then taken to be PenaltyAccount.
 	Penalty Penalty `json:"penalty,omitempty"`

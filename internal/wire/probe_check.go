@@ -16,8 +16,8 @@ const MaxProbeTimeout = time.Minute
 
 const useSecret = `put the password in the vault and name it in "secret"`
 
-// Check reports the first fault in p, by its key in hub.toml. The error quotes
-// no value, since a misplaced one may be a password.
+// Check returns the first error in p, and names its key in hub.toml. The error quotes no value, because that might
+// be a password in the wrong place.
 func (p Probe) Check() error {
 	if !slices.Contains([]ProbeKind{Postgres, MySQL, Redis, HTTP, TCP}, p.Kind) {
 		return errors.New("kind must be postgres, mysql, redis, http or tcp")
@@ -36,7 +36,7 @@ func (p Probe) Check() error {
 	return nil
 }
 
-// AsksForTLS is whether the rule itself calls for TLS, wherever it connects.
+// AsksForTLS reports whether the check's config asks for TLS, whatever its address is.
 func (p Probe) AsksForTLS() bool {
 	return p.TLS == TLSOn || p.CA != "" || p.ServerName != ""
 }
@@ -118,7 +118,7 @@ func (p Probe) checkTLS() error {
 	return err
 }
 
-// IsHost is whether text is an IP address or an ASCII host name.
+// IsHost reports whether text is an IP address or an ASCII host name.
 func IsHost(text string) bool {
 	if _, err := netip.ParseAddr(text); err == nil {
 		return Printable(text) == text // a zone may hold anything
@@ -133,10 +133,10 @@ func IsHost(text string) bool {
 	return len(text) <= 253 && strings.Trim(last, "0123456789") != ""
 }
 
-// isWord is whether text is one or more ASCII letters, digits and marks.
-func isWord(text, marks string) bool {
+// isWord reports whether text is not empty, and has only ASCII letters, digits and the given punctuation.
+func isWord(text, punctuation string) bool {
 	return text != "" && !strings.ContainsFunc(text, func(r rune) bool {
-		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune(marks, r)
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune(punctuation, r)
 	})
 }
 

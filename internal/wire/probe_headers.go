@@ -9,12 +9,12 @@ import (
 	"strings"
 )
 
-// MaxHeaders is how many a check may add to its request, of the plain ones and of the secret ones.
+// MaxHeaders limits a check's plain headers. The same limit applies to its secret headers.
 const MaxHeaders = 16
 
 func isHeaderName(name string) bool { return len(name) <= 100 && isWord(name, "!#$%&'*+-.^_`|~") }
 
-func framesRequest(name string) bool {
+func isFramingHeader(name string) bool {
 	return slices.Contains([]string{"connection", "content-length", "transfer-encoding", "trailer"}, strings.ToLower(name))
 }
 
@@ -25,8 +25,8 @@ func CheckHeaderNames(names []string) error {
 		switch {
 		case !isHeaderName(name):
 			return errors.New(`each key must be a header's name alone, such as "Accept"`)
-		case framesRequest(name):
-			return fmt.Errorf("%s is one that HTTP itself needs: remove it", name)
+		case isFramingHeader(name):
+			return fmt.Errorf("%s is set by HTTP itself: remove it", name)
 		case seen[strings.ToLower(name)]:
 			return fmt.Errorf("the request would have %s twice", name)
 		}
@@ -37,7 +37,7 @@ func CheckHeaderNames(names []string) error {
 
 func (p Probe) checkHeaders() error {
 	if len(p.Headers) > MaxHeaders {
-		return fmt.Errorf("headers must be at most %d", MaxHeaders)
+		return fmt.Errorf("headers must have at most %d entries", MaxHeaders)
 	}
 	names := slices.Sorted(maps.Keys(p.Headers))
 	if err := CheckHeaderNames(names); err != nil {
@@ -46,7 +46,8 @@ func (p Probe) checkHeaders() error {
 	for _, name := range names {
 		switch value := p.Headers[name]; {
 		case looksLikeCredential(name, value):
-			return fmt.Errorf("headers: %s looks like a credential: put it in the vault and name it in secret_headers", name)
+			return fmt.Errorf("headers: %s looks like a credential: "+
+				"put it in the vault and name it in secret_headers", name)
 		case Printable(value) != value:
 			return fmt.Errorf("headers: %s must be printable and at most %d bytes", name, MaxText)
 		case strings.EqualFold(name, "host") && !isAuthority(value):

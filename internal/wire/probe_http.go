@@ -19,8 +19,8 @@ func (p Probe) checkHTTP() error {
 		return errors.New(`header needs auth = "header"`)
 	case p.Auth == AuthHeader && !isHeaderName(p.Header):
 		return errors.New(`header must be a header's name alone, such as "X-Api-Key": its value comes from "secret"`)
-	case framesRequest(p.Header), strings.EqualFold(p.Header, "host"):
-		return errors.New("header names one that HTTP itself needs: choose another")
+	case isFramingHeader(p.Header), strings.EqualFold(p.Header, "host"):
+		return errors.New("header must not be one that HTTP itself sets: choose another")
 	case slices.ContainsFunc(p.ExpectStatus, func(status int) bool { return status < 200 || status > 599 }):
 		return errors.New("expect_status must hold statuses from 200 to 599")
 	case len(p.ExpectBody) > MaxText:
@@ -43,7 +43,7 @@ func (p Probe) checkURL() error {
 		return fmt.Errorf("url must be at most %d bytes", maxURL)
 	case u.Port() != "" && !isPort(u.Port()):
 		return errors.New("url: the port must be a number from 1 to 65535")
-	case namesCredential(u.RawQuery):
+	case hasCredentialParameter(u.RawQuery):
 		return errors.New("url has a query parameter named like a credential: " + useSecret)
 	case u.Scheme == "https" && p.TLS == TLSOff:
 		return errors.New(`tls = "off" contradicts an https url: remove it`)
@@ -53,8 +53,8 @@ func (p Probe) checkURL() error {
 	return nil
 }
 
-// namesCredential splits the query itself, since url.ParseQuery drops the pairs that it dislikes.
-func namesCredential(query string) bool {
+// hasCredentialParameter splits the query itself, since url.ParseQuery drops the pairs that it cannot parse.
+func hasCredentialParameter(query string) bool {
 	for pair := range strings.FieldsFuncSeq(query, func(r rune) bool { return r == '&' || r == ';' }) {
 		name, _, _ := strings.Cut(pair, "=")
 		if unescaped, err := url.QueryUnescape(name); err == nil {

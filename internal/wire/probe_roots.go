@@ -43,7 +43,8 @@ func (p Probe) Roots() (*x509.CertPool, error) {
 func parseRoots(text []byte) (*x509.CertPool, error) {
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type != "CERTIFICATE" {
-			return nil, errors.New("ca_file must hold only certificates, since it is sent to nodes unsealed: remove any key from it")
+			return nil, errors.New("ca_file must hold only certificates, since it is sent to nodes unsealed: " +
+				"remove any key from it")
 		}
 	}
 	pool := x509.NewCertPool()

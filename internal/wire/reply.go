@@ -42,7 +42,7 @@ type Note struct {
 	// State is Blocked, Held or Denied.
 	State  TargetState `json:"state"`
 	Reason string      `json:"reason"`
-	// Retract says that the values which the target has were taken back, and that there are none from before.
+	// Retract says that the target's values were taken back, and that it had no earlier values.
 	Retract bool `json:"retract,omitempty"`
 	// Envelope, if there is one, has digests of the values that are held, and asks for a Comparison.
 	Envelope []byte `json:"envelope,omitempty"`
@@ -75,7 +75,7 @@ func SignReply(approval SigningKey, node NodeID, beat Millis, reply []byte) []by
 	return Frame([]byte(replyDomain), approval.sign(replyInput(node, beat, reply)), Integer(beat), reply)
 }
 
-// SignRevocation makes the answer on which a node deletes its identity.
+// SignRevocation makes the answer that tells a node to delete its identity.
 func SignRevocation(approval SigningKey, node NodeID, key VerifyKey) []byte {
 	return Frame([]byte(revokeDomain), approval.sign(revokeInput(node, key)))
 }

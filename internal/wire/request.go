@@ -25,7 +25,7 @@ var (
 	ActRoute  = Route{"envv-hub-v1", "/node/v1/act", MaxBody}
 )
 
-// FormerHeader is on a poll of an address that the hub no longer has for the node. It is no sign of contact.
+// FormerHeader marks a poll of a node's earlier address. The node must not count it as contact with the hub.
 const FormerHeader = "Postern-Former"
 
 // Matches reports whether r asks for exactly this route.
@@ -43,7 +43,7 @@ type Claim struct {
 	Signature [ed25519.SignatureSize]byte
 }
 
-// Sign claims body for one node, route and moment.
+// Sign signs body for one node, route and time.
 func Sign(key SigningKey, route Route, node NodeID, at Millis, body []byte) Claim {
 	c := Claim{Node: node, Time: at, Digest: sha256.Sum256(body)}
 	copy(c.Signature[:], key.sign(c.input(route)))
@@ -51,7 +51,8 @@ func Sign(key SigningKey, route Route, node NodeID, at Millis, body []byte) Clai
 }
 
 func (c Claim) input(route Route) []byte {
-	return Frame([]byte(route.Domain), []byte(c.Node), []byte(http.MethodPost), []byte(route.Path), Integer(c.Time), c.Digest[:])
+	return Frame([]byte(route.Domain), []byte(c.Node), []byte(http.MethodPost), []byte(route.Path),
+		Integer(c.Time), c.Digest[:])
 }
 
 // SetHeaders writes c into a request's or a response's headers.
@@ -77,15 +78,14 @@ func ParseClaim(h http.Header) (Claim, error) {
 // ErrSignature is a signature by another key, or over something else.
 var ErrSignature = errors.New("the signature does not verify")
 
-// SkewError is a true signature with a time too far from now. It is how far
-// the sender's clock is ahead.
+// SkewError is a valid signature whose time is too far from now. Its value is how far the sender's clock is ahead.
 type SkewError time.Duration
 
 func (e SkewError) Error() string {
 	return "its clock is " + DescribeSkew(time.Duration(e))
 }
 
-// DescribeSkew words a clock's offset, such as "2m0s ahead".
+// DescribeSkew describes a clock's offset, such as "2m0s ahead".
 func DescribeSkew(ahead time.Duration) string {
 	if ahead < 0 {
 		return ahead.Abs().Round(time.Second).String() + " behind"
@@ -94,7 +94,7 @@ func DescribeSkew(ahead time.Duration) string {
 }
 
 // Verify checks that key signed c for this node and route, at about now. The
-// caller then reads the body with ReadBody, and advances its Mark.
+// caller then reads the body with ReadBody, and advances its ReplayMark.
 func (c Claim) Verify(key VerifyKey, route Route, node NodeID, now time.Time) error {
 	if c.Node != node || !key.verify(c.input(route), c.Signature[:]) {
 		return ErrSignature
@@ -105,7 +105,7 @@ func (c Claim) Verify(key VerifyKey, route Route, node NodeID, now time.Time) er
 	return nil
 }
 
-// ReadBody reads the length bytes that c signs.
+// ReadBody reads a body of the given length, and checks that it is the one that c signs.
 func (c Claim) ReadBody(route Route, body io.Reader, length int64) ([]byte, error) {
 	content, err := ReadBounded(body, length, route.MaxBody)
 	if err != nil {

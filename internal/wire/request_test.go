@@ -37,7 +37,7 @@ func TestMarkAdmitsOnlyLaterTimes(t *testing.T) {
 		{now, now + 1, nil}, {now, now, ErrReplay}, {now, now - 1, ErrReplay},
 		{now + 60_000, now, ErrReplay}, {now + 60_001, now, ErrFutureMark},
 	} {
-		if err := Mark(c.mark).Admit(c.at, noon); !errors.Is(err, c.want) {
+		if err := ReplayMark(c.mark).Admit(c.at, noon); !errors.Is(err, c.want) {
 			t.Errorf("mark %+d, time %+d: %v", c.mark-now, c.at-now, err)
 		}
 	}

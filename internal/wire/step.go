@@ -10,7 +10,7 @@ import (
 	"postern/internal/names"
 )
 
-// RotationLevel is how much a node understands of steps. At level 0 it must be sent none.
+// RotationLevel says which features of rotation a node supports. The hub must send no step to a node at level 0.
 type RotationLevel int
 
 // RotatesPasswords is the level that has Step.
@@ -22,11 +22,11 @@ type Action string
 
 // The actions.
 const (
-	// Rehearse changes nothing, and fails where it can tell that Add would.
+	// Rehearse changes nothing. It fails if it can tell that Add would fail.
 	Rehearse Action = "rehearse"
 	// Add makes the new login work beside the old. It changes nothing unless the old one works.
 	Add Action = "add"
-	// Discard undoes Add, also one that was never made. It changes nothing unless the old login works.
+	// Discard undoes Add, and succeeds if Add never ran. It changes nothing unless the old login works.
 	Discard Action = "discard"
 	// Retire removes the old password. It changes nothing unless the new login works.
 	Retire Action = "retire"
@@ -46,19 +46,21 @@ const (
 // Step makes an attempt a step of a rotation. The attempt's Rule is then the rotation's name, and
 // its Probe the check's. The logins are in its envelope: see seal.Step.
 //
-// The result is Up if the step is done. Otherwise it may be done in part, unless it says Untouched.
-// A node ends a step within its timeout, counted from StartBy or the attempt's expiry at the latest. Until it
-// has the result, or that time has passed, the hub must send no other step of that rotation to any node.
+// The result is Up if the step is done. Otherwise the step may be partly done, unless the result says Untouched. A
+// node ends a step within its timeout, counted at the latest from StartBy or from the attempt's expiry. The hub
+// must send no other step of that rotation to any node until it has the result, or that time has passed.
 type Step struct {
 	Action Action `json:"action"`
 	// Turn is the same in all steps about one candidate, and is never used for another.
 	Turn      string `json:"turn"`
 	TimeoutMS int64  `json:"timeout_ms"`
-	// StartBy, if set, is the last moment at which it may start, by the node's clock. An attempt's expiry can be minutes later.
+	// StartBy, if set, is the latest time at which the step may start, by the node's clock. The attempt's expiry
+	// can be minutes later.
 	StartBy Millis `json:"start_by,omitempty"`
 	// Addresses are the servers to change. With none, that is the probe's.
 	Addresses []string `json:"addresses,omitempty"`
-	// Commands names a pair in the node's config, which then does the work. The probe may be zero.
+	// Commands is the name of a [[rotation]] in the node's config, whose commands do the work. The probe may be
+	// zero.
 	Commands string `json:"commands,omitempty"`
 	// AnswerKey is what the node seals to if its command makes the new value itself.
 	AnswerKey SealKey `json:"answer_key,omitzero"`
@@ -68,11 +70,11 @@ type Step struct {
 type StepResult struct {
 	// Untouched says that a step which failed has certainly changed nothing.
 	Untouched bool `json:"untouched,omitempty"`
-	// Envelope answers an Add whose command made a value. That replaces the hub's candidate: see seal.Made.
+	// Envelope holds the value that the command of an Add has made. It replaces the hub's candidate: see seal.Made.
 	Envelope []byte `json:"envelope,omitempty"`
 }
 
-// Check reports the first fault in a step for the check p.
+// Check returns the first error in a step for the check p.
 func (s Step) Check(p Probe) error {
 	switch {
 	case !slices.Contains([]Action{Rehearse, Add, Discard, Retire, ProveRetired}, s.Action):
@@ -111,7 +113,7 @@ func (s Step) checkCommands(p Probe) error {
 	return p.Check()
 }
 
-// Servers is p at each address that the step changes. A socket among them has no TLS.
+// Servers returns a copy of p for each address that the step changes. The copy for a socket has no TLS.
 func (s Step) Servers(p Probe) []Probe {
 	if len(s.Addresses) == 0 {
 		return []Probe{p}

@@ -29,7 +29,7 @@ type Pull struct {
 	Targets []string `json:"targets"`
 }
 
-// Upload is files for one revision, each sealed to the hub, or else why not.
+// Upload is the files for one revision, each sealed to the hub, or the error that prevented that.
 type Upload struct {
 	ID     string         `json:"id"`
 	Expiry Millis         `json:"expiry"`

@@ -25,11 +25,11 @@ func (m Moment) Compare(other Moment) int {
 // Moment is when the stamp's values were sent.
 func (s Stamp) Moment() Moment { return Moment{s.Epoch, s.Revision} }
 
-// Keeps lists the selectors whose values a node has anywhere: in a file, in its
-// cache or in a copy. Each has the moment at which the oldest of them was sent.
+// Keeps lists the selectors whose values a node has anywhere: in a file, in its cache or in a copy. For each, it
+// has the moment at which the oldest value was sent.
 type Keeps map[names.Selector]Moment
 
-// Add notes values that were sent at the given moment. Past the limit it adds no selector.
+// Add records values that were sent at the given moment. At MaxKeeps it adds no more selectors.
 func (k Keeps) Add(selectors []names.Selector, sent Moment) {
 	for _, selector := range selectors {
 		oldest, known := k[selector]
@@ -42,17 +42,17 @@ func (k Keeps) Add(selectors []names.Selector, sent Moment) {
 // Withdrawal is values that a node must forget.
 type Withdrawal struct {
 	Selector names.Selector `json:"selector"`
-	// Through is the moment of a purge, which spares values that were sent later.
-	// It is zero for a selector that is no longer granted, which spares none.
+	// Through is the moment of a purge: the node keeps values that were sent later. It is zero if the selector is
+	// no longer granted: the node then forgets all its values.
 	Through Moment `json:"through,omitzero"`
 }
 
-// Reaches reports whether w concerns values that were sent at the given moment.
+// Reaches reports whether w applies to values that were sent at the given moment.
 func (w Withdrawal) Reaches(sent Moment) bool {
 	return w.Through == Moment{} || sent.Compare(w.Through) <= 0
 }
 
-// DigestWithdrawals is what a node reports once it has taken the list, so that it is sent once.
+// DigestWithdrawals is what a node reports after it has carried out the list. The hub then stops sending it.
 func DigestWithdrawals(list []Withdrawal) Digest {
 	hash := sha256.New()
 	for _, w := range list {
@@ -61,7 +61,7 @@ func DigestWithdrawals(list []Withdrawal) Digest {
 	return Digest(hash.Sum(nil))
 }
 
-// Leftover is files that a node once wrote, and that no target keeps up any more.
+// Leftover is files that a node wrote, and that no target updates any more.
 type Leftover struct {
 	// Target is the one that wrote them.
 	Target string `json:"target"`
@@ -97,13 +97,13 @@ func checkKept(keeps Keeps, leftovers []Leftover) error {
 	return problem
 }
 
-// Equal reports whether two leftovers say the same.
+// Equal reports whether all fields are equal.
 func (l Leftover) Equal(other Leftover) bool {
 	return l.Target == other.Target && l.Path == other.Path && l.Files == other.Files &&
 		l.Sent == other.Sent && l.Reason == other.Reason && slices.Equal(l.Selectors, other.Selectors)
 }
 
-// Where words the place of the files.
+// Where returns the path, and the number of files if there are several.
 func (l Leftover) Where() string {
 	if l.Files > 1 {
 		return fmt.Sprintf("%s (%d files)", l.Path, l.Files)

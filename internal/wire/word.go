@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// encodeWord makes bytes fit for pasting. Its checksum tells a bad paste from a wrong hub.
+// encodeWord encodes bytes as one word that can be pasted. The checksum lets a bad paste get its own error.
 func encodeWord(prefix string, body []byte) string {
 	return prefix + base64.RawURLEncoding.EncodeToString(append(bytes.Clone(body), checksum(body)...))
 }

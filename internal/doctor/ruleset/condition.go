@@ -61,7 +61,7 @@ func not(c condition) condition {
 // field makes the condition that a part of the packet has a value. A range is written LOW-HIGH.
 type field func(value string) condition
 
-// fixed is a field that is the same in every first packet. It goes by any of the names.
+// fixed is a field that has the same value in every first packet. names are the spellings of that value.
 func fixed(names ...string) field {
 	return func(value string) condition {
 		return always(answerOf(slices.Contains(names, strings.ToLower(value))))
@@ -84,7 +84,7 @@ var (
 
 func unknown(string) condition { return always(maybe) }
 
-// byDirection is a field that the reply has otherwise than the packet that arrives.
+// byDirection is a field that differs between the packet that arrives and the reply.
 func byDirection(arrival, reply field) field {
 	return func(value string) condition {
 		ofArrival, ofReply := arrival(value), reply(value)

@@ -48,17 +48,17 @@ var options = map[string]field{
 	"-s": source, "--src-range": source, "-d": destination, "--dst-range": destination,
 	"-p": protocol, "--ctstate": state, "--state": state,
 	"--pkt-type": packetType, "--src-type": sourceType, "--dst-type": destinationType,
-	"--dport": respelt(destinationPort), "--dports": respelt(destinationPort),
-	"--sport": respelt(sourcePort), "--sports": respelt(sourcePort),
-	"-i": respelt(inInterface), "-o": respelt(outInterface),
+	"--dport": iptablesSyntax(destinationPort), "--dports": iptablesSyntax(destinationPort),
+	"--sport": iptablesSyntax(sourcePort), "--sports": iptablesSyntax(sourcePort),
+	"-i": iptablesSyntax(inInterface), "-o": iptablesSyntax(outInterface),
 }
 
-// respelt reads a range of ports, or a pattern of interfaces, as iptables writes it.
-func respelt(f field) field {
+// iptablesSyntax reads a range of ports, or a pattern of interfaces, as iptables writes it.
+func iptablesSyntax(f field) field {
 	return func(value string) condition { return f(strings.NewReplacer(":", "-", "+", "*").Replace(value)) }
 }
 
-// harmless are the options that hold for an honest packet to an idle machine.
+// harmless are the options that always match a normal packet to an idle machine.
 var harmless = []string{"--comment", "--limit", "--limit-burst", "--validmark", "--loose", "--accept-local"}
 
 func parseSavedRule(words []string, chains table) (r rule) {

@@ -103,8 +103,8 @@ var nftActions = map[string]action{
 	"queue": handOver, "dnat": handOver, "redirect": handOver, "tproxy": handOver, "synproxy": handOver,
 }
 
-// bystanders are the statements that never decide anything.
-var bystanders = []string{"counter", "log", "mangle", "notrack", "continue", "ct helper"}
+// passiveStatements are the statements that never decide anything.
+var passiveStatements = []string{"counter", "log", "mangle", "notrack", "continue", "ct helper"}
 
 // parseRule returns one rule, or one for each entry of a verdict map.
 func (t *nftTable) parseRule(statements []any) (rules []rule) {
@@ -128,7 +128,7 @@ func (t *nftTable) parseRule(statements []any) (rules []rule) {
 			r.action = handOver
 		case nftActions[kind] != goOn:
 			r.action, r.target = nftActions[kind], text(body, "target")
-		case !slices.Contains(bystanders, kind):
+		case !slices.Contains(passiveStatements, kind):
 			r.conditions = append(r.conditions, always(maybe))
 		}
 	}

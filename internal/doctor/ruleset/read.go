@@ -26,7 +26,7 @@ func Read(ctx context.Context) ([]*Chain, error) {
 	var legacyChains []*Chain
 	for _, f := range families {
 		// nft lists the chains of iptables too, but leaves out the options of most rules.
-		// That must do where iptables is missing, or finds a table beyond it.
+		// So its chains are used only where iptables is missing, or cannot read a table.
 		listing, _ := command.Output(ctx, nil, f.tool+"-nft-save")
 		for _, saved := range parseSaved(listing, f.family, f.tool) {
 			chains = append(slices.DeleteFunc(chains, saved.isSame), saved)

@@ -22,8 +22,8 @@ type Chain struct {
 // table is chains by name.
 type table map[string]*Chain
 
-// Beside reports whether c's table has a chain of that name.
-func (c *Chain) Beside(name string) bool { return c.table[name] != nil }
+// HasSibling reports whether c's table has a chain of that name.
+func (c *Chain) HasSibling(name string) bool { return c.table[name] != nil }
 
 type action int
 
@@ -131,8 +131,8 @@ func (w walk) rules(c *Chain, portNamed bool) (ends outcomes) {
 	return ends | returned
 }
 
-// forAnyone weighs a rule for some sources, where the source may be anyone. To
-// open the port to some is the operator's choice, and to ban some closes nothing.
+// forAnyone judges a rule that matches only some sources, when the question is about any source. A port that is
+// opened to some sources counts as open, and banning some sources does not close it.
 func forAnyone(next outcomes, portNamed bool) answer {
 	switch {
 	case next == opened:

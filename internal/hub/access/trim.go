@@ -66,7 +66,7 @@ func (s Scope) TrimLeftovers(leftovers []wire.Leftover) (visible []wire.Leftover
 func (s Scope) TrimVersions(versions []api.Version) []api.Version {
 	versions = slices.DeleteFunc(versions, func(v api.Version) bool { return !s.Has(v.Name) })
 	for i, v := range versions {
-		versions[i].Origin = v.Origin.As(s.Has)
+		versions[i].Origin = v.Origin.Redacted(s.Has)
 	}
 	return versions
 }

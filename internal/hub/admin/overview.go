@@ -33,7 +33,7 @@ func (ad *Admin) Overview(caller Caller, request api.OverviewRequest) (api.Overv
 		Vault: status.Vault, Revision: status.Revision, Unconfirmed: status.Unconfirmed, Backup: status.Backup, FailingWebhooks: status.FailingWebhooks,
 		Upkeep: status.Upkeep, Hubs: status.Hubs, Stale: status.Stale,
 		Sees: sees.Prefixes, MayAudit: !ad.ScopeOf(caller, config.Audit).IsEmpty(),
-		NodeCounts: map[api.Link]int{}, TargetCounts: map[wire.TargetState]int{}, CheckCounts: map[wire.Verdict]int{},
+		NodeCounts: map[api.NodeState]int{}, TargetCounts: map[wire.TargetState]int{}, CheckCounts: map[wire.Verdict]int{},
 	}
 	for _, r := range ad.Rollouts.List(sees, rolloutNames) {
 		if needsWatching(r.Rollout) {

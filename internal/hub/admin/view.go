@@ -44,7 +44,7 @@ func (ad *Admin) viewNode(node *registry.Node, sees access.Scope) api.Node {
 		view.State, view.Reason = api.Offline, known.WhyOffline()
 	}
 	if ad.Membership.Stale != nil {
-		view.State, view.Reason = api.Unheard, ""
+		view.State, view.Reason = api.StateUnknown, ""
 	}
 	if known.IsCloned(now) {
 		view.Cloned, view.Reason = true, known.Cloned

@@ -44,7 +44,7 @@ var errCannotStart = errors.New("the hub cannot start")
 
 // lookBehind reports whether the socket is systemd's, and why its service is down.
 func lookBehind(ctx context.Context, socket string) (activated bool, failure error) {
-	unit, activated := systemdunit.Behind(ctx, socket)
+	unit, activated := systemdunit.ServiceForSocket(ctx, socket)
 	if !activated {
 		return false, nil
 	}

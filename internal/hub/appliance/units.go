@@ -48,7 +48,7 @@ func service(cfg *config.Hub) *systemdunit.File {
 	for _, name := range cfg.Credentials() {
 		f.Set("Service", "LoadCredential", name)
 	}
-	f.Open(systemdunit.Reach{State: cfg.StateDir, Read: tomlfile.LinkedFolders(cfg.Path), WriteIfThere: cfg.WritablePaths})
+	f.Open(systemdunit.Paths{State: cfg.StateDir, Read: tomlfile.LinkedFolders(cfg.Path), WriteIfThere: cfg.WritablePaths})
 	f.AwaitMounts(cfg.SecretFiles()...)
 	return f
 }

@@ -53,7 +53,7 @@ func enter(tx store.Tx, row Row) error {
 	if err != nil {
 		return err
 	}
-	hash := auditfile.Link(previous, seq, encoded)
+	hash := auditfile.RowHash(previous, seq, encoded)
 	return chain.Put(wire.Integer(seq), append(hash[:], encoded...))
 }
 
@@ -76,7 +76,7 @@ func Verify(tx store.Tx, earlier wire.Digest) (Head, error) {
 			return head, fmt.Errorf("the audit chain is broken: row %d is missing", head.Rows)
 		}
 		hash, row := split(stored)
-		head.Hash = auditfile.Link(head.Hash, head.Rows, row)
+		head.Hash = auditfile.RowHash(head.Hash, head.Rows, row)
 		if string(hash) != string(head.Hash[:]) {
 			return head, fmt.Errorf("the audit chain is broken: row %d was changed", head.Rows)
 		}

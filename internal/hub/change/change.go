@@ -92,7 +92,7 @@ func (c *Change) Made() (made []string) {
 func (c *Change) Asked() []string {
 	asked := slices.Collect(maps.Keys(c.defined))
 	for _, edited := range c.Result.Secrets {
-		if edited.Effect != api.Unchanged && !edited.Origin.Or().Follows {
+		if edited.Effect != api.Unchanged && !edited.Origin.OrZero().Follows {
 			asked = append(asked, edited.Name)
 		}
 	}

@@ -181,7 +181,7 @@ func (c *Change) rename(head vault.Version, p plan) error {
 
 // bring stores a version under another name, with its time, its author and its fate.
 func (c *Change) bring(name string, v vault.Version, earlier bool) (vault.Version, error) {
-	origin := v.Origin.Or()
+	origin := v.Origin.OrZero()
 	origin.MovedFrom, origin.Earlier = v.Name, earlier
 	brought := v
 	brought.Name, brought.Origin = name, &origin

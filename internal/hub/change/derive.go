@@ -221,7 +221,7 @@ func (d *deriver) produce(name string, head vault.Version, recipe definition, de
 	p.value.Clear()
 	// A template can refuse only a change that its author could have made, and only if it has worked until now.
 	isOthers := !defined && !d.authors.may(recipe.author, config.Set, d.asked)
-	hasFailed := !recipe.isNew && before.Origin.Or().Stopped != ""
+	hasFailed := !recipe.isNew && before.Origin.OrZero().Stopped != ""
 	if isOthers || hasFailed {
 		return d.keep(before, api.TemplateFails)
 	}

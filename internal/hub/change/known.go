@@ -102,7 +102,7 @@ func (c *Change) describe() (err error) {
 		_, err = Describe(c.Tx, c.Act.Actor, c.described, c.details)
 	}
 	for i, edited := range c.Result.Secrets {
-		if edited.Effect != api.Changed || c.details.Expires != nil && !edited.Origin.Or().Follows {
+		if edited.Effect != api.Changed || c.details.Expires != nil && !edited.Origin.OrZero().Follows {
 			continue
 		}
 		if !vault.DatesOf(c.Tx, edited.Name, c.Replaced(edited.Name)).Given.IsZero() {

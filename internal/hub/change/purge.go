@@ -72,7 +72,7 @@ type purge struct {
 // spread follows the lost versions of name. Another name that has a value of its own by now loses only the versions concerned.
 func (p *purge) spread(name string) error {
 	for _, other := range vault.EverDerived(p.Tx, name) {
-		isDerived := func(v vault.Version) bool { return slices.Contains(v.Origin.Or().Sources, name) }
+		isDerived := func(v vault.Version) bool { return slices.Contains(v.Origin.OrZero().Sources, name) }
 		head, _ := vault.Head(p.Tx, other) // not found is derived from nothing
 		if err := p.take(other, p.whole[name] && isDerived(head), isDerived); err != nil {
 			return err
@@ -96,7 +96,7 @@ func (p *purge) followMoves(name string, forwards bool, seen map[string]bool) (e
 		if seen[other] || !forwards {
 			continue
 		}
-		wasBrought := func(v vault.Version) bool { return v.Origin.Or().MovedFrom == name }
+		wasBrought := func(v vault.Version) bool { return v.Origin.OrZero().MovedFrom == name }
 		err = errors.Join(err, p.take(other, false, wasBrought))
 		if !p.isSet(other) {
 			err = errors.Join(err, p.followMoves(other, forwards, seen))

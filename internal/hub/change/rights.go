@@ -51,7 +51,7 @@ func (c *Change) hide(e api.Edited) api.Edited {
 				e.Hidden++
 				continue
 			}
-			edited.Origin = edited.Origin.As(c.Sees)
+			edited.Origin = edited.Origin.Redacted(c.Sees)
 			kept = append(kept, edited)
 		}
 		return kept

@@ -39,7 +39,7 @@ func (c *Change) Rollback(ref api.Ref) error {
 
 // rollBackTo refuses what would change nothing, since only its sources have made a derived value differ.
 func (c *Change) rollBackTo(v vault.Version) error {
-	for _, source := range v.Origin.Or().Sources {
+	for _, source := range v.Origin.OrZero().Sources {
 		history, _ := vault.History(c.Tx, source) // deriving says so if it has none
 		if slices.ContainsFunc(history, func(s vault.Version) bool { return s.Removed && s.State == "" && s.Revision > v.Revision }) {
 			return api.CodeConflict.Errorf("version %d of %s followed %s, which has been moved or removed since: define it anew",
@@ -113,7 +113,7 @@ func (c *Change) isInForce(v vault.Version) bool {
 // inForceBefore returns a removal if the name was new. It finds nothing past a version that has been pruned.
 func inForceBefore(history []vault.Version, at int) (earlier vault.Version, found bool) {
 	for ; at > 0 && history[at-1].Number == history[at].Number-1; at-- {
-		if history[at-1].State == "" && !history[at-1].Origin.Or().Earlier {
+		if history[at-1].State == "" && !history[at-1].Origin.OrZero().Earlier {
 			return history[at-1], true
 		}
 	}
@@ -167,7 +167,7 @@ func VersionsOf(db *store.DB, revision uint64) (left []api.Ref, err error) {
 	err = db.View(func(tx store.Tx) error {
 		left = slices.DeleteFunc(left, func(ref api.Ref) bool {
 			v, _ := vault.Find(tx, ref.Name, ref.Version) // Undo says so if it is gone
-			return v.Origin.Or().Follows
+			return v.Origin.OrZero().Follows
 		})
 		return nil
 	})

@@ -40,12 +40,12 @@ func normaliseNodePrefixes(prefixes names.NodeGrants) error {
 	filled := prefixes.For(example)
 	for i, prefix := range filled {
 		if strings.ContainsAny(prefix, "{}") {
-			return errors.New("prefixes: only " + names.NodeMark + " can stand in braces")
+			return errors.New("prefixes: only " + names.NodePlaceholder + " can stand in braces")
 		}
 		prefixes[i] = strings.TrimSuffix(prefixes[i], "/")
 	}
 	if err := normalisePrefixes(filled); err != nil {
-		return errors.New(strings.ReplaceAll(err.Error(), example, names.NodeMark))
+		return errors.New(strings.ReplaceAll(err.Error(), example, names.NodePlaceholder))
 	}
 	return nil
 }

@@ -63,7 +63,7 @@ type task = func(context.Context) error
 
 // Run serves until ctx ends or a signal says to stop.
 func Run(ctx context.Context, cfg *config.Hub) (err error) {
-	service.Starting()
+	service.IgnoreEarlyReload()
 	d := &daemon{started: cfg}
 	cfg.LoadFiles()
 	d.config.Store(cfg)

@@ -71,7 +71,7 @@ func (d *daemon) routes(h *hub.Hub) http.Handler {
 	localapi.Handle(mux, api.ListHeld, h.ListHeld)
 	localapi.Handle(mux, api.GetHeldValues, h.HeldValues)
 	localapi.Handle(mux, api.Decide, h.Decide)
-	localapi.Handle(mux, api.Mark, h.SetRequireApproval)
+	localapi.Handle(mux, api.SetRequireApproval, h.SetRequireApproval)
 	localapi.Handle(mux, api.ListRollouts, h.ListRollouts)
 	localapi.Handle(mux, api.ResumeRollout, h.ResumeRollout)
 	localapi.Handle(mux, api.AbortRollout, h.AbortRollout)

@@ -53,7 +53,7 @@ func partsOf[State ~string](counts map[State]int, order []State) (parts []part) 
 
 // NodeTotal counts the nodes.
 func (v *view) NodeTotal() total {
-	return total{Title: "Nodes", Word: "online", Page: "./"}.of(partsOf(v.NodeCounts, []api.Link{api.Offline, api.Cloned, api.Unheard, api.Online}))
+	return total{Title: "Nodes", Word: "online", Page: "./"}.of(partsOf(v.NodeCounts, []api.NodeState{api.Offline, api.Cloned, api.StateUnknown, api.Online}))
 }
 
 // TargetTotal counts the targets.

@@ -50,7 +50,7 @@ const ClonedFor = time.Minute
 
 // Online reports whether the node is heard.
 func (l Link) Online(now time.Time) bool {
-	return l.Fault == "" && now.Sub(l.LastSeen) < wire.Silence && (l.Due.IsZero() || now.Before(l.Due))
+	return l.Fault == "" && now.Sub(l.LastSeen) < wire.MaxSilence && (l.Due.IsZero() || now.Before(l.Due))
 }
 
 // WhyOffline is for a node that is not Online.

@@ -19,7 +19,7 @@ type door struct {
 func (d *door) pass(call string) (leave func(), open bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.shutBy > 0 || api.Endless(call) {
+	if d.shutBy > 0 || api.LongRunning(call) {
 		return func() {}, d.shutBy == 0
 	}
 	d.inside++

@@ -61,7 +61,7 @@ func (rt *Router) here(c *call) error {
 	switch {
 	case err == nil || !isInDoubt(err) && during.Err() == nil && !hasEnded(office.Tenure):
 		return err
-	case c.started || api.Endless(c.name):
+	case c.started || api.LongRunning(c.name):
 		return errInterrupted
 	case !repeatable:
 		return api.OutcomeUnknown(err)
@@ -97,7 +97,7 @@ func hasEnded(t *cluster.Tenure) bool {
 // hurryAfter keeps a caller who has stopped reading or writing from holding up the next term.
 func (c *call) hurryAfter(during context.Context) (over func()) {
 	grace := 5 * time.Second
-	if api.Endless(c.name) {
+	if api.LongRunning(c.name) {
 		grace = 100 * time.Millisecond
 	}
 	conn, hurried, unread := http.NewResponseController(c.w), make(chan struct{}), c.body == nil

@@ -62,7 +62,7 @@ func (rt *Router) there(c *call) error {
 	}
 	err = fmt.Errorf("the connection to %s was lost: %w", active, err)
 	switch {
-	case c.started || api.Endless(c.name):
+	case c.started || api.LongRunning(c.name):
 		return api.CodeInterrupted.Wrap(err)
 	case api.Repeatable(c.name):
 		return notBegunError{err}

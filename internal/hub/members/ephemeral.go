@@ -37,14 +37,14 @@ func (h *hearing) note(heard time.Time) {
 	if heard.IsZero() {
 		return
 	}
-	if heard.Sub(h.last).Abs() > wire.Silence {
+	if heard.Sub(h.last).Abs() > wire.MaxSilence {
 		h.last, h.steadySince, h.proven = heard, heard, heard
 	}
 	h.last = later(h.last, heard)
 }
 
 // isSteady reports whether every node that is alive has had the time to come back since the last gap.
-func (h *hearing) isSteady() bool { return h.last.Sub(h.steadySince) >= wire.Silence }
+func (h *hearing) isSteady() bool { return h.last.Sub(h.steadySince) >= wire.MaxSilence }
 
 func later(a, b time.Time) time.Time {
 	if a.After(b) {

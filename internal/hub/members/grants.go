@@ -40,7 +40,7 @@ func (m *Members) AmendOwnGrants(role *registry.Role, words []string, remove boo
 func (m *Members) promised(invite *registry.Invite) []string {
 	role := invite.Role
 	if invite.Uses > 0 {
-		role.Name = names.NodeMark
+		role.Name = names.NodePlaceholder
 	}
 	return append([]string{}, m.Grants(role)...)
 }
@@ -54,7 +54,7 @@ func (m *Members) checkChosenName(role registry.Role) error {
 	if m.places()[role.Name] != nil {
 		return declined
 	}
-	gained, err := m.gainedByName(role, names.NodeMark)
+	gained, err := m.gainedByName(role, names.NodePlaceholder)
 	if len(gained) > 0 {
 		return declined
 	}

@@ -54,7 +54,7 @@ type Answer struct {
 }
 
 // Process verifies and records a beat, and derives the reply. If there is none
-// and the beat was dialled, it waits for one for up to wire.BeatHold. ctx must
+// and the beat was dialled, it waits for one for up to wire.MaxBeatWait. ctx must
 // end once the answer has been sent, which makes room for other large ones.
 func (srv *Server) Process(ctx context.Context, in Arrival) (Answer, error) {
 	in, err := srv.readmit(in)
@@ -79,7 +79,7 @@ func (srv *Server) Process(ctx context.Context, in Arrival) (Answer, error) {
 	}
 	deadline := r.received
 	if r.beat.Hold && in.Polled == "" {
-		deadline = deadline.Add(wire.BeatHold)
+		deadline = deadline.Add(wire.MaxBeatWait)
 	}
 	for {
 		latest := srv.Registry.Node(node.ID)

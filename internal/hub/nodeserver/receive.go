@@ -116,7 +116,7 @@ func (srv *Server) advance(node *registry.Node, r *round) error {
 	if err == nil {
 		r.restarted, cloned = s.runs.note(r.beat.Run)
 		s.latest.Raise()
-		s.mark, s.latest, s.admits = wire.Mark(r.sent), r.wake, r.beat.Admits
+		s.mark, s.latest, s.admits = wire.ReplayMark(r.sent), r.wake, r.beat.Admits
 	}
 	s.mu.Unlock()
 	if cloned {

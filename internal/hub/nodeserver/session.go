@@ -23,7 +23,7 @@ type session struct {
 
 	// mu guards the rest. The fleet takes it to wake the node, so nothing else is locked under it.
 	mu              sync.Mutex
-	mark, savedMark wire.Mark
+	mark, savedMark wire.ReplayMark
 	runs            runs
 	allowance
 	// attemptExpiry is that of the last attempts sent, and lent what the audit log has on them, by check.
@@ -72,7 +72,7 @@ func (srv *Server) Wake(id wire.NodeID, byOperator bool) {
 // LoadMarks reads when each node was last heard.
 func (srv *Server) LoadMarks(tx store.Tx) error {
 	for _, node := range srv.Registry.Nodes() {
-		if mark := wire.Mark(wire.Number(tx.In(store.Marks).Get([]byte(node.ID)))); mark != 0 {
+		if mark := wire.ReplayMark(wire.Number(tx.In(store.Marks).Get([]byte(node.ID)))); mark != 0 {
 			s := srv.session(node.ID)
 			s.mark, s.savedMark = mark, mark
 			srv.Fleet.UpdateLink(node.ID, func(l *fleet.Link) { l.LastSeen = wire.Millis(mark).Time() })
@@ -127,7 +127,7 @@ func (s *session) onCommit(tx store.Tx, effect func()) {
 func (srv *Server) ResetMark(id wire.NodeID, record func(store.Tx) error) error {
 	s := srv.session(id)
 	s.mu.Lock()
-	s.mark = min(s.mark, wire.Mark(wire.MillisOf(time.Now())))
+	s.mark = min(s.mark, wire.ReplayMark(wire.MillisOf(time.Now())))
 	s.mu.Unlock()
 	srv.Wake(id, false)
 	return srv.DB.Update(func(tx store.Tx) error { return errors.Join(record(tx), s.saveMark(tx)) })

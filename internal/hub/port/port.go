@@ -37,7 +37,7 @@ type Port struct {
 	storage *hub.Storage
 	seat    *hub.Seat
 	relay   *relay.Relay
-	log     *service.Sparse
+	log     *service.RateLimitedLog
 	guests  guests
 	crowd   backoff.Turnstile
 }
@@ -45,7 +45,7 @@ type Port struct {
 // New returns a port that answers nodes from whichever Hub is in the seat.
 func New(storage *hub.Storage, seat *hub.Seat, cluster relay.Cluster, log *slog.Logger) *Port {
 	return &Port{
-		storage: storage, seat: seat, relay: relay.New(cluster, storage.DB), log: &service.Sparse{Log: log},
+		storage: storage, seat: seat, relay: relay.New(cluster, storage.DB), log: &service.RateLimitedLog{Log: log},
 		guests: guests{peers: map[guest]admitted{}}, crowd: backoff.NewTurnstile(abreast),
 	}
 }

@@ -79,7 +79,7 @@ func (p *Port) watch(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return nodeserver.IgnoredError{Cause: err}
 	}
-	known, over := wire.ParseActive(string(body)), time.NewTimer(wire.BeatHold)
+	known, over := wire.ParseActive(string(body)), time.NewTimer(wire.MaxBeatWait)
 	defer over.Stop()
 	for ; ; p.giveWay() {
 		view := p.relay.View()

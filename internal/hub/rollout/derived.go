@@ -49,7 +49,7 @@ func (d *draft) checkApart(r *rollout, moved []string) error {
 		}
 	}
 	for _, edited := range d.Result.Secrets {
-		sources := edited.Origin.Or().Sources
+		sources := edited.Origin.OrZero().Sources
 		if i := slices.IndexFunc(sources, r.has); i >= 0 && edited.Effect != api.Unchanged {
 			return errBoundTo(r, d.Shown(edited.Name)[0], d.Shown(sources[i])[0])
 		}
@@ -84,6 +84,6 @@ func errBoundTo(r *rollout, derived, source string) error {
 func (r *rollout) withoutFollowers(secrets []string) []string {
 	return slices.DeleteFunc(slices.Clone(secrets), func(name string) bool {
 		v, _ := r.after.Find(name)
-		return v.Origin.Or().Follows
+		return v.Origin.OrZero().Follows
 	})
 }

@@ -101,7 +101,7 @@ func (c *content) pin(tx store.Tx, open bool) (err error) {
 			if open && !pins[i].Removed && err == nil {
 				pins[i], err = vault.Find(tx, name, number)
 			}
-			for _, source := range pins[i].Origin.Or().Sources {
+			for _, source := range pins[i].Origin.OrZero().Sources {
 				c.sources[source] = name
 			}
 		}

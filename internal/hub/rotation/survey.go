@@ -96,7 +96,7 @@ func (j *judge) learn(p *plan, family []string) (err error) {
 	copies := slices.DeleteFunc(slices.Clone(family), func(name string) bool {
 		head, unset := vault.Head(j.tx, name)
 		if j.follows[name] {
-			return head.Origin.Or().Stopped == ""
+			return head.Origin.OrZero().Stopped == ""
 		}
 		return unset != nil || !j.hasOld(head)
 	})

@@ -215,7 +215,7 @@ func History(tx store.Tx, name string) ([]Version, error) {
 	// The history that a move has brought was taken back with it.
 	var moved api.Fate
 	for i, v := range slices.Backward(history) {
-		if !v.Origin.Or().Earlier {
+		if !v.Origin.OrZero().Earlier {
 			moved = v.Fate
 		} else if moved.TakenBackAt != 0 {
 			history[i].State, history[i].TakenBackAt = moved.State, moved.TakenBackAt

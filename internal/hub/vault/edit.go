@@ -101,7 +101,7 @@ func (e *Edit) Add(v Version, value, template secret.Value) (Version, error) {
 	if err := e.touch(v.Name); err != nil {
 		return v, err
 	}
-	earlier := v.Origin.Or().Earlier
+	earlier := v.Origin.OrZero().Earlier
 	v.Number, v.Size = lastNumber(e.tx, v.Name)+1, value.Len()
 	if err := e.charge(v, template); err != nil {
 		return v, err
@@ -138,7 +138,7 @@ func (e *Edit) Add(v Version, value, template secret.Value) (Version, error) {
 
 // charge counts a version towards the limits of one change.
 func (e *Edit) charge(v Version, template secret.Value) error {
-	if v.Number > 1 && v.Origin.Or().MovedFrom == "" {
+	if v.Number > 1 && v.Origin.OrZero().MovedFrom == "" {
 		e.successors++
 	}
 	e.weight += api.Weight(v.Name, v.Size+template.Len())

@@ -58,10 +58,10 @@ func (k *Keys) putValue(stored *store.Table, v Version, value, template secret.V
 }
 
 func noteSources(tx store.Tx, v Version) (err error) {
-	for _, source := range v.Origin.Or().Sources {
+	for _, source := range v.Origin.OrZero().Sources {
 		err = errors.Join(err, tx.In(store.Origins).Put([]byte(derivedKind+source+"\x00"+v.Name), nil))
 	}
-	if v.Origin.Or().Stopped != "" {
+	if v.Origin.OrZero().Stopped != "" {
 		err = errors.Join(err, tx.In(store.Origins).Put([]byte(stoppedKind+"\x00"+v.Name), nil))
 	}
 	return err
@@ -71,7 +71,7 @@ func noteSources(tx store.Tx, v Version) (err error) {
 func Stopped(tx store.Tx) (stopped []Version) {
 	eachOrigin(tx, stoppedKind, "", func(name string, _ []byte) {
 		head, _ := Head(tx, name) // not found has no origin
-		if head.Origin.Or().Stopped != "" {
+		if head.Origin.OrZero().Stopped != "" {
 			stopped = append(stopped, head)
 		}
 	})
@@ -104,7 +104,7 @@ func Dependents(tx store.Tx, source string) (dependents []Version, err error) {
 		if err != nil && !errors.Is(err, NotFoundError(name)) {
 			return nil, err
 		}
-		if slices.Contains(head.Origin.Or().Sources, source) {
+		if slices.Contains(head.Origin.OrZero().Sources, source) {
 			dependents = append(dependents, head)
 		}
 	}

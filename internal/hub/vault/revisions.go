@@ -26,7 +26,7 @@ func LatestChanges(tx store.Tx, before uint64, count int, visible func(name stri
 			return nil, err
 		}
 		switch {
-		case v.Origin.Or().Earlier: // a move has brought it, and it is listed under its old name
+		case v.Origin.OrZero().Earlier: // a move has brought it, and it is listed under its old name
 		case v.Revision <= tooOld || !visible(v.Name):
 			cursor.Seek(key[:len(name)+1]) // the name's other versions are older still
 		case v.Revision < before:

@@ -101,8 +101,8 @@ func service(cfg *config.Node) *systemdunit.File {
 }
 
 // reach returns the paths that the service's sandbox must let it read and write.
-func reach(cfg *config.Node) systemdunit.Reach {
-	r := systemdunit.Reach{State: cfg.StateDir, Write: append([]string{}, cfg.WritablePaths...)}
+func reach(cfg *config.Node) systemdunit.Paths {
+	r := systemdunit.Paths{State: cfg.StateDir, Write: append([]string{}, cfg.WritablePaths...)}
 	r.Read = tomlfile.LinkedFolders(cfg.Path)
 	for i := range cfg.Targets {
 		t := &cfg.Targets[i]

@@ -43,8 +43,8 @@ func (c *Node) ForNode(name string) (*Node, error) {
 }
 
 func (t *Target) usesNodeName() bool {
-	return strings.Contains(fmt.Sprint(t.written.secrets, t.written.source), names.NodeMark) ||
-		strings.Contains(t.Template, names.NodeMark)
+	return strings.Contains(fmt.Sprint(t.written.secrets, t.written.source), names.NodePlaceholder) ||
+		strings.Contains(t.Template, names.NodePlaceholder)
 }
 
 // bindUnnamed checks what a target selects. It returns the key at fault.
@@ -52,7 +52,7 @@ func (t *Target) bindUnnamed() (key string, err error) {
 	if !t.usesNodeName() {
 		return t.bind(unnamed)
 	}
-	namesFile := func(s names.Selector) bool { return strings.Contains(names.Key(string(s)), names.NodeMark) }
+	namesFile := func(s names.Selector) bool { return strings.Contains(names.Key(string(s)), names.NodePlaceholder) }
 	if t.Format == render.Directory && slices.ContainsFunc(t.written.secrets, namesFile) {
 		return "secrets", errors.New("the hub gives the node its name, so {node} cannot name a file in a directory: " +
 			"use it for a folder, as in hosts/{node}/*")
@@ -67,7 +67,7 @@ func (t *Target) bindUnnamed() (key string, err error) {
 type renamedError struct{ error }
 
 func (e renamedError) Error() string {
-	return strings.ReplaceAll(e.error.Error(), hardestName, names.NodeMark)
+	return strings.ReplaceAll(e.error.Error(), hardestName, names.NodePlaceholder)
 }
 func (e renamedError) Unwrap() error { return e.error }
 
@@ -97,7 +97,7 @@ func (t *Target) bind(node string) (key string, err error) {
 	t.Format, t.Secrets = t.Renderer.Format(), t.Renderer.Selectors()
 	recipe := fmt.Appendf(nil, "%q %q %q %q %q %q %o %t %t",
 		t.Path, t.Secrets, t.Format, t.Template, t.Owner, t.Group, t.Mode, t.Observe, *t.Cache)
-	if strings.Contains(t.Template, names.NodeMark) {
+	if strings.Contains(t.Template, names.NodePlaceholder) {
 		recipe = append(recipe, node...)
 	}
 	t.Recipe = sha256.Sum256(recipe)

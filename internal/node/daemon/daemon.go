@@ -52,7 +52,7 @@ type daemon struct {
 
 // Run serves until ctx ends, a signal says to stop, or the node is revoked.
 func Run(ctx context.Context, cfg *config.Node) (err error) {
-	service.Starting()
+	service.IgnoreEarlyReload()
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(memoryLimit)
 	}

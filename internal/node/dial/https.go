@@ -35,7 +35,7 @@ func HTTPS(routes *proxy.Routes) Connector {
 }
 
 func (c *httpsConn) Send(ctx context.Context, claim wire.Claim, body []byte) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*wire.BeatHold+wire.TransferTime(wire.MaxBody))
+	ctx, cancel := context.WithTimeout(ctx, 2*wire.MaxBeatWait+wire.TransferTime(wire.MaxBody))
 	defer cancel()
 	response, err := c.Post(ctx, wire.BeatRoute.Path, &claim, body)
 	if err != nil {
@@ -63,7 +63,7 @@ func (c *httpsConn) Active() (wire.Active, bool) {
 }
 
 func (c *httpsConn) Watch(ctx context.Context, claim wire.Claim, body []byte) (wire.Active, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*wire.BeatHold)
+	ctx, cancel := context.WithTimeout(ctx, 2*wire.MaxBeatWait)
 	defer cancel()
 	response, err := c.Post(ctx, wire.WatchRoute.Path, &claim, body)
 	if err != nil {

@@ -17,7 +17,7 @@ type Marks struct {
 	slot *durable.Slot
 	last marks
 	// request is the time of the hub's last request. last.Request is never before it.
-	request wire.Mark
+	request wire.ReplayMark
 }
 
 // MarkLead is how far ahead of a request's time the mark is written, so that one sync covers
@@ -29,7 +29,7 @@ const marksFormat = 1
 type marks struct {
 	Version int `json:"version"`
 	// Request is no earlier than any request that was accepted.
-	Request wire.Mark `json:"request"`
+	Request wire.ReplayMark `json:"request"`
 	// Attempts is the latest expiry of any check attempt that was accepted.
 	Attempts wire.Millis `json:"attempts,omitempty"`
 }
@@ -71,7 +71,7 @@ func (m *Marks) save(next marks) error {
 	return nil
 }
 
-func admit(mark wire.Mark, at wire.Millis) error {
+func admit(mark wire.ReplayMark, at wire.Millis) error {
 	err := mark.Admit(at, time.Now())
 	if errors.Is(err, wire.ErrFutureMark) {
 		err = fmt.Errorf("%w: run `postern-node reset-mark`", err)
@@ -93,14 +93,14 @@ func (m *Marks) AdvanceRequest(at wire.Millis) error {
 	if err := admit(m.request, at); err != nil {
 		return err
 	}
-	if wire.Mark(at) > m.last.Request {
+	if wire.ReplayMark(at) > m.last.Request {
 		next := m.last
-		next.Request = wire.Mark(wire.MillisOf(at.Time().Add(MarkLead)))
+		next.Request = wire.ReplayMark(wire.MillisOf(at.Time().Add(MarkLead)))
 		if err := m.save(next); err != nil {
 			return err
 		}
 	}
-	m.request = wire.Mark(at)
+	m.request = wire.ReplayMark(at)
 	return nil
 }
 
@@ -125,7 +125,7 @@ func (m *Marks) Reset() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	next := m.last
-	next.Request = min(m.request, wire.Mark(wire.MillisOf(time.Now())))
+	next.Request = min(m.request, wire.ReplayMark(wire.MillisOf(time.Now())))
 	if err := m.save(next); err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ func Serve(ctx context.Context, listener net.Listener, agent *node.Agent, admits
 	if err != nil {
 		return err
 	}
-	h := &handler{agent, &service.Sparse{Log: agent.Log}}
+	h := &handler{agent, &service.RateLimitedLog{Log: agent.Log}}
 	guard, err := pinnedtls.NewGuard(listener, maxConnections, func(source netip.Addr) bool {
 		admitted := admits(source)
 		if !admitted {
@@ -48,7 +48,7 @@ func Serve(ctx context.Context, listener net.Listener, agent *node.Agent, admits
 
 type handler struct {
 	agent *node.Agent
-	log   *service.Sparse
+	log   *service.RateLimitedLog
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -117,8 +117,8 @@ func (h *handler) poll(w http.ResponseWriter, r *http.Request) error {
 	// The first poll on a connection is answered at once, since the hub may have work. A later one waits for news.
 	if !first {
 		started := time.Now()
-		h.agent.Settle(r.Context(), wire.PollHold, wire.PollHold)
-		h.agent.AwaitOutcome(r.Context(), wire.PollHold-time.Since(started))
+		h.agent.Settle(r.Context(), wire.MaxPollWait, wire.MaxPollWait)
+		h.agent.AwaitOutcome(r.Context(), wire.MaxPollWait-time.Since(started))
 	}
 	claim, beat, err := h.agent.Beat(false)
 	if err != nil {

@@ -103,7 +103,7 @@ func (a *attempt) connect(ctx context.Context, allow Allowlist, via network) err
 	for i, to := range addresses {
 		// Each address gets a share of the time, so that one which never answers leaves time for the next.
 		share := time.Until(a.deadline) / time.Duration(len(addresses)-i)
-		conn, err := via.dial(ctx, to, time.Now().Add(share), a.OnlyKnocks())
+		conn, err := via.dial(ctx, to, time.Now().Add(share), a.OnlyConnects())
 		if err == nil {
 			return a.useConn(conn, to.Addr().IsLoopback())
 		}

@@ -61,7 +61,7 @@ func (g *Guard) mustWait(p wire.Probe) (cause string, wait bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	service := g.services[p.Service()]
-	if service == nil || p.OnlyKnocks() {
+	if service == nil || p.OnlyConnects() {
 		return "", false
 	}
 	if rule := service.byRule[ruleKey(p)]; rule.mustWait(freeForRule) {
@@ -85,7 +85,7 @@ func (g *Guard) note(p wire.Probe, outcome wire.Outcome) {
 		}
 		service.all = service.all.plus(outcome.Reason)
 		service.byRule[ruleKey(p)] = service.byRule[ruleKey(p)].plus(outcome.Reason)
-	case service != nil && outcome.Verdict == wire.Up && !p.OnlyKnocks():
+	case service != nil && outcome.Verdict == wire.Up && !p.OnlyConnects():
 		// The server has reset its count, or is not MySQL any more.
 		delete(g.services, p.Service())
 	}

@@ -119,7 +119,7 @@ func TestSafeChange(t *testing.T) {
 			measure("", "rm app/OTHER --force --purge", settled)
 
 			for _, n := range hub.Status().Nodes {
-				_, err := api.Mark.Do(t.Context(), hub.API, api.ApprovalSetting{Node: n.Name, Require: true})
+				_, err := api.SetRequireApproval.Do(t.Context(), hub.API, api.ApprovalSetting{Node: n.Name, Require: true})
 				testfleet.Must(t, err)
 			}
 			hub.Run("set", "app/HELD", "--generate").OK()

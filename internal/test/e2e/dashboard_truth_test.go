@@ -223,7 +223,7 @@ func TestDashboardListsSecretsChangesAndHubs(t *testing.T) {
 			t.Errorf("/%s lists %s, not %s", path, got, want)
 		}
 	}
-	page("secrets", "&lt;b&gt;ops", "That will soon: 1")
+	page("secrets", "&lt;b&gt;ops", "That expire soon: 1")
 	listed("secrets", `id="secret-(.*?)"`, "z/KEY a/TWO")
 	listed("secrets?state=problems", `id="secret-(.*?)"`, "z/KEY")
 	page("changes", "removed <code>a/ONE</code>", "?before=4")

@@ -156,7 +156,7 @@ func TestASourceIsNamedWhereItIsAtStake(t *testing.T) {
 func (w *World) stopOf(name string) api.Stop {
 	who, err := w.Hub.Who(Root, name)
 	w.Must(err)
-	return who.Origin.Or().Stopped
+	return who.Origin.OrZero().Stopped
 }
 
 func TestADerivedValueFollowsOnlyWhileItsAuthorMayReadItsSources(t *testing.T) {

@@ -89,7 +89,7 @@ func (l *lineage) take() snapshot {
 	l.Must(listErr, exportErr)
 	s, owners := snapshot{map[string]string{}, map[string][]string{}}, map[string]int{}
 	for _, v := range listed {
-		s.values[v.Name], s.sources[v.Name] = string(exported[v.Name].Expose()), v.Origin.Or().Sources
+		s.values[v.Name], s.sources[v.Name] = string(exported[v.Name].Expose()), v.Origin.OrZero().Sources
 	}
 	for name, value := range s.values {
 		if sources := s.sources[name]; sources != nil {

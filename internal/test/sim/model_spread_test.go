@@ -54,7 +54,7 @@ func (w *walk) checkSpread(r rollout, now api.Rollout) {
 	}
 	if node, why, offline := strings.Cut(now.Reason, " is offline: "); offline {
 		// A node that goes without a word counts as online for a while, and may get into a wave meanwhile.
-		unnoticed := strings.Contains(why, "has stopped reporting") && s.began.Sub(w.wentDown[node]) < wire.Silence
+		unnoticed := strings.Contains(why, "has stopped reporting") && s.began.Sub(w.wentDown[node]) < wire.MaxSilence
 		w.require(unnoticed, "rollout %d has put a node in a wave that was offline: %s", revision, now.Reason)
 	}
 	if s.first.IsZero() {

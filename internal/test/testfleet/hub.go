@@ -167,7 +167,7 @@ func (h *Hub) AwaitTarget(node, target string, state wire.TargetState) (found ap
 
 // AwaitNode waits until the hub sees a node in the given state. A node is online
 // a moment before its first report is stored, so Online waits for that too.
-func (h *Hub) AwaitNode(node string, state api.Link) (found api.Node) {
+func (h *Hub) AwaitNode(node string, state api.NodeState) (found api.Node) {
 	h.t.Helper()
 	Eventually(h.t, func() error {
 		detail, err := api.ShowNode.Do(context.Background(), h.API, node)

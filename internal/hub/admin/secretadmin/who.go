@@ -13,13 +13,13 @@ import (
 )
 
 // Who says where a secret is, and at which version.
-func (ad *Secrets) Who(caller Caller, name string) (api.Whereabouts, error) {
+func (ad *Secrets) Who(caller Caller, name string) (api.Usage, error) {
 	history, err := ad.History(caller, name)
 	if err != nil {
-		return api.Whereabouts{}, err
+		return api.Usage{}, err
 	}
 	sees := ad.ScopeOf(caller, config.See, config.Get)
-	who := api.Whereabouts{
+	who := api.Usage{
 		Name: name, Targets: sees.TrimUses(ad.Fleet.Who(name)), Checks: ad.checksUsing([]string{name}), Leftovers: ad.leftoversOf(history[0], sees),
 		AdminOf: ad.rotationsAdministeredBy([]string{name}),
 	}

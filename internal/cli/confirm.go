@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// Agree asks a question at the terminal. Only a yes is one.
-func Agree(question string) bool {
+// Confirm asks a question at the terminal, and reports whether the answer was "y" or "yes".
+func Confirm(question string) bool {
 	fmt.Fprintf(os.Stderr, "%s [y/N] ", question)
 	var answer string
 	_, _ = fmt.Scanln(&answer) // an empty line is a no

@@ -13,7 +13,7 @@ type HubKeys struct {
 type Renewal struct {
 	// Hub replaces the node's pins.
 	Hub HubKeys `json:"hub,omitzero"`
-	// Name is for a node that was adopted, and so has not been told its own. Alone, it renames the node.
+	// Name is sent to an adopted node, which does not know its name yet. Without Hub, it renames the node.
 	Name string `json:"name,omitempty"`
 	// MakeKeys asks for NextKeys in the beat, and UseKeys says that the hub has stored these.
 	MakeKeys bool     `json:"make_keys,omitempty"`
@@ -25,7 +25,7 @@ func (r Renewal) Renames() bool { return r.Name != "" && r.Hub == HubKeys{} }
 
 const handoverDomain = "postern-handover-v1"
 
-// Handover is one approval key's word that another has taken its place.
+// Handover is the old approval key's signature of the key that replaces it.
 type Handover struct {
 	To        VerifyKey `json:"to"`
 	Signature []byte    `json:"signature"`

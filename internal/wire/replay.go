@@ -14,7 +14,7 @@ func MillisOf(t time.Time) Millis { return Millis(t.UnixMilli()) }
 // Time undoes MillisOf.
 func (m Millis) Time() time.Time { return time.UnixMilli(int64(m)) }
 
-// Sequence gives a sender strictly increasing times. The caller locks.
+// Sequence gives a sender strictly increasing times. It is not safe for concurrent use.
 type Sequence struct{ last Millis }
 
 // Next returns max(now, last + 1). After the clock steps far back it starts
@@ -27,8 +27,8 @@ func (s *Sequence) Next(now time.Time) Millis {
 	return s.last
 }
 
-// Mark is the time of the last message that a receiver accepted from a sender.
-type Mark Millis
+// ReplayMark is the time of the last message that a receiver accepted from a sender.
+type ReplayMark Millis
 
 var (
 	// ErrReplay is a message no later than the last one accepted.
@@ -37,8 +37,8 @@ var (
 	ErrFutureMark = errors.New("a clock step left the replay mark in the future")
 )
 
-// Admit says why a message signed at the given time may not follow m.
-func (m Mark) Admit(at Millis, now time.Time) error {
+// Admit returns an error unless a message that was signed at the given time is later than m.
+func (m ReplayMark) Admit(at Millis, now time.Time) error {
 	switch {
 	case at > Millis(m):
 		return nil
@@ -50,6 +50,6 @@ func (m Mark) Admit(at Millis, now time.Time) error {
 }
 
 // InFuture reports whether m is later than any time that could pass Verify.
-func (m Mark) InFuture(now time.Time) bool {
+func (m ReplayMark) InFuture(now time.Time) bool {
 	return Millis(m).Time().Sub(now) > MaxSkew
 }

@@ -10,7 +10,7 @@ import (
 	"postern/internal/backoff"
 )
 
-// ReturnIdleMemory gives free memory back to the system once a spell of work is
+// ReturnIdleMemory gives free memory back to the system once a burst of work is
 // over, which the runtime alone takes minutes to do. It runs until ctx ends.
 func ReturnIdleMemory(ctx context.Context) error {
 	const work = 128 << 10 // more than a beat allocates
