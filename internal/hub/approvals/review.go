@@ -73,11 +73,13 @@ func (as *Approvals) Find(refs []api.HeldRef) ([]Review, error) {
 		return nil, api.CodeNotFound.Errorf("nothing is held")
 	}
 	var ids []wire.NodeID
+	asked := map[[2]string]bool{}
 	for _, ref := range refs {
-		ids = append(ids, ref.NodeID)
+		ids, asked[[2]string{string(ref.NodeID), ref.Target}] = append(ids, ref.NodeID), true
 	}
 	slices.Sort(ids)
-	all, err := as.review(as.fleet.Holdups(slices.Compact(ids)))
+	notAsked := func(h fleet.Holdup) bool { return !asked[[2]string{string(h.Node), h.Target}] }
+	all, err := as.review(slices.DeleteFunc(as.fleet.Holdups(slices.Compact(ids)), notAsked))
 	if err != nil {
 		return nil, err
 	}

@@ -97,11 +97,12 @@ func (s Search) Each(ctx context.Context, limit int, emit func([]Entry) error) (
 	if limit > 0 {
 		left = limit
 	}
-	for ; s.first <= s.last && len(found) < left; s.first += stride {
-		if found, err = s.read(ctx, found, s.first, min(s.first+stride-1, s.last)); err != nil {
+	// One row can name the whole vault, so a small limit begins with few.
+	for size := uint64(min(left, stride)); s.first <= s.last && len(found) < left; size = min(2*size, stride) {
+		if found, err = s.read(ctx, found, s.first, min(s.first+size-1, s.last)); err != nil {
 			return err
 		}
-		found = found[:min(len(found), left)]
+		s.first, found = s.first+size, found[:min(len(found), left)]
 		if len(found) < stride {
 			continue
 		}

@@ -19,7 +19,7 @@ import (
 
 // PublicKeys are the keys that every node should pin. The vault must be unlocked.
 func (m *Members) PublicKeys() wire.HubKeys {
-	keys := wire.HubKeys{Certificate: m.Keyring.Pin(), Transport: m.Keyring.Transport().Public()}
+	keys := m.Keyring.Public()
 	keys.Approval, keys.Sealing = m.Vault.Public()
 	return keys
 }

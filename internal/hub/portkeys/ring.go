@@ -42,6 +42,12 @@ func (r *Ring) present() *keys {
 // Pin is of the current certificate.
 func (r *Ring) Pin() wire.Digest { return pinnedtls.Pin(r.present().certificates[0]) }
 
+// Public is Pin and the public half of Transport, from one look at the row.
+func (r *Ring) Public() wire.HubKeys {
+	k := r.present()
+	return wire.HubKeys{Certificate: pinnedtls.Pin(k.certificates[0]), Transport: k.transports[0].Public()}
+}
+
 // Choose gives a client the certificate that it pins, or else the current one.
 func (r *Ring) Choose(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	all := r.present().certificates

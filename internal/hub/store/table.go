@@ -6,8 +6,9 @@ import bolt "go.etcd.io/bbolt"
 // Its methods are the only way to write to the database, so a list of writes misses none.
 type Table struct {
 	rows *bolt.Bucket
-	// place has the Bucket and Inner of each write to it.
-	place  Write
+	// bucket and inner are those of each Write to it.
+	bucket Bucket
+	inner  []byte
 	writes *[]Write
 }
 
@@ -41,7 +42,7 @@ func (t *Table) Fill(share float64) { t.rows.FillPercent = share }
 // Bucket returns an inner table, or nil. That can have none of its own.
 func (t *Table) Bucket(key []byte) *Table {
 	if rows := t.rows.Bucket(key); rows != nil {
-		return &Table{rows, Write{Bucket: t.place.Bucket, Inner: key}, t.writes}
+		return &Table{rows, t.bucket, key, t.writes}
 	}
 	return nil
 }

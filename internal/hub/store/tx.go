@@ -84,7 +84,7 @@ func run(effects []func()) {
 // In returns a table. It is nil only for a name that this package does not list.
 func (tx Tx) In(bucket Bucket) *Table {
 	if rows := tx.bolt.Bucket([]byte(bucket)); rows != nil {
-		return &Table{rows, Write{Bucket: bucket}, tx.writes}
+		return &Table{rows, bucket, nil, tx.writes}
 	}
 	if slices.Contains(buckets, bucket) {
 		panic(missingTable("it has no table " + bucket))

@@ -61,7 +61,7 @@ func (t *Table) write(w Write) (err error) {
 	}
 	if err == nil && t.writes != nil {
 		// The list outlives the transaction, and the slices may point into its pages.
-		w.Bucket, w.Inner, w.Key, w.Value = t.place.Bucket, bytes.Clone(t.place.Inner), bytes.Clone(w.Key), bytes.Clone(w.Value)
+		w.Bucket, w.Inner, w.Key, w.Value = t.bucket, bytes.Clone(t.inner), bytes.Clone(w.Key), bytes.Clone(w.Value)
 		*t.writes = append(*t.writes, w)
 	}
 	return err
