@@ -22,13 +22,14 @@ type reserved struct {
 	// own is the node's config and templates, and targets each target's file or folder, by real path.
 	own     map[string]bool
 	targets map[string][]string
-	// words are those of all hooks.
-	words []hookWord
+	// words are those of all commands that the node runs.
+	words []commandWord
 }
 
-// hookWord is a word in a hook's command that may name a file.
-type hookWord struct {
-	target string
+// commandWord is a word in the command of a hook or a rotation that may name a file.
+type commandWord struct {
+	// owner says whose command it is, for a message.
+	owner string
 	// path is real if the word is absolute. Otherwise it is only a file's name, since a script may change its folder.
 	path string
 	// runs is whether the word stands where a program or a script does.
@@ -52,17 +53,21 @@ func (p *pass) reserve() *reserved {
 	for _, t := range cfg.Targets {
 		real := safepath.Real(t.Path)
 		r.targets[real] = append(r.targets[real], t.Name)
-		r.addCommand(t.Name, t.Validate)
-		r.addCommand(t.Name, t.Reload)
+		r.addCommand("a hook of target "+t.Name, t.Validate)
+		r.addCommand("a hook of target "+t.Name, t.Reload)
+	}
+	for _, rotation := range cfg.Rotations {
+		r.addCommand("rotation "+rotation.Name, rotation.Add)
+		r.addCommand("rotation "+rotation.Name, rotation.Retire)
 	}
 	return r
 }
 
-func (r *reserved) addCommand(target string, argv []string) {
+func (r *reserved) addCommand(owner string, argv []string) {
 	runs := true
 	for _, word := range argv {
 		if filepath.IsAbs(word) {
-			r.addWord(target, word, runs) // whole, since a path may have spaces
+			r.addWord(owner, word, runs) // whole, since a path may have spaces
 		}
 		for _, token := range shellTokens.FindAllString(word, -1) {
 			switch {
@@ -70,28 +75,28 @@ func (r *reserved) addCommand(target string, argv []string) {
 				runs = true
 			case notOperand.MatchString(token):
 				_, value, _ := strings.Cut(token, "=")
-				r.addWord(target, value, false)
+				r.addWord(owner, value, false)
 			default:
-				r.addWord(target, token, runs)
+				r.addWord(owner, token, runs)
 				runs = runs && runsNext.MatchString(filepath.Base(token))
 			}
 		}
 	}
 }
 
-func (r *reserved) addWord(target, word string, runs bool) {
+func (r *reserved) addWord(owner, word string, runs bool) {
 	switch {
 	case word == "":
 	case filepath.IsAbs(word):
-		r.words = append(r.words, hookWord{target, safepath.Real(word), runs})
+		r.words = append(r.words, commandWord{owner, safepath.Real(word), runs})
 	case runs && !strings.Contains(word, "/"):
 		for _, folder := range filepath.SplitList(os.Getenv("PATH")) {
-			r.words = append(r.words, hookWord{target, safepath.Real(filepath.Join(folder, word)), true})
+			r.words = append(r.words, commandWord{owner, safepath.Real(filepath.Join(folder, word)), true})
 		}
 		// `sh script` looks in the working directory, where `nginx` names no file.
-		r.words = append(r.words, hookWord{target, word, strings.Contains(word, ".")})
+		r.words = append(r.words, commandWord{owner, word, strings.Contains(word, ".")})
 	default:
-		r.words = append(r.words, hookWord{target, filepath.Base(word), runs})
+		r.words = append(r.words, commandWord{owner, filepath.Base(word), runs})
 	}
 }
 
@@ -114,7 +119,7 @@ func (p *pass) checkUnreserved(c *config.Target, at place) error {
 	}
 	for _, word := range r.words {
 		if (word.path == path || word.path == at.name) && (word.runs || isProgram(at)) {
-			return refuse("run by a hook of target %s", word.target)
+			return refuse("run by %s", word.owner)
 		}
 	}
 	return nil

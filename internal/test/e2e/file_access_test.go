@@ -196,7 +196,7 @@ func TestWildcardNameReachesNothingElse(t *testing.T) {
 	hub, node := startWithNode(t, config.Dial)
 	site := func(name string) string { return node.Path("site/" + name) }
 	const program = "#!/bin/sh\nexit 0\n"
-	for _, name := range []string{"reload", "tool", "linked-hook"} {
+	for _, name := range []string{"reload", "tool", "linked-hook", "add-key", "retire-key"} {
 		testfleet.WriteFile(t, site(name), program)
 		testfleet.Must(t, os.Chmod(site(name), 0o755))
 	}
@@ -206,6 +206,7 @@ func TestWildcardNameReachesNothingElse(t *testing.T) {
 	testfleet.Must(t, os.Symlink("../victim", site("link")), os.Symlink("../listed", site("listed")),
 		os.Symlink("site/linked-hook", node.Path("hook")), os.Symlink("site/guarded", node.Path("guarded")))
 	withTargets(t, node,
+		"[[rotation]]\nname = \"vendor\"\nadd = "+tomlList(site("add-key"))+"\nretire = "+tomlList("sh", site("retire-key"))+"\n",
 		testfleet.RawTarget("guarded", "app/GUARDED")+"require_approval = true\n",
 		passwordTarget+"reload = "+tomlList(node.Path("hook"))+"\n"+script(node, "validate", "timeout 5 sh -e site/script && test -s site/cert"),
 		formatTarget("site", "directory", "app/site/*", "app/site/listed")+"reload = "+tomlList(site("reload"))+"\n")
@@ -216,6 +217,7 @@ func TestWildcardNameReachesNothingElse(t *testing.T) {
 	for name, want := range map[string]string{
 		"link": "follows none", "reload": "run by a hook of target site", "linked-hook": "run by a hook of target password",
 		"script": "run by a hook of target password", "guarded": "target guarded's", ".postern-x": "node's own files",
+		"add-key": "run by rotation vendor", "retire-key": "run by rotation vendor",
 	} {
 		before := node.File("site/" + name)
 		hub.Set("app/site/"+name, "exit 1", "--wait").Exits(3, want)
