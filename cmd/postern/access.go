@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -55,15 +54,11 @@ func printRights(rights []api.Right) error {
 	return err
 }
 
-func (h *hubClient) completeUsers(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+func (h *hubClient) completeUsers(command *cobra.Command, args []string, typed string) ([]string, directive) {
 	rights, _ := api.ListAccess.Do(command.Context(), h.api(), "")
 	var users []string
 	for _, r := range rights {
 		users = append(append(users, r.User), r.Members...)
 	}
-	users = slices.DeleteFunc(users, func(user string) bool {
-		return user == "" || len(args) > 0 || !strings.HasPrefix(user, typed)
-	})
-	slices.Sort(users)
-	return slices.Compact(users), cobra.ShellCompDirectiveNoFileComp
+	return offerForFirst(args, users, typed)
 }

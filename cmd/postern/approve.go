@@ -21,7 +21,7 @@ import (
 
 // approver is the flags of `approve`.
 type approver struct {
-	*chooser
+	*pushChooser
 	showValues    bool
 	keyFile, save string
 	life          time.Duration
@@ -41,10 +41,11 @@ func (h *hubClient) approve() *cobra.Command {
 		Example: "  postern approve\n  postern approve 42\n  postern approve db1 --denied app/DB_PASSWORD:7\n" +
 			"  postern --host ssh://hub approve 42 --show-values --key ~/.ssh/id_ed25519",
 	}
-	a := &approver{chooser: h.newChooser(command, "every push that is held, and has no version that was denied")}
+	a := &approver{pushChooser: h.newPushChooser(command, "every push that is held, and has no version that was denied")}
 	flags := command.Flags()
 	flags.BoolVar(&a.showValues, "show-values", false, "print the values too")
-	flags.StringVar(&a.keyFile, "key", "", "your SSH private key, which may be a FIDO one, or the public half of one in ssh-agent")
+	flags.StringVar(&a.keyFile, "key", "",
+		"your SSH private key, which may be a FIDO one, or the public half of one in ssh-agent")
 	flags.StringVar(&a.save, "save", "", "also write what you sign to this file, and the signature to FILE.sig")
 	life := flags.String("ttl", "1h", "how long the approval lasts")
 	denied := flags.StringArray("denied", nil, "release this NAME:VERSION although it was denied; once for each")
@@ -78,14 +79,14 @@ func (a *approver) run(command *cobra.Command, args []string) error {
 			return nil
 		}
 	}
-	guarded := slices.DeleteFunc(slices.Clone(pushes), func(push api.Held) bool { return len(push.Approvers) == 0 })
-	plain := slices.DeleteFunc(slices.Clone(pushes), func(push api.Held) bool { return len(push.Approvers) > 0 })
+	needKey := slices.DeleteFunc(slices.Clone(pushes), func(push api.Held) bool { return len(push.Approvers) == 0 })
+	hubSigns := slices.DeleteFunc(slices.Clone(pushes), func(push api.Held) bool { return len(push.Approvers) > 0 })
 	var values, shown api.HeldValues
 	if a.showValues && len(pushes) > 0 {
 		values, err = api.GetHeldValues.Do(command.Context(), a.api(), refs(pushes))
 		shown = values
-	} else if releasing && len(guarded) > 0 {
-		values, err = api.GetHeldValues.Do(command.Context(), a.api(), refs(guarded))
+	} else if releasing && len(needKey) > 0 {
+		values, err = api.GetHeldValues.Do(command.Context(), a.api(), refs(needKey))
 	}
 	defer values.Clear()
 	if err == nil {
@@ -100,23 +101,23 @@ func (a *approver) run(command *cobra.Command, args []string) error {
 	if !a.yes && cli.IsTerminal(os.Stdin) && !cli.Confirm("Release "+cli.Count(len(pushes), "target")+"?") {
 		return errors.New("nothing was approved")
 	}
-	if len(guarded) > 0 {
-		batch, err := a.sign(command.Context(), guarded, values)
+	if len(needKey) > 0 {
+		batch, err := a.sign(command.Context(), needKey, values)
 		if err == nil {
-			err = a.release(command, guarded, api.Decision{Signed: batch})
+			err = a.release(command, needKey, api.Decision{Signed: batch})
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if len(plain) > 0 {
-		if err := a.release(command, plain, api.Decision{Life: a.life}); err != nil {
+	if len(hubSigns) > 0 {
+		if err := a.release(command, hubSigns, api.Decision{Life: a.life}); err != nil {
 			return err
 		}
 	}
 	cli.Say("Approved %s.", cli.Count(len(pushes), "target"))
-	if len(guarded) == 0 && a.keyFile+a.save != "" {
-		cli.Say("No approvers guard what was held, so the hub signed: --key and --save were not used.")
+	if len(needKey) == 0 && a.keyFile+a.save != "" {
+		cli.Say("These nodes list no approvers, so the hub signed: --key and --save were not used.")
 	}
 	return nil
 }
@@ -131,7 +132,7 @@ func (a *approver) release(command *cobra.Command, pushes []api.Held, decision a
 	return err
 }
 
-// sign takes every digest from what this machine has listed and fetched, and none from the hub.
+// sign computes every digest from the values that this machine has fetched. It trusts no digest from the hub.
 func (a *approver) sign(ctx context.Context, pushes []api.Held, values api.HeldValues) (*approval.Batch, error) {
 	byRef := map[api.Ref]secret.Value{}
 	for _, v := range values {
@@ -145,11 +146,14 @@ func (a *approver) sign(ctx context.Context, pushes []api.Held, values api.HeldV
 		set := secret.Set{}
 		for _, s := range push.Secrets {
 			value, found := byRef[s.Ref]
-			if set[s.Name] = value; !found {
+			if !found {
 				return nil, fmt.Errorf("the hub sent no value for %s", s.Name)
 			}
+			set[s.Name] = value
 		}
-		subjects = append(subjects, approval.Subject{Node: push.NodeID, NodeName: push.Node, Target: push.Target, Values: approval.DigestValues(set)})
+		subjects = append(subjects, approval.Subject{
+			Node: push.NodeID, NodeName: push.Node, Target: push.Target, Values: approval.DigestValues(set),
+		})
 	}
 	batch := approval.NewBatch(subjects, wire.MillisOf(time.Now().Add(a.life)))
 	var err error
@@ -157,7 +161,8 @@ func (a *approver) sign(ctx context.Context, pushes []api.Held, values api.HeldV
 		return nil, err
 	}
 	if _, err := approval.VerifySSH(batch.Statement(), batch.Signature); err != nil {
-		return nil, fmt.Errorf("nodes would refuse this signature (a FIDO key must be one that asks for a touch): %w", err)
+		return nil, fmt.Errorf("nodes would refuse this signature (a FIDO key must be one that asks for a touch): %w",
+			err)
 	}
 	if a.save != "" {
 		err = cmp.Or(os.WriteFile(a.save, batch.Statement(), 0o644), os.WriteFile(a.save+".sig", batch.Signature, 0o644))

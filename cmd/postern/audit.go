@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"time"
 
@@ -33,7 +32,7 @@ func (h *hubClient) audit() *cobra.Command {
 	var request api.AuditRequest
 	flags := command.Flags()
 	flags.IntVarP(&request.Limit, "limit", "n", 0,
-		"only the newest so many rows, or with --after the next (default: 50 at a terminal, else all)")
+		"the number of rows: the newest, or with --after the next ones (default: 50 at a terminal, else all)")
 	flags.StringVar(&request.Prefix, "name", "", "only rows about this secret, or those below it")
 	flags.StringVar(&request.Node, "node", "", "only rows about this node")
 	flags.StringVar(&request.Actor, "actor", "", "only rows of this user, node:NAME or hub")
@@ -83,7 +82,7 @@ func (h *hubClient) printAudit(
 	debug.SetGCPercent(500) // with a heap as small as one page, collecting would take a fifth of the time
 	r := auditReader{h: h, request: request, print: print}
 	if request.Follow && request.After == nil {
-		r.present = h.mentionArchives(command).Last
+		r.lastAtStart = h.mentionArchives(command).Last
 	}
 	err = r.read(command.Context())
 	rows = r.rows
@@ -96,7 +95,7 @@ func (h *hubClient) printAudit(
 	return rows, err
 }
 
-// mentionArchives leaves it to the call for the rows to report a hub that cannot be asked.
+// mentionArchives says which rows have been archived. It ignores an error, which the call for the rows will report.
 func (h *hubClient) mentionArchives(command *cobra.Command) api.AuditExtent {
 	extent, _ := api.GetAuditExtent.Do(command.Context(), h.api(), none{})
 	if extent.Archived > 0 {
@@ -114,7 +113,7 @@ func (h *hubClient) printAuditTable(command *cobra.Command, request api.AuditReq
 	table := cli.NewTable("SEQ", "TIME", "ACTOR", "ACTION", "WHAT")
 	rows, err := h.printAudit(command, request, func(page []api.AuditEntry) error {
 		for _, e := range page {
-			table.Row(e.Seq, stamp(e.Time), e.Actor, e.Action, e.Describe())
+			table.Row(e.Seq, formatTime(e.Time), e.Actor, e.Action, e.Describe())
 		}
 		return table.Print()
 	})
@@ -153,18 +152,15 @@ func (h *hubClient) printAuditArray(command *cobra.Command, request api.AuditReq
 	return err
 }
 
-// completeActors offers those of the newest rows.
-func (h *hubClient) completeActors(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+// completeActors offers the actors of the newest rows.
+func (h *hubClient) completeActors(command *cobra.Command, _ []string, typed string) ([]string, directive) {
 	var actors []string
 	newest := api.AuditRequest{Limit: 1000, Brief: true}
 	_ = api.Audit.Each(command.Context(), h.api(), newest, func(page []api.AuditEntry) error {
 		for _, e := range page {
-			if strings.HasPrefix(e.Actor, typed) {
-				actors = append(actors, e.Actor)
-			}
+			actors = append(actors, e.Actor)
 		}
 		return nil
 	})
-	slices.Sort(actors)
-	return slices.Compact(actors), cobra.ShellCompDirectiveNoFileComp
+	return offer(actors, typed)
 }

@@ -8,31 +8,31 @@ import (
 	"postern/internal/backoff"
 )
 
-// followPatience is how long --follow or --watch waits for a hub that it has lost.
-const followPatience = time.Minute
+// followTimeout is how long --follow or --watch waits for a hub that has gone away.
+const followTimeout = time.Minute
 
 // auditReader prints each row once, though the hub may change or restart meanwhile.
 type auditReader struct {
 	h       *hubClient
 	request api.AuditRequest
 	print   func([]api.AuditEntry) error
-	// present is the log's last row just before the first call, if that is known.
-	present uint64
+	// lastAtStart is the log's last row just before the first call, if that is known.
+	lastAtStart uint64
 
 	rows int
 	last uint64
 }
 
 func (r *auditReader) read(ctx context.Context) error {
-	patience := restartTime
+	timeout := restartTime
 	if r.request.Follow {
-		patience = followPatience
+		timeout = followTimeout
 	}
 	err := api.Audit.Each(ctx, r.h.api(), r.request, r.take)
-	for cutOff(err) && backoff.Sleep(ctx, redial.First, nil) {
-		// Each new call begins with a page. From then on it has all its patience again.
+	for wasInterrupted(err) && backoff.Sleep(ctx, redial.First, nil) {
+		// Each new call begins with a page. Once that has come, the time limit starts again.
 		resumed := false
-		if lost := carryOn(ctx, patience, func() error {
+		lost := retryWhileAway(ctx, timeout, func() error {
 			err = api.Audit.Each(ctx, r.h.api(), r.request, func(page []api.AuditEntry) error {
 				resumed = true
 				return r.take(page)
@@ -41,21 +41,22 @@ func (r *auditReader) read(ctx context.Context) error {
 				return nil
 			}
 			return err
-		}); lost != nil {
+		})
+		if lost != nil {
 			return lost
 		}
 	}
 	return err
 }
 
-// take prints a page, and leaves the request asking for what comes after it.
+// take prints a page, and changes the request so that it asks for the rows after that page.
 func (r *auditReader) take(page []api.AuditEntry) error {
 	next := &r.request
 	if len(page) > 0 {
 		r.rows, r.last = r.rows+len(page), page[len(page)-1].Seq
 		next.After = new(r.last)
 	} else if next.After == nil {
-		next.After = new(r.present)
+		next.After = new(r.lastAtStart)
 	}
 	switch {
 	case next.Follow:

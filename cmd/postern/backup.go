@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -16,7 +15,6 @@ import (
 	"postern/internal/hub/backup"
 	"postern/internal/names"
 	"postern/internal/secret"
-	"postern/internal/wire"
 )
 
 func (h *hubClient) backup() *cobra.Command {
@@ -78,9 +76,11 @@ func (h *hubClient) verifyBackup() *cobra.Command {
 			return cli.JSON(contents)
 		}
 		fmt.Printf("%s is whole. It was made at %s, at revision %d, and has %s and %s.\n", cli.Text(args[0]),
-			contents.Time.Format(time.RFC3339), contents.Revision, cli.Count(contents.Secrets, "secret"), cli.Count(contents.Nodes, "node"))
+			contents.Time.Format(time.RFC3339), contents.Revision,
+			cli.Count(contents.Secrets, "secret"), cli.Count(contents.Nodes, "node"))
 		if contents.OtherFiles != nil {
-			cli.Say("Its config names files that no backup holds, so keep a copy of each: %s", strings.Join(contents.OtherFiles, ", "))
+			cli.Say("Its config names files that no backup holds, so keep a copy of each: %s",
+				strings.Join(contents.OtherFiles, ", "))
 		}
 		return nil
 	}
@@ -95,44 +95,6 @@ func openBackup(path, passphraseFile string) (*os.File, secret.Value, error) {
 	}
 	phrase, err := cli.ReadPassphrase(passphraseFile, "The backup's passphrase or recovery key")
 	return file, phrase, err
-}
-
-func (h *hubClient) confirm() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "confirm",
-		Short: "Let a restored hub send again, after a look at its nodes",
-		Long: "Let a restored or recovered hub send again. First it repeats the revocations, and the removals\n" +
-			"of grants and labels, that the old hub's nodes.json has. If that file is lost, repeat them yourself.",
-		Example: "  postern confirm\n  postern confirm --nodes /mnt/old/var/lib/postern/nodes.json --yes",
-		Args:    cli.Args(0, 0),
-	}
-	yes := command.Flags().BoolP("yes", "y", false, "confirm without asking")
-	nodesFile := command.Flags().String("nodes", "", "the old hub's nodes.json, if it was not in the state directory at the restore")
-	command.RunE = func(command *cobra.Command, _ []string) error {
-		if err := h.recall(command, *nodesFile); err != nil {
-			return err
-		}
-		var seen []wire.NodeID
-		status, err := api.GetStatus.Do(command.Context(), h.api(), api.StatusRequest{})
-		if err != nil {
-			return err
-		}
-		for _, node := range status.Nodes {
-			seen = append(seen, node.ID)
-		}
-		if err := printNodes(status.Nodes); err != nil {
-			return err
-		}
-		if !*yes && (!cli.IsTerminal(os.Stdin) || !cli.Confirm("Should every one of these nodes get its secrets?")) {
-			return errors.New("not confirmed: revoke the nodes that should not be here, or give the old hub's nodes.json " +
-				"with --nodes, then answer yes or pass --yes")
-		}
-		if _, err = api.Confirm.Do(command.Context(), h.api(), seen); err == nil {
-			cli.Say("Confirmed. Targets whose files are newer than this hub's values stay held: see `postern approve`.")
-		}
-		return err
-	}
-	return command
 }
 
 // recall has the hub repeat the revocations of the hub before it, and says which.

@@ -26,7 +26,7 @@ func (h *hubClient) checks() *cobra.Command {
 	return command
 }
 
-func remarks(c api.CheckSummary) string {
+func describeCheck(c api.CheckSummary) string {
 	words := []string{c.Reason}
 	if left := time.Until(c.CertExpiry); left > 0 {
 		words = append(words, "the server's certificate expires in "+cli.Span(left))
@@ -45,7 +45,8 @@ func checkTable() *cli.Table {
 }
 
 func checkRow(c api.CheckSummary) []any {
-	return []any{c.Name, cli.State(c.Verdict), cmp.Or(c.Node, "-"), cli.Ago(c.Time), cli.Latency(c.LatencyUS), cli.Percent(c.Uptime24h), remarks(c)}
+	return []any{c.Name, cli.State(c.Verdict), cmp.Or(c.Node, "-"), cli.Ago(c.Time), cli.Latency(c.LatencyUS),
+		cli.Percent(c.Uptime24h), describeCheck(c)}
 }
 
 func printChecks(list []api.CheckSummary) error {
@@ -91,17 +92,18 @@ func (h *hubClient) showCheck() *cobra.Command {
 func printCheckDetail(detail api.CheckDetail) error {
 	rule := detail.Rule
 	table := cli.NewTable("check", fmt.Sprintf("%s, revision %d", rule.Name, rule.Revision))
-	table.Row("asks", fmt.Sprintf("%s %s every %s", rule.Probe.Kind, cmp.Or(rule.Probe.URL, rule.Probe.Address), rule.Every))
+	table.Row("asks",
+		fmt.Sprintf("%s %s every %s", rule.Probe.Kind, cmp.Or(rule.Probe.URL, rule.Probe.Address), rule.Every))
 	table.Row("secrets", list(rule.Secrets()))
 	table.Row("from", list(rule.From))
 	for _, series := range detail.Series {
 		table.Row()
 		table.Row("result", cli.State(series.Verdict))
 		table.Row("checked", cli.Ago(series.Time)+" from "+cmp.Or(series.Node, "no node"))
-		table.Row("notes", cmp.Or(remarks(series.CheckSummary), "-"))
+		table.Row("notes", cmp.Or(describeCheck(series.CheckSummary), "-"))
 		table.Row("uptime", cli.Percent(series.Uptime24h)+" in 24 hours, "+cli.Percent(series.Uptime30d)+" in 30 days")
 		for _, change := range slices.Backward(series.Changes) {
-			table.Row(stamp(change.Time), strings.TrimSuffix(string(change.Verdict)+": "+change.Reason, ": "))
+			table.Row(formatTime(change.Time), strings.TrimSuffix(string(change.Verdict)+": "+change.Reason, ": "))
 		}
 	}
 	return table.Print()
@@ -113,8 +115,8 @@ var exitCodes = []struct {
 	code    cli.Code
 }{{wire.Down, cli.Down}, {wire.Rejected, cli.Rejected}, {wire.Unmeasured, cli.Unmeasured}}
 
-// exitBy returns the error for the worst of the results, or nil if all are up.
-func exitBy(what string, results []api.CheckResult) error {
+// worstVerdict returns an error with the exit status of the worst result, or nil if all are up.
+func worstVerdict(what string, results []api.CheckResult) error {
 	for _, exit := range exitCodes {
 		if slices.ContainsFunc(results, func(r api.CheckResult) bool { return r.Verdict == exit.verdict }) {
 			return cli.Exit(exit.code, fmt.Errorf("%s is %s", what, exit.verdict))
@@ -133,13 +135,13 @@ func (h *hubClient) runCheck() *cobra.Command {
 		RunE: func(command *cobra.Command, args []string) error {
 			return api.RunCheck.Each(command.Context(), h.api(), args[0], func(results []api.CheckResult) error {
 				if h.asJSON {
-					return cmp.Or(cli.JSON(results), exitBy("check "+args[0], results))
+					return cmp.Or(cli.JSON(results), worstVerdict("check "+args[0], results))
 				}
 				table := cli.NewTable()
 				for _, r := range results {
 					table.Row(args[0], cli.State(r.Verdict), cmp.Or(r.Node, "-"), cli.Latency(r.LatencyUS), r.Reason)
 				}
-				return cmp.Or(table.Print(), exitBy("check "+args[0], results))
+				return cmp.Or(table.Print(), worstVerdict("check "+args[0], results))
 			})
 		},
 	}

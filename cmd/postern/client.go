@@ -28,7 +28,8 @@ type hubClient struct {
 
 func (h *hubClient) addFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
-	flags.StringVar(&h.socket, "socket", "", "the hub's admin socket (default $POSTERN_SOCKET, or "+config.DefaultSocket+")")
+	flags.StringVar(&h.socket, "socket", "",
+		"the hub's admin socket (default $POSTERN_SOCKET, or "+config.DefaultSocket+")")
 	flags.StringVar(&h.host, "host", "", "reach the hub through ssh://[USER@]HOST[:PORT] (default $POSTERN_HOST)")
 	flags.BoolVar(&h.asJSON, "json", false, "print the result as JSON")
 }
@@ -36,7 +37,7 @@ func (h *hubClient) addFlags(root *cobra.Command) {
 func (h *hubClient) api() *localapi.Client {
 	if h.client == nil {
 		h.client = localapi.NewClient(h.dial)
-		h.client.Around = persevere
+		h.client.Around = retryIfSafe
 	}
 	return h.client
 }
@@ -50,7 +51,7 @@ func (h *hubClient) dial(ctx context.Context) (net.Conn, error) {
 
 func (h *hubClient) remoteHost() string { return cmp.Or(h.host, os.Getenv("POSTERN_HOST")) }
 
-// invocation is how a command that is advised must start, to reach the same hub.
+// invocation is how a suggested command must start, so that it reaches the same hub.
 func (h *hubClient) invocation() string {
 	words := "postern"
 	if host := h.remoteHost(); host != "" {
@@ -80,7 +81,10 @@ func (h *hubClient) dialSocket(ctx context.Context) (net.Conn, error) {
 }
 
 // show makes a call and prints its result, as JSON or by print.
-func show[Request, Result any](h *hubClient, command *cobra.Command, call localapi.Call[Request, Result], request Request, print func(Result) error) error {
+func show[Request, Result any](
+	h *hubClient, command *cobra.Command, call localapi.Call[Request, Result], request Request,
+	print func(Result) error,
+) error {
 	result, err := call.Do(command.Context(), h.api(), request)
 	if err != nil {
 		return err
@@ -91,7 +95,7 @@ func show[Request, Result any](h *hubClient, command *cobra.Command, call locala
 	return print(result)
 }
 
-// say is a print for show that only confirms.
+// say returns a print function for show that ignores the result, and prints message.
 func say[Result any](message string) func(Result) error {
 	return func(Result) error {
 		cli.Say("%s", message)
@@ -109,8 +113,10 @@ func (h *hubClient) working(command *cobra.Command, what string, work func() err
 	return cli.Working(what, work)
 }
 
-// slowCall is working for one call.
-func slowCall[Request, Result any](h *hubClient, command *cobra.Command, what string, call localapi.Call[Request, Result], request Request) (result Result, err error) {
+// slowCall makes a call, and shows progress if it takes long.
+func slowCall[Request, Result any](
+	h *hubClient, command *cobra.Command, what string, call localapi.Call[Request, Result], request Request,
+) (result Result, err error) {
 	err = h.working(command, what, func() error {
 		result, err = call.Do(command.Context(), h.api(), request)
 		return err

@@ -24,7 +24,9 @@ func (*hubClient) edit() *cobra.Command {
 }
 
 func (*hubClient) applianceCommands() []*cobra.Command {
-	return []*cobra.Command{needsLinux("boot-key", onTheHub), needsLinux("doctor", onTheHub), needsLinux("check-config", onTheHub)}
+	return []*cobra.Command{
+		needsLinux("boot-key", onTheHub), needsLinux("doctor", onTheHub), needsLinux("check-config", onTheHub),
+	}
 }
 
 // needsLinux is a command that is not listed, and says why to someone who tries it.

@@ -65,7 +65,8 @@ func (a *approver) checkNamed(args []string, pushes ...api.Held) error {
 		what, first.DeniedBy, flags.String())
 }
 
-// releasable leaves out the pushes that have an approval, and under --all those with a denial that is not named.
+// releasable leaves out the pushes that are approved already. With --all it also leaves out those that have a
+// denied version which the command line does not name.
 func (a *approver) releasable(pushes []api.Held) (kept []api.Held) {
 	kept = []api.Held{} // and not null, in JSON
 	approved, denied := 0, 0
@@ -88,13 +89,11 @@ func (a *approver) releasable(pushes []api.Held) (kept []api.Held) {
 	return kept
 }
 
-func (h *hubClient) completeDenied(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+func (h *hubClient) completeDenied(command *cobra.Command, _ []string, typed string) ([]string, directive) {
 	pushes, _ := api.ListHeld.Do(command.Context(), h.api(), api.HeldRequest{})
 	var words []string
 	for _, s := range deniedIn(pushes...) {
-		if word := s.String(); strings.HasPrefix(word, typed) {
-			words = append(words, word)
-		}
+		words = append(words, s.String())
 	}
-	return words, cobra.ShellCompDirectiveNoFileComp
+	return offer(words, typed)
 }

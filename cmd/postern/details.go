@@ -16,7 +16,8 @@ import (
 // addDetailFlags gives `set` the flags that readDetails reads.
 func addDetailFlags(command *cobra.Command) {
 	flags := command.Flags()
-	flags.String("expires", "", `when the value expires: a date such as 2030-01-31, a time from now such as 90d, or "never"; '' clears it`)
+	flags.String("expires", "",
+		`when the value expires: a date such as 2030-01-31, a time from now such as 90d, or "never"; '' clears it`)
 	flags.String("owner", "", "who looks after the secret; '' clears it")
 	flags.String("note", "", "one line about the secret, which is not encrypted; '' clears it")
 }
@@ -37,7 +38,7 @@ func readDetails(command *cobra.Command) (d api.Details, err error) {
 	return d, cli.Exit(cli.Usage, d.Check())
 }
 
-// parseExpiry takes a date for the start of that day in UTC, so that it means the same wherever it is typed.
+// parseExpiry reads a date as the start of that day in UTC, so that it means the same in every time zone.
 func parseExpiry(text string) (string, error) {
 	if text == "" || text == api.Never {
 		return text, nil
@@ -49,7 +50,8 @@ func parseExpiry(text string) (string, error) {
 	}
 	left, err := tomlfile.ParseDuration(text)
 	if err != nil {
-		return "", cli.Misuse(`--expires takes a date such as 2030-01-31 or 2030-01-31T12:00:00Z, a time from now such as 90d, or "never"`)
+		return "", cli.Misuse(`--expires takes a date such as 2030-01-31 or 2030-01-31T12:00:00Z, ` +
+			`a time from now such as 90d, or "never"`)
 	}
 	return time.Now().Add(left).UTC().Format(time.RFC3339), nil
 }
@@ -75,7 +77,8 @@ func (s *storer) storeOrDescribe(command *cobra.Command, name string) error {
 	case cli.IsTerminal(os.Stdin) || hasNoInput():
 		return s.describe(command, []string{name})
 	}
-	return api.CodeInvalid.Errorf("the value for %s is empty, so nothing was stored: pass --keep-value to change only its details", name)
+	return api.CodeInvalid.Errorf("the value for %s is empty, so nothing was stored: "+
+		"pass --keep-value to change only its details", name)
 }
 
 // describe changes the details alone.
@@ -86,13 +89,14 @@ func (s *storer) describe(command *cobra.Command, secrets []string) error {
 	case s.care != api.Care{} || s.wait || s.request.IfMissing || s.request.Unlink:
 		return cli.Misuse("with no new value, only --expires, --owner and --note apply")
 	}
-	return show(s.hubClient, command, api.Describe, api.DescribeRequest{Names: secrets, Details: s.request.Details}, func(listing []api.Listed) error {
+	request := api.DescribeRequest{Names: secrets, Details: s.request.Details}
+	return show(s.hubClient, command, api.Describe, request, func(listing []api.Listed) error {
 		cli.Say("Changed the details of %s, and no value.", names.Summarise(secrets))
 		return printListing(listing)
 	})
 }
 
-// sayOnlyDescribed keeps "unchanged" from reading as if the details were not stored either.
+// sayOnlyDescribed says that the details were stored for each name whose value is listed as "unchanged".
 func (s *storer) sayOnlyDescribed(edited api.Edited) {
 	if s.request.Details == (api.Details{}) || s.request.IfMissing || s.care.DryRun || s.asJSON {
 		return
@@ -112,28 +116,8 @@ func sayLostExpiries(edited api.Edited) {
 		}
 	}
 	if lost != nil {
-		cli.Say("The expiry of %s was that of the old value. Give the new one its own with `postern set %s --keep-value --expires DATE`.",
+		cli.Say("The expiry of %s was that of the old value. "+
+			"Give the new one its own with `postern set %s --keep-value --expires DATE`.",
 			names.Summarise(lost), lost[0])
 	}
-}
-
-func (h *hubClient) dismissNodes() *cobra.Command {
-	var request api.DismissRequest
-	command := &cobra.Command{
-		Use:               "dismiss NODE...",
-		Short:             "Stop status from reminding of the secrets that revoked nodes know",
-		Example:           "  postern node dismiss web1\n  postern node dismiss --all",
-		ValidArgsFunction: h.completeAllNodes,
-		RunE: func(command *cobra.Command, args []string) error {
-			if request.Nodes = args; request.All == (len(args) > 0) {
-				return cli.Misuse("name the nodes, or pass --all")
-			}
-			return show(h, command, api.Dismiss, request, func(dismissed []string) error {
-				cli.Say("Dismissed %s. `postern ls --exposed-to NODE` still lists what each knows.", cli.Count(len(dismissed), "node"))
-				return nil
-			})
-		},
-	}
-	command.Flags().BoolVar(&request.All, "all", false, "every node that is revoked or removed")
-	return command
 }

@@ -18,7 +18,8 @@ func (h *hubClient) diff() *cobra.Command {
 		Short: "Compare two folders, two secrets or two versions",
 		Long: "List the names that differ between two folders, or say whether two secrets do.\n" +
 			"NAME:VERSION is a version, as history lists it. Values are shown only with --values.",
-		Example:           "  postern diff shop/staging shop/prod\n  postern diff app/config.yaml:3 app/config.yaml --values",
+		Example: "  postern diff shop/staging shop/prod\n" +
+			"  postern diff app/config.yaml:3 app/config.yaml --values",
 		Args:              cli.Args(2, 2),
 		ValidArgsFunction: h.completeSecrets,
 	}
@@ -41,7 +42,8 @@ func (h *hubClient) diff() *cobra.Command {
 
 func parseSide(word string) (ref api.Ref, err error) {
 	name, version, hasVersion := strings.Cut(word, ":")
-	if ref.Name = strings.TrimSuffix(name, "/"); hasVersion {
+	ref.Name = strings.TrimSuffix(name, "/")
+	if hasVersion {
 		if ref.Version, err = strconv.ParseUint(version, 10, 64); err != nil || ref.Version == 0 {
 			return ref, cli.Misuse("a version is written NAME:NUMBER, with a number from `postern history`")
 		}
@@ -95,9 +97,9 @@ func printChangedLines(a, b []string) {
 		if i >= len(a) {
 			sign = "+"
 		}
-		// Quotes show what the eye would miss, and keep it from the terminal.
-		if quoted := strconv.Quote(line); line == "" || line != strings.TrimSpace(line) || cli.Text(line) != line {
-			line = quoted
+		// Quoting shows blank space and control characters, and keeps those from the terminal.
+		if line == "" || line != strings.TrimSpace(line) || cli.Text(line) != line {
+			line = strconv.Quote(line)
 		}
 		fmt.Println(" ", sign, line)
 	}

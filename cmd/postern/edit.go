@@ -1,160 +1,142 @@
+//go:build linux
+
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
-	"time"
+	"syscall"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"postern/internal/api"
 	"postern/internal/cli"
+	"postern/internal/names"
+	"postern/internal/secret"
 )
 
-// editor prints an edit of the vault, and follows it to the nodes if asked to.
-type editor struct {
-	*hubClient
-	wait    bool
-	timeout time.Duration
-}
-
-func (h *hubClient) newEditor(command *cobra.Command) *editor {
-	e := &editor{hubClient: h}
-	command.Flags().BoolVar(&e.wait, "wait", false, "show each target's outcome, and fail unless all took the change")
-	command.Flags().DurationVar(&e.timeout, "timeout", 30*time.Second, "how long --wait waits; for a rollout the default is an hour")
-	return e
-}
-
-func printEdited(edited api.Edited) error {
-	table := cli.NewTable()
-	for _, secret := range edited.Secrets {
-		if secret.Version == 0 {
-			table.Row(secret.Name, secret.Effect)
-		} else {
-			table.Row(secret.Name, secret.Effect, fmt.Sprint("version ", secret.Version), describeOrigin(secret.Origin))
-		}
-	}
-	for _, secret := range edited.Carried {
-		table.Row(secret.Name, "goes with it", describeCarried(secret))
-	}
-	err := table.Print()
-	for _, revision := range edited.TakenOver {
-		cli.Say("This takes over the rollout of change %d.", revision)
-	}
-	for _, prefix := range edited.Rollouts {
-		if edited.Queued {
-			cli.Say("Change %d is queued behind an earlier rollout of %s: see `postern rollout status`.", edited.Revision, prefix)
-		} else {
-			cli.Say("The rollout of %s has begun, as change %d: see `postern rollout status`.", prefix, edited.Revision)
-		}
-	}
-	sayBeyond(edited)
-	sayLostExpiries(edited)
-	return err
-}
-
-func describeOverride(use api.Use) string {
-	if use.OverriddenBy == "" {
-		return ""
-	}
-	return "its file has " + use.OverriddenBy + " instead"
-}
-
-// joinNotes makes one cell of those notes that are not empty.
-func joinNotes(notes ...string) string {
-	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "; ")
-}
-
-func (e *editor) finish(command *cobra.Command, edited api.Edited) (err error) {
-	if !e.asJSON {
-		err = printEdited(edited)
-	}
-	if e.wait && err == nil {
-		edited.Targets, err = e.follow(command, edited)
-		err = cmp.Or(err, checkFollowed(edited))
-	}
-	if e.asJSON {
-		err = errors.Join(err, cli.JSON(edited))
-	}
-	return err
-}
-
-// follow prints outcomes as they come, and returns them all.
-func (e *editor) follow(command *cobra.Command, edited api.Edited) (all []api.Use, err error) {
-	request := api.WaitRequest{Revision: edited.Revision, Timeout: e.timeout, Versions: edited.Versions()}
-	if edited.Rollouts != nil && !command.Flags().Changed("timeout") {
-		request.Timeout = time.Hour
-	}
-	started, table := time.Now(), cli.NewTable()
-	var missed []string
-	printed := map[[2]string]bool{} // a hub that takes over tells each outcome again
-	print := func(outcomes []api.Use) error {
-		for _, use := range outcomes {
-			key := [2]string{use.Node, use.Name}
-			if printed[key] {
-				continue
-			}
-			printed[key], all = true, append(all, use)
-			state, why := string(use.State), use.Reason
-			switch {
-			case use.OverriddenBy != "": // the change is not for this target, whatever its state
-				state, why = "overridden", describeOverride(use)
-			case use.Away:
-				state, why = "away", "its node is ephemeral and offline"
-			case use.Underway():
-				state = "timed out"
-			}
-			if use.OverriddenBy == "" && !use.Away && !use.Good() {
-				missed = append(missed, fmt.Sprintf("%s/%s (%s)", use.Node, use.Name, state))
-			}
-			table.Row(use.Node+"/"+use.Name, cli.State(state), fmt.Sprintf("%.1f ms", time.Since(started).Seconds()*1000), why)
-		}
-		if e.asJSON {
-			return nil
-		}
-		return table.Print()
-	}
-	limit := request.Timeout
-	err = carryOn(command.Context(), limit, func() error {
-		request.Timeout = max(0, limit-time.Since(started))
-		return api.Wait.Each(command.Context(), e.api(), request, print)
-	})
-	if hubIsAway(err) || api.IsLockedStandby(err) {
-		err = fmt.Errorf("the change is stored, but the hub was lost before every node had answered: %w", err)
-	}
-	if err == nil && missed != nil {
-		err = fmt.Errorf("the change is stored, but %d of %s did not take it: %s", len(missed), cli.Count(len(all), "target"), strings.Join(missed, ", "))
-	}
-	return all, cli.Exit(cli.Undelivered, err)
-}
-
-func (h *hubClient) remove() *cobra.Command {
+func (h *hubClient) edit() *cobra.Command {
 	command := &cobra.Command{
-		Use:               "rm NAME...",
-		Short:             "Remove secrets; their history stays, for rollback",
-		Example:           "  postern rm app/OLD_TOKEN\n  postern rm app/OLD_TOKEN --force\n  postern rm -r shop/staging --dry-run",
-		Args:              cli.Args(1, -1),
+		Use:               "edit NAME",
+		Short:             "Edit a secret in $VISUAL or $EDITOR, in memory only",
+		Example:           "  postern edit site/config.yaml --wait",
+		Args:              cli.Args(1, 1),
 		ValidArgsFunction: h.completeSecrets,
 	}
-	e := &carefulEditor{editor: h.newEditor(command)}
-	var request api.RemoveRequest
-	command.Flags().BoolVarP(&request.Recursive, "recursive", "r", false, "remove all that is in and below a folder")
-	e.addDryRun(command)
-	command.Flags().BoolVar(&request.Force, "force", false, "remove a name that is in use")
-	command.Flags().BoolVar(&request.Purge, "purge", false, "delete every version for good, and rewrite the database without them")
+	s := h.newStorer(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		request.Names, request.DryRun = args, e.care.DryRun
-		edited, err := slowCall(h, command, "Removing", api.Remove, request)
-		if err == nil && request.Purge && !request.DryRun {
-			defer h.sayWhichHubsLag(command, "what was purged")
+		name := args[0]
+		if err := names.CheckSecret(name); err != nil {
+			return err
 		}
-		if err == nil && request.Purge && !e.asJSON {
-			defer cli.Say("A purge deletes every version for good. It does not reach backups.")
+		listing, err := api.List.Do(command.Context(), h.api(), name)
+		if err != nil {
+			return err
 		}
-		return e.report(command, edited, err)
+		var before api.Plain
+		s.request.IfVersion = map[string]uint64{name: 0}
+		if i := slices.IndexFunc(listing, func(v api.Listed) bool { return v.Name == name }); i >= 0 {
+			if origin := listing[i].Origin; origin.IsDerived() {
+				return fmt.Errorf("%s is derived from %s: edit that, "+
+					"or give it another template with `postern set --template`", name, names.Summarise(origin.Sources))
+			}
+			s.request.IfVersion[name] = listing[i].Number
+			before, err = api.Get.Do(command.Context(), h.api(), api.Ref{Name: name, Version: listing[i].Number})
+			if err != nil {
+				return err
+			}
+		} else if len(listing) > 0 {
+			return fmt.Errorf("%s is a folder: name a secret in it, such as %s", name, listing[0].Name)
+		}
+		defer before.Clear()
+		return s.storeEdited(command, name, before.Value)
 	}
 	return command
+}
+
+// storeEdited has the operator edit a value, and stores the result. If that
+// fails, someone at a terminal can go back to their edit.
+func (s *storer) storeEdited(command *cobra.Command, name string, draft secret.Value) (err error) {
+	oneLine := !bytes.Contains(draft.Expose(), []byte("\n"))
+	for {
+		draft, err = editInMemory(names.Key(name), draft)
+		defer draft.Clear()
+		if err != nil {
+			return err
+		}
+		value := secret.New(bytes.Clone(draft.Expose())) // store clears it
+		// Editors add a final line ending, which would break a password.
+		if oneLine {
+			value = cli.TrimLine(value)
+		}
+		err = s.store(command, secret.Set{name: value})
+		if err == nil || cli.CodeOf(err) == cli.Undelivered || !cli.IsTerminal(os.Stdin) {
+			return err
+		}
+		if !cli.Confirm(cli.Text(err.Error()) + "\nEdit it again?") {
+			return err
+		}
+	}
+}
+
+// memoryDir makes a private directory that is on no disk.
+func memoryDir() (string, error) {
+	for _, parent := range []string{os.Getenv("XDG_RUNTIME_DIR"), "/dev/shm"} {
+		var fs unix.Statfs_t
+		if unix.Statfs(parent, &fs) == nil && fs.Type == unix.TMPFS_MAGIC && unix.Access(parent, unix.W_OK) == nil {
+			return os.MkdirTemp(parent, "postern-edit")
+		}
+	}
+	return "", errors.New("neither $XDG_RUNTIME_DIR nor /dev/shm is a tmpfs, so an edit would put the value on disk")
+}
+
+// editInMemory returns content as the editor leaves it, in a file that lasts only that long.
+func editInMemory(fileName string, content secret.Value) (secret.Value, error) {
+	// These signals are meant for the editor. This process catches them, so that it lives to remove the file.
+	caught := make(chan os.Signal, 1)
+	signal.Notify(caught, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM)
+	defer signal.Stop(caught)
+	dir, err := memoryDir()
+	if err != nil {
+		return secret.Value{}, err
+	}
+	defer os.RemoveAll(dir)
+
+	path := filepath.Join(dir, fileName)
+	if err := os.WriteFile(path, content.Expose(), 0o600); err != nil {
+		return secret.Value{}, err
+	}
+	if err := runEditor(path); err != nil {
+		return secret.Value{}, fmt.Errorf("the editor failed, so nothing was stored: %w", err)
+	}
+	return cli.ReadFile(path)
+}
+
+func runEditor(path string) error {
+	commandLine := cmp.Or(strings.TrimSpace(os.Getenv("VISUAL")), strings.TrimSpace(os.Getenv("EDITOR")))
+	for _, usual := range []string{"editor", "vi", "nano"} { // the first is Debian's link to the chosen one
+		if _, err := exec.LookPath(usual); commandLine == "" && err == nil {
+			commandLine = usual
+		}
+	}
+	if commandLine == "" {
+		return errors.New("no editor was found: set $EDITOR")
+	}
+	program, _ := exec.LookPath(strings.Fields(commandLine)[0]) // the shell says so if there is none
+	if real, _ := filepath.EvalSymlinks(program); strings.Contains(filepath.Base(real), "vim") {
+		// Vim would keep registers, swap, undo and backup files in the home directory.
+		commandLine += ` -n -i NONE -c 'set noundofile nobackup nowritebackup'`
+	}
+	command := exec.Command("sh", "-c", commandLine+` "$1"`, "sh", path)
+	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
+	return command.Run()
 }

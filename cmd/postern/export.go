@@ -29,7 +29,7 @@ func (h *hubClient) export() *cobra.Command {
 		ValidArgsFunction: h.completeSecrets,
 	}
 	format := command.Flags().String("format", "json", "one of "+strings.Join(exporter.Formats, ", "))
-	_ = command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(exporter.Formats, cobra.ShellCompDirectiveNoFileComp))
+	completeChoices(command, "format", exporter.Formats)
 	merge := command.Flags().Bool("merge", false, "take every argument as a folder; a later one wins")
 	output := command.Flags().StringP("output", "o", "", "write to this file or directory (default: stdout)")
 	backupFile := command.Flags().String("backup", "", "read this backup, and ask no hub")
@@ -42,7 +42,7 @@ func (h *hubClient) export() *cobra.Command {
 		case !slices.Contains(exporter.Formats, *format):
 			return cli.Misuse("--format is one of %s", strings.Join(exporter.Formats, ", "))
 		case *format == exporter.Directory && job.To == "":
-			return cli.Misuse(`name the directory to make; "" is the prefix of everything`)
+			return cli.Misuse(`--format directory needs a directory to make: give it with --output`)
 		}
 		var values secret.Set
 		if *backupFile == "" {

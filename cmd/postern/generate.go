@@ -29,12 +29,13 @@ type generator struct {
 }
 
 func newGenerator(command *cobra.Command) *generator {
-	g, flags, known := new(generator), command.Flags(), slices.Sorted(maps.Keys(encodings))
+	g, flags := new(generator), command.Flags()
+	known := slices.Sorted(maps.Keys(encodings))
 	flags.BoolVar(&g.asked, "generate", false, "make a random value of letters and digits")
 	flags.IntVar(&g.length, "length", 32, "the length for --generate")
 	flags.StringVar(&g.encoding, "encoding", "", "have --generate encode random bytes: "+strings.Join(known, ", "))
 	flags.IntVar(&g.bytes, "bytes", 32, "the random bytes for --encoding")
-	_ = command.RegisterFlagCompletionFunc("encoding", cobra.FixedCompletions(known, cobra.ShellCompDirectiveNoFileComp))
+	completeChoices(command, "encoding", known)
 	return g
 }
 

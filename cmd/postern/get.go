@@ -74,7 +74,7 @@ func printValue(value secret.Value) error {
 	}
 	text := strings.ReplaceAll(string(value.Expose()), "\r\n", "\n")
 	if cli.Text(text) != text {
-		return errors.New("that is not plain text: send it to a file or a pipe")
+		return errors.New("the value is not plain text: send it to a file or a pipe")
 	}
 	_, err := fmt.Println(strings.TrimSuffix(text, "\n"))
 	return err

@@ -17,7 +17,7 @@ func describeGrant(grant api.GrantOrigin) string {
 	return fmt.Sprintf("%s comes from the [[grant]] to %s at %s", grant.Prefix, grant.To, grant.Config)
 }
 
-// noteStillGranted keeps a removal from looking complete while another grant covers the same names.
+// noteStillGranted warns if another grant still covers a prefix that was removed.
 func noteStillGranted(node api.Node, removed []string) {
 	for _, grant := range node.GrantedBy {
 		covers := func(prefix string) bool { return names.Under(strings.TrimSuffix(prefix, "/"), grant.Prefix) }

@@ -12,14 +12,14 @@ import (
 	"postern/internal/wire"
 )
 
-// chooser picks held pushes by the command line.
-type chooser struct {
+// pushChooser picks held pushes by the command line.
+type pushChooser struct {
 	*hubClient
 	all, yes bool
 }
 
-func (h *hubClient) newChooser(command *cobra.Command, allHelp string) *chooser {
-	c := &chooser{hubClient: h}
+func (h *hubClient) newPushChooser(command *cobra.Command, allHelp string) *pushChooser {
+	c := &pushChooser{hubClient: h}
 	command.Flags().BoolVar(&c.all, "all", false, allHelp)
 	command.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask at a terminal")
 	command.ValidArgsFunction = h.completeNodes
@@ -27,7 +27,7 @@ func (h *hubClient) newChooser(command *cobra.Command, allHelp string) *chooser 
 }
 
 // choose returns the pushes that args name, or with none the whole list.
-func (c *chooser) choose(command *cobra.Command, args []string) ([]api.Held, error) {
+func (c *pushChooser) choose(command *cobra.Command, args []string) ([]api.Held, error) {
 	if c.all && len(args) > 0 {
 		return nil, cli.Misuse("--all takes every push that is held: leave it out, or name none")
 	}
@@ -98,13 +98,13 @@ func describeDifference(push api.Held) string {
 func (h *hubClient) deny() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "deny CHANGE|NODE[/TARGET]...",
-		Short: "Refuse held pushes, or withdraw an approval that is not yet spent",
-		Long: "Refuse held pushes, or withdraw an approval that is not yet spent. The targets keep their files.\n\n" +
+		Short: "Refuse held pushes, or withdraw an approval that is not yet used",
+		Long: "Refuse held pushes, or withdraw an approval that is not yet used. The targets keep their files.\n\n" +
 			"The denied versions are marked wherever they appear again, and only an approval that\n" +
 			"names them releases them.",
 		Example: "  postern deny 42\n  postern deny db1/app-env",
 	}
-	c := h.newChooser(command, "every push that is held, or approved and not yet written")
+	c := h.newPushChooser(command, "every push that is held, or approved and not yet written")
 	_ = command.Flags().MarkHidden("yes") // deny never asks
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if !c.all && len(args) == 0 {
@@ -118,7 +118,8 @@ func (h *hubClient) deny() *cobra.Command {
 		if err := h.printHeld(pushes, nil); err != nil {
 			return err
 		}
-		if _, err := api.Decide.Do(command.Context(), h.api(), api.Decision{Pushes: refs(pushes), Deny: true}); err != nil {
+		denial := api.Decision{Pushes: refs(pushes), Deny: true}
+		if _, err := api.Decide.Do(command.Context(), h.api(), denial); err != nil {
 			return err
 		}
 		cli.Say("Denied %s.", cli.Count(len(pushes), "target"))

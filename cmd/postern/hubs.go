@@ -17,8 +17,13 @@ import (
 
 func (h *hubClient) hubs() *cobra.Command {
 	group := cli.Group("hub", "Share the vault between three or five hubs",
-		cli.KnownAs(h.listHubs(), "list", "status", "members"), cli.KnownAs(h.inviteHub(), "add"), h.joinHub(),
-		cli.KnownAs(h.transferHub(), "step-down", "failover"), cli.KnownAs(h.removeHub(), "rm", "delete", "leave"), h.recoverHub())
+		cli.KnownAs(h.listHubs(), "list", "status", "members"),
+		cli.KnownAs(h.inviteHub(), "add"),
+		h.joinHub(),
+		cli.KnownAs(h.transferHub(), "step-down", "failover"),
+		cli.KnownAs(h.removeHub(), "rm", "delete", "leave"),
+		h.recoverHub(),
+	)
 	group.Long = "Share the vault between three or five hubs. One is active, and another takes over if it is lost.\n" +
 		"A command works on any hub that is unlocked."
 	return group
@@ -56,7 +61,8 @@ func (h *hubClient) inviteHub() *cobra.Command {
 		request.Name = args[0]
 		return show(h, command, api.InviteHub, request, func(invited api.HubInvited) error {
 			_, err := fmt.Println(invited.Token)
-			cli.Say("Within %s, give the token to `postern hub join` on a running hub that has no vault.", cli.Span(time.Until(invited.Expires)))
+			cli.Say("Within %s, give the token to `postern hub join` on a running hub that has no vault.",
+				cli.Span(time.Until(invited.Expires)))
 			return err
 		})
 	}
@@ -74,7 +80,8 @@ func (h *hubClient) joinHub() *cobra.Command {
 	}
 	var request api.HubJoinRequest
 	path := command.Flags().String("token-file", "-", "read the token from this file, not from a prompt or stdin")
-	command.Flags().StringVar(&request.Address, "address", "", "the HOST:PORT at which other hubs reach this one (default: from its url)")
+	command.Flags().StringVar(&request.Address, "address", "",
+		"the HOST:PORT at which other hubs reach this one (default: from its url)")
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		request.Token.Value, err = cli.ReadLine(*path, "Token")
 		defer request.Clear()
@@ -82,7 +89,8 @@ func (h *hubClient) joinHub() *cobra.Command {
 			return err
 		}
 		hubs, err := slowCall(h, command, "Joining", api.JoinHub, request)
-		return h.reportHubs(hubs, err, "This hub has joined as "+hubs.Asked+". To let it take over, run `postern unlock` on it.")
+		return h.reportHubs(hubs, err,
+			"This hub has joined as "+hubs.Asked+". To let it take over, run `postern unlock` on it.")
 	}
 	return command
 }
@@ -105,16 +113,17 @@ func (h *hubClient) removeHub() *cobra.Command {
 	return &cobra.Command{
 		Use:   "remove NAME",
 		Short: "Take a hub out, whether it is running or not",
-		Long: "Take a hub out, whether it is running or not. If it is unlocked when it hears of this, it erases its copy\n" +
-			"of the database. Otherwise its disk keeps the copy, which the passphrase opens. If the machine is not in\n" +
-			"safe hands, also run `postern rotate passphrase`.",
+		Long: "Take a hub out, whether it is running or not. If it is unlocked when it learns this, it erases\n" +
+			"its copy of the database. Otherwise its disk keeps the copy, which the passphrase opens. If the\n" +
+			"machine may be stolen, also run `postern rotate passphrase`.",
 		Example:           "  postern hub remove hub3",
 		Args:              cli.Args(1, 1),
 		ValidArgsFunction: h.completeHubs,
 		RunE: func(command *cobra.Command, args []string) error {
 			done := "Removed " + args[0] + ". Stop it, and delete its state directory."
 			before, err := api.ListHubs.Do(command.Context(), h.api(), none{})
-			if err == nil && !slices.ContainsFunc(before.Members, func(m api.HubMember) bool { return m.Name == args[0] }) {
+			isNamed := func(m api.HubMember) bool { return m.Name == args[0] }
+			if err == nil && !slices.ContainsFunc(before.Members, isNamed) {
 				done = "Withdrew the token for " + args[0] + ", which had not joined."
 			}
 			hubs, err := api.RemoveHub.Do(command.Context(), h.api(), args[0])
@@ -133,7 +142,7 @@ func (h *hubClient) recoverHub() *cobra.Command {
 		Example: "  postern hub recover --dry-run\n  postern hub recover --yes",
 		Args:    cli.Args(0, 0),
 	}
-	dryRun := command.Flags().Bool("dry-run", false, "only say whether it may, and list the hubs")
+	dryRun := command.Flags().Bool("dry-run", false, "only check that this hub can be recovered, and list the hubs")
 	agreed := command.Flags().Bool("yes", false, "do not ask")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		preview := api.HubRecoverRequest{DryRun: true}
@@ -183,19 +192,20 @@ func (h *hubClient) reportHubs(hubs api.Hubs, err error, done string) error {
 	return nil
 }
 
-func (h *hubClient) completeHubs(command *cobra.Command, args []string, typed string) (words []string, _ cobra.ShellCompDirective) {
-	hubs, _ := api.ListHubs.Do(command.Context(), h.api(), none{}) // without a hub, there are only no completions
+func (h *hubClient) completeHubs(command *cobra.Command, args []string, typed string) ([]string, directive) {
+	hubs, _ := api.ListHubs.Do(command.Context(), h.api(), none{})
+	var words []string
 	for _, member := range hubs.Members {
-		if len(args) == 0 && strings.HasPrefix(member.Name, typed) {
-			words = append(words, member.Name)
-		}
+		words = append(words, member.Name)
 	}
-	return words, cobra.ShellCompDirectiveNoFileComp
+	return offerForFirst(args, words, typed)
 }
 
-// sayWhichHubsLag follows a command that has every hub write its database afresh. old is what the others still have.
+// sayWhichHubsLag is called after a command that makes every hub rewrite its database. It names the hubs that have
+// not done so yet. old describes what their disks still have.
 func (h *hubClient) sayWhichHubsLag(command *cobra.Command, old string) {
-	hubs, _ := api.ListHubs.Do(command.Context(), h.api(), none{}) // the command is done, also if the caller may not list them
+	// The command has succeeded, even if the caller may not list the hubs.
+	hubs, _ := api.ListHubs.Do(command.Context(), h.api(), none{})
 	for _, member := range hubs.Members {
 		if member.Role == api.HubUnreachable || member.Fault != "" {
 			cli.Say("%s is away or behind. Until it has caught up, its disk keeps %s.", member.Name, old)

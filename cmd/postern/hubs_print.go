@@ -19,7 +19,9 @@ func writeHubs(w io.Writer, hubs api.Hubs) error {
 		return nil
 	}
 	if len(hubs.Members) == 0 {
-		_, err := fmt.Fprintln(w, "This hub is alone. To add another, run `postern hub invite NAME` on the one with the vault, and `postern hub join` on the new one.")
+		_, err := fmt.Fprintln(w,
+			"This hub is alone. To add another, run `postern hub invite NAME` on the one with the vault, "+
+				"and `postern hub join` on the new one.")
 		printHubInvites(w, hubs.Invites)
 		return err
 	}
@@ -30,7 +32,8 @@ func writeHubs(w io.Writer, hubs api.Hubs) error {
 		if m.Vault == "" { // it has not been heard
 			behind = "-"
 		}
-		table.Row(m.Name, cli.State(m.Role), cli.State(cmp.Or(m.Vault, "-")), cmp.Or(m.Version, "-"), behind, cli.Ago(m.LastContact), m.URL)
+		table.Row(m.Name, cli.State(m.Role), cli.State(cmp.Or(m.Vault, "-")), cmp.Or(m.Version, "-"), behind,
+			cli.Ago(m.LastContact), m.URL)
 		notes = append(notes, m.Notes()...)
 	}
 	if err := table.PrintTo(w); err != nil {

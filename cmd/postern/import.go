@@ -19,7 +19,7 @@ func (h *hubClient) importFile() *cobra.Command {
 		Short: "Store an env file, JSON, YAML or a directory as one revision",
 		Long: "Store each entry of FILE as PREFIX/KEY, all as one revision, and list what was created\n" +
 			"and what was changed. Nothing is expanded. FILE may be - for stdin.\n\n" +
-			"Kubernetes Secrets, and what the usual secret managers print, lose their wrapping.\n" +
+			"From a Kubernetes Secret, or the output of a common secret manager, only the secrets are taken.\n" +
 			"Names that were skipped, are empty or could be read in another way are listed on stderr.",
 		Example: "  postern import app .env\n  postern import site /etc/letsencrypt/live/example.net --wait\n" +
 			"  sops -d --output-type json secrets.yaml | postern import app - --dry-run\n" +
@@ -29,9 +29,11 @@ func (h *hubClient) importFile() *cobra.Command {
 	s := h.newStorer(command)
 	s.request.AllowNewEmpty = true
 	var options importer.Options
-	command.Flags().BoolVar(&options.AsIs, "as-is", false, "keep another tool's wrapping, and store encrypted values too")
-	command.Flags().StringVar(&options.Format, "format", "", "one of "+strings.Join(importer.Formats, ", ")+" (default: by the file)")
-	_ = command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(importer.Formats, cobra.ShellCompDirectiveNoFileComp))
+	command.Flags().BoolVar(&options.AsIs, "as-is", false,
+		"store every field of another tool's output, and encrypted values too")
+	command.Flags().StringVar(&options.Format, "format", "",
+		"one of "+strings.Join(importer.Formats, ", ")+" (default: detected)")
+	completeChoices(command, "format", importer.Formats)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		prefix, err := names.ParsePrefix(args[0])
 		if err != nil {

@@ -10,40 +10,51 @@ import (
 	"postern/internal/api"
 	"postern/internal/cli"
 	"postern/internal/tomlfile"
+	"postern/internal/wire"
 )
 
 func (h *hubClient) invite() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "invite NAME",
 		Short: "Print a single-use token with which a node enrols",
-		Example: "  postern invite web1 --grant app --label role=web\n  postern invite web1 --replace | ssh web1 postern-node enroll\n" +
+		Example: "  postern invite web1 --grant app --label role=web\n" +
+			"  postern invite web1 --replace | ssh web1 postern-node enroll\n" +
 			"  postern invite ci --count 1000 --ttl 30d --ephemeral 15m --grant ci",
 		Args: cobra.MatchAll(cli.NoVerb, cli.Args(1, 1)),
 	}
 	var request api.InviteRequest
 	flags := command.Flags()
-	flags.StringSliceVar(&request.Grants, "grant", nil, "let the node receive this name and all below it; may be repeated")
+	flags.StringSliceVar(&request.Grants, "grant", nil,
+		"let the node receive this name and all below it; may be repeated")
 	flags.StringSliceVar(&request.Labels, "label", nil, "a key=value label; may be repeated")
-	flags.BoolVar(&request.Replace, "replace", false, "take over a node's name, labels and grants, and revoke it when the new one enrols")
+	flags.BoolVar(&request.Replace, "replace", false,
+		"take over a node's name, labels and grants, and revoke it when the new one enrols")
 	flags.BoolVar(&request.RequireApproval, "require-approval", false, "hold every push to the node until it is approved")
-	flags.IntVar(&request.Count, "count", 0, "let so many nodes enrol, each named NAME-HOSTNAME")
-	flags.BoolVar(&request.Adopt, "adopt", false, "for a node that cannot reach the hub: it prints its request, for node adopt")
+	flags.IntVar(&request.Count, "count", 0, "let this many nodes enrol, each named NAME-HOSTNAME")
+	flags.BoolVar(&request.Adopt, "adopt", false,
+		"for a node that cannot reach the hub: it prints its request, for node adopt")
 	flags.BoolVar(&request.IfNeeded, "if-needed", false, "make no token if the node has enrolled already")
 	flags.StringVar(&request.HubURL, "hub-url", "", "put only this address of a hub in the token")
 	life := flags.String("ttl", "15m", "how long the token lasts")
-	silence := flags.String("ephemeral", "", "revoke and remove the node once it has been silent for this long, such as 15m")
-	command.AddCommand(cli.KnownAs(h.listInvites(), "list", "show", "status"), cli.KnownAs(h.cancelInvites(), "rm", "remove", "delete", "revoke"))
+	silence := flags.String("ephemeral", "",
+		"revoke and remove the node once it has been offline for this long, such as 15m")
+	command.AddCommand(
+		cli.KnownAs(h.listInvites(), "list", "show", "status"),
+		cli.KnownAs(h.cancelInvites(), "rm", "remove", "delete", "revoke"),
+	)
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		if request.Life, err = tomlfile.ParseDuration(*life); err != nil {
 			return cli.Misuse("--ttl: %w", err)
 		}
 		if command.Flags().Changed("ephemeral") {
 			if request.Ephemeral, err = tomlfile.ParseDuration(*silence); err != nil || request.Ephemeral == 0 {
-				return cli.Misuse("--ephemeral takes the silence after which the node is removed, such as 15m")
+				return cli.Misuse("--ephemeral takes how long the node may be offline before it is removed, such as 15m")
 			}
 		}
 		request.Name = args[0]
-		err = show(h, command, api.Invite, request, func(invited api.Invited) error { return printInvited(request, invited) })
+		err = show(h, command, api.Invite, request, func(invited api.Invited) error {
+			return printInvited(request, invited)
+		})
 		if err == nil {
 			h.noteUnmatched(command, request.Grants)
 		}
@@ -60,11 +71,14 @@ func printInvited(request api.InviteRequest, invited api.Invited) error {
 	_, err := fmt.Println(invited.Token)
 	cli.Say("Within %s, run this on the node and paste the token:", cli.Span(time.Until(invited.Expires)))
 	if request.Adopt {
-		cli.Say("  postern-node enroll --advertise https://HOST:PORT --hub-address ADDRESS\nThen give what it prints to `postern node adopt`.")
+		cli.Say("  postern-node enroll --advertise https://HOST:PORT --hub-address ADDRESS\n" +
+			"Then give what it prints to `postern node adopt`.")
 	} else {
-		cli.Say("  postern-node enroll\nIt will dial %s. To have it listen, add --listen ADDR --advertise https://HOST:PORT.", invited.URL)
+		cli.Say("  postern-node enroll\nIt will dial %s. "+
+			"To have it listen, add --listen ADDR --advertise https://HOST:PORT.", invited.URL)
 		if invited.OtherURLs != nil {
-			cli.Say("The token names the other hubs too. A node of the first release calls it damaged: for one, add --hub-url %s.", invited.URL)
+			cli.Say("The token names the other hubs too. A node of the first release calls it damaged: "+
+				"for such a node, invite again with --hub-url %s.", invited.URL)
 		}
 	}
 	name := request.Name
@@ -73,7 +87,8 @@ func printInvited(request api.InviteRequest, invited api.Invited) error {
 		cli.Say("The token is good for %s, each named %s.", cli.Count(request.Count, "node"), name)
 	}
 	if request.Replace {
-		cli.Say("The token follows changes to the grants, labels and approval of %s. Revoking or removing that node cancels it.", name)
+		cli.Say("The token follows changes to the grants, labels and approval of %s. "+
+			"Revoking or removing that node cancels it.", name)
 	}
 	for _, place := range invited.Places {
 		cli.Say("By its name, it comes under %s.", place)
@@ -87,7 +102,7 @@ func printInvited(request api.InviteRequest, invited api.Invited) error {
 func (h *hubClient) listInvites() *cobra.Command {
 	return &cobra.Command{
 		Use:     "ls",
-		Short:   "List the tokens that can still be spent",
+		Short:   "List the tokens that can still be used",
 		Example: "  postern invite ls",
 		Args:    cli.Args(0, 0),
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -122,7 +137,7 @@ func printInvites(invites []api.OpenInvite) error {
 func (h *hubClient) cancelInvites() *cobra.Command {
 	return &cobra.Command{
 		Use:               "cancel NAME...",
-		Short:             "Void open tokens; nodes that have enrolled with them stay",
+		Short:             "Cancel open tokens; nodes that have enrolled with them stay",
 		Example:           "  postern invite cancel web1",
 		Args:              cli.Args(1, -1),
 		ValidArgsFunction: h.completeInvites,
@@ -135,13 +150,33 @@ func (h *hubClient) cancelInvites() *cobra.Command {
 	}
 }
 
-func (h *hubClient) completeInvites(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	invites, _ := api.ListInvites.Do(command.Context(), h.api(), none{}) // without a hub, there are only no completions
+func (h *hubClient) completeInvites(command *cobra.Command, _ []string, typed string) ([]string, directive) {
+	invites, _ := api.ListInvites.Do(command.Context(), h.api(), none{})
 	var words []string
 	for _, invite := range invites {
-		if strings.HasPrefix(invite.Name, typed) {
-			words = append(words, invite.Name)
-		}
+		words = append(words, invite.Name)
 	}
-	return words, cobra.ShellCompDirectiveNoFileComp
+	return offer(words, typed)
+}
+
+func (h *hubClient) adopt() *cobra.Command {
+	return &cobra.Command{
+		Use:   "adopt [FILE]",
+		Short: "Enrol a listening node from the request that it printed",
+		Example: "  postern invite vps1 --grant app --adopt |\n" +
+			"    ssh vps1 postern-node enroll --advertise https://vps1.example.net:7641 --hub-address 203.0.113.7 |\n" +
+			"    postern node adopt",
+		Args: cli.Args(0, 1),
+		RunE: func(command *cobra.Command, args []string) error {
+			text, err := cli.ReadLine(append(args, "-")[0], "Request")
+			if err != nil {
+				return err
+			}
+			request, err := wire.ParseRequest(string(text.Expose()))
+			if err != nil {
+				return err
+			}
+			return show(h, command, api.Adopt, request, printNode)
+		},
+	}
 }

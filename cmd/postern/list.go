@@ -19,7 +19,8 @@ func (h *hubClient) list() *cobra.Command {
 		Short: "List secrets, without their values",
 		Long: "List secrets, without their values. With several filters, a secret must match them all.\n" +
 			"--exposed-to and --read-by are one filter: it lists what any of those nodes and users has had.",
-		Example: "  postern ls\n  postern ls app --json\n  postern ls --expiring 30d\n  postern ls --unused --older-than 180d\n" +
+		Example: "  postern ls\n  postern ls app --json\n  postern ls --expiring 30d\n" +
+			"  postern ls --unused --older-than 180d\n" +
 			"  postern ls --exposed-to web1\n  postern ls --read-by alice --exposed-to db1 --exposed-to db2",
 		Args:              cli.Args(0, 1),
 		ValidArgsFunction: h.completeSecrets,
@@ -28,10 +29,13 @@ func (h *hubClient) list() *cobra.Command {
 	flags := command.Flags()
 	expiring := flags.String("expiring", "", "only those that have expired, or will within this time, such as 30d")
 	olderThan := flags.String("older-than", "", "only those whose value is older than this, such as 180d")
-	flags.BoolVar(&request.Unused, "unused", false, "only those that no target, check, rotation or derived value uses, and nobody has read for 90 days")
+	flags.BoolVar(&request.Unused, "unused", false,
+		"only those that no target, check, rotation or derived value uses, and nobody has read for 90 days")
 	flags.BoolVar(&request.Removed, "removed", false, "list the names that have been removed instead")
-	flags.StringArrayVar(&request.ExposedTo, "exposed-to", nil, "only those whose present value this node has had; may be repeated")
-	flags.StringArrayVar(&request.ReadBy, "read-by", nil, "only those whose present value this user has read or set; may be repeated")
+	flags.StringArrayVar(&request.ExposedTo, "exposed-to", nil,
+		"only those whose present value this node has had; may be repeated")
+	flags.StringArrayVar(&request.ReadBy, "read-by", nil,
+		"only those whose present value this user has read or set; may be repeated")
 	_ = command.RegisterFlagCompletionFunc("exposed-to", h.completeAllNodes) // the flag exists
 	command.MarkFlagsMutuallyExclusive("removed", "expiring")
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
@@ -49,9 +53,9 @@ func (h *hubClient) list() *cobra.Command {
 				return cli.Misuse("--older-than: %w", err)
 			}
 		}
-		filtered := slices.ContainsFunc([]string{"expiring", "older-than", "unused", "removed", "exposed-to", "read-by"}, flags.Changed)
+		filters := []string{"expiring", "older-than", "unused", "removed", "exposed-to", "read-by"}
 		request.Prefix = strings.Join(args, "")
-		if filtered {
+		if slices.ContainsFunc(filters, flags.Changed) {
 			return h.search(command, request)
 		}
 		return show(h, command, api.List, request.Prefix, func(secrets []api.Listed) error {
@@ -64,7 +68,7 @@ func (h *hubClient) list() *cobra.Command {
 	return command
 }
 
-// refuseEmptyFlags keeps a variable that is not set from turning a filter off.
+// refuseEmptyFlags refuses an empty value. Otherwise an unset shell variable would turn a filter off.
 func refuseEmptyFlags(command *cobra.Command, flags ...string) error {
 	for _, name := range flags {
 		flag := command.Flags().Lookup(name)
@@ -109,7 +113,7 @@ func printListing(secrets []api.Listed) error {
 	}
 	table := cli.NewTable(append(headings, "")...)
 	for _, l := range secrets {
-		row := []any{l.Name, l.Number, l.Size, stamp(l.Time), l.Actor}
+		row := []any{l.Name, l.Number, l.Size, formatTime(l.Time), l.Actor}
 		if l.Removed {
 			row[2] = "removed"
 		}

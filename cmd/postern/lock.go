@@ -4,79 +4,25 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"postern/internal/api"
 	"postern/internal/cli"
-	"postern/internal/secret"
 )
 
 func passphraseFlag(command *cobra.Command) *string {
-	return command.Flags().String("passphrase-file", "-", "read the passphrase from this file, not from a prompt or stdin")
-}
-
-// readNewPassphrase asks twice at a terminal.
-func readNewPassphrase(path string) (secret.Value, error) {
-	passphrase, err := cli.ReadPassphrase(path, "New passphrase")
-	if err != nil || path != "-" || !cli.IsTerminal(os.Stdin) {
-		return passphrase, err
-	}
-	again, err := cli.Prompt("The same again")
-	defer again.Clear()
-	if err == nil && !again.Equal(passphrase) {
-		err = errors.New("the two passphrases differ")
-	}
-	return passphrase, err
-}
-
-func (h *hubClient) printRecoveryKey(key api.Plain) error {
-	defer key.Clear()
-	if h.asJSON {
-		return cli.JSON(map[string]string{"recovery_key": string(key.Expose())})
-	}
-	cli.Say("This recovery key unlocks the vault in place of the passphrase.\nIt is shown only now: keep it away from this machine.")
-	_, err := fmt.Printf("%s\n", key.Expose())
-	return err
-}
-
-func (h *hubClient) initVault() *cobra.Command {
-	command := &cobra.Command{
-		Use:     "init",
-		Short:   "Make the vault, and print its recovery key once",
-		Example: "  postern init\n  postern init --passphrase-file passphrase.txt > recovery.txt",
-		Args:    cli.Args(0, 0),
-	}
-	path := passphraseFlag(command)
-	command.RunE = func(command *cobra.Command, _ []string) error {
-		state, err := api.State.Do(command.Context(), h.api(), none{})
-		if err != nil {
-			return err
-		}
-		if state != api.Uninitialised {
-			return h.whyNoInit(command, state)
-		}
-		passphrase, err := readNewPassphrase(*path)
-		defer passphrase.Clear()
-		if err != nil {
-			return err
-		}
-		key, err := api.Init.Do(command.Context(), h.api(), api.Plain{Value: passphrase})
-		if err != nil {
-			return err
-		}
-		return h.printRecoveryKey(key)
-	}
-	return command
+	return command.Flags().String("passphrase-file", "-",
+		"read the passphrase from this file, not from a prompt or stdin")
 }
 
 func (h *hubClient) whyNoInit(command *cobra.Command, state api.VaultState) error {
 	if state == api.Locked { // as a removed hub says, even if it has erased its vault
 		hubs, err := api.ListHubs.Do(command.Context(), h.api(), none{})
 		if err == nil && hubs.Stale != nil && hubs.Stale.Removed {
-			return errors.New("this hub was removed from its fleet: to make a new vault here, stop it and empty its state directory")
+			return errors.New("this hub was removed from its fleet: " +
+				"to make a new vault here, stop it and empty its state directory")
 		}
 	}
 	return fmt.Errorf("the hub already has a vault, which is %s", state)
@@ -92,7 +38,8 @@ func (h *hubClient) unlock() *cobra.Command {
 	path := passphraseFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		// Nobody should type a passphrase for a hub that is not there.
-		if state, err := api.State.Do(command.Context(), h.api(), none{}); err != nil || state == api.Uninitialised {
+		state, err := api.State.Do(command.Context(), h.api(), none{})
+		if err != nil || state == api.Uninitialised {
 			return cmp.Or(err, api.ErrUninitialised)
 		}
 		phrase, err := cli.ReadPassphrase(*path, "Passphrase or recovery key")
@@ -110,7 +57,7 @@ func (h *hubClient) lock() *cobra.Command {
 		Use:   "lock",
 		Short: "Forget the master key; the hub keeps watching, and sends nothing",
 		Long: "Forget the master key; the hub keeps watching, and sends nothing. With several hubs it locks\n" +
-			"each that it can reach, and fails if one is left.",
+			"each that it can reach, and fails if it cannot reach one.",
 		Example: "  postern lock",
 		Args:    cli.Args(0, 0),
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -125,7 +72,8 @@ func (h *hubClient) lock() *cobra.Command {
 				cli.Say("Locked %s.", strings.Join(locking.Locked, ", "))
 			}
 			if err == nil && locking.Unreached != nil {
-				err = fmt.Errorf("cannot reach %s, which may still be unlocked and deliver: run `postern lock` there, or stop it",
+				err = fmt.Errorf("cannot reach %s, which may still be unlocked and deliver: "+
+					"run `postern lock` there, or stop it",
 					strings.Join(locking.Unreached, " and "))
 			}
 			return err

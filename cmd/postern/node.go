@@ -13,7 +13,8 @@ import (
 func (h *hubClient) node() *cobra.Command {
 	return cli.Group("node", "List, change, revoke and remove nodes",
 		cli.KnownAs(h.listNodes(), "list"), h.adopt(), h.rotateNodes(),
-		h.onNode("show NODE", "Show a node, its targets, and every secret that it was sent", "  postern node show web1", 0,
+		h.onNode("show NODE", "Show a node, its targets, and every secret that it was sent",
+			"  postern node show web1", 0,
 			func(command *cobra.Command, node string, _ []string) error {
 				return show(h, command, api.ShowNode, node, printNodeDetail)
 			}),
@@ -21,7 +22,8 @@ func (h *hubClient) node() *cobra.Command {
 			"  postern node grant web1 app hosts/web1\n  postern node grant web1 app --remove"),
 		h.amendNode(api.Label, "label NODE KEY=VALUE...", "Set or remove a node's labels",
 			"  postern node label web1 role=web\n  postern node label web1 role --remove"),
-		h.onNode("endpoint NODE URL", `Say where a node listens, or "dial"`, "  postern node endpoint web1 https://web1.example.net:7641", 1,
+		h.onNode("endpoint NODE URL", `Say where a node listens, or "dial"`,
+			"  postern node endpoint web1 https://web1.example.net:7641", 1,
 			func(command *cobra.Command, node string, args []string) error {
 				request := api.EndpointRequest{Node: node}
 				if args[0] != "dial" {
@@ -29,15 +31,19 @@ func (h *hubClient) node() *cobra.Command {
 				}
 				return show(h, command, api.Endpoint, request, printNode)
 			}),
-		h.onNode("approval NODE on|off", "Hold every push to a node until it is approved, or stop that", "  postern node approval db1 on", 1,
+		h.onNode("approval NODE on|off", "Hold every push to a node until it is approved, or stop that",
+			"  postern node approval db1 on", 1,
 			func(command *cobra.Command, node string, args []string) error {
 				if args[0] != "on" && args[0] != "off" {
 					return cli.Misuse(`say "on" or "off"`)
 				}
-				return show(h, command, api.SetRequireApproval, api.ApprovalSetting{Node: node, Require: args[0] == "on"}, say[api.Node]("Approval is "+args[0]+"."))
+				setting := api.ApprovalSetting{Node: node, Require: args[0] == "on"}
+				return show(h, command, api.SetRequireApproval, setting, say[api.Node]("Approval is "+args[0]+"."))
 			}),
-		h.onNode("poll NODE", "Poll a listening node now, such as after its config has changed", "  postern node poll web1", 0, h.poll),
-		h.onNode("reset-mark NODE", "Accept a node's beats again after a clock step", "  postern node reset-mark web1", 0,
+		h.onNode("poll NODE", "Poll a listening node now, such as after its config has changed",
+			"  postern node poll web1", 0, h.poll),
+		h.onNode("reset-mark NODE", "Accept a node's reports again after a clock has jumped",
+			"  postern node reset-mark web1", 0,
 			func(command *cobra.Command, node string, _ []string) error {
 				return show(h, command, api.ResetMark, node, say[api.Node]("The replay mark is back in the present."))
 			}),
@@ -60,16 +66,20 @@ func (h *hubClient) poll(command *cobra.Command, name string, _ []string) error 
 	return nil
 }
 
-// noteUnmatched points out a likely slip. It is no error, since a grant may come before its secrets.
+// noteUnmatched warns of a grant that matches no secret. That is not an error, because the secrets may be set
+// later.
 func (h *hubClient) noteUnmatched(command *cobra.Command, grants []string) {
-	unmatched, _ := api.Unmatched.Do(command.Context(), h.api(), grants) // without it, there is only no note
+	unmatched, _ := api.Unmatched.Do(command.Context(), h.api(), grants) // a failure only loses the warning
 	for _, prefix := range unmatched {
 		cli.Say("The grant %s matches no secret yet: see `postern ls`.", prefix)
 	}
 }
 
-// onNode is a command whose arguments are a node and so many more, or one or more for -1.
-func (h *hubClient) onNode(use, short, example string, more int, run func(*cobra.Command, string, []string) error) *cobra.Command {
+// onNode returns a command whose first argument is a node. more is the number of other arguments, or -1 for at
+// least one.
+func (h *hubClient) onNode(
+	use, short, example string, more int, run func(*cobra.Command, string, []string) error,
+) *cobra.Command {
 	args := cli.Args(1+more, 1+more)
 	if more < 0 {
 		args = cli.Args(2, -1)
@@ -83,7 +93,8 @@ func (h *hubClient) onNode(use, short, example string, more int, run func(*cobra
 func (h *hubClient) amendNode(call localapi.Call[api.Amendment, api.Amended], use, short, example string) *cobra.Command {
 	var remove bool
 	command := h.onNode(use, short, example, -1, func(command *cobra.Command, node string, words []string) error {
-		err := show(h, command, call, api.Amendment{Node: node, Words: words, Remove: remove}, func(result api.Amended) error {
+		amendment := api.Amendment{Node: node, Words: words, Remove: remove}
+		err := show(h, command, call, amendment, func(result api.Amended) error {
 			switch {
 			case result.Changed:
 			case remove:
@@ -113,27 +124,6 @@ func (h *hubClient) listNodes() *cobra.Command {
 		Args:    cli.Args(0, 0),
 		RunE: func(command *cobra.Command, _ []string) error {
 			return show(h, command, api.ListNodes, none{}, printNodes)
-		},
-	}
-}
-
-func (h *hubClient) retry() *cobra.Command {
-	return &cobra.Command{
-		Use:               "retry [NODE[/TARGET]...]",
-		Short:             "Apply failed and drifted targets again, and poll listening nodes, now",
-		Example:           "  postern retry\n  postern retry web1/app-env",
-		ValidArgsFunction: h.completeNodes,
-		RunE: func(command *cobra.Command, args []string) error {
-			return show(h, command, api.Retry, args, func(uses []api.Use) error {
-				if len(uses) == 0 {
-					cli.Say("No target has failed or drifted.")
-				}
-				table := cli.NewTable()
-				for _, use := range uses {
-					table.Row(use.Node+"/"+use.Name, "retrying")
-				}
-				return table.Print()
-			})
 		},
 	}
 }

@@ -41,7 +41,7 @@ func printNodeDetail(node api.NodeDetail) error {
 	}
 	table.Row("mode", node.Mode+" "+node.Endpoint)
 	table.Row("host", node.Host.Name+" "+node.Host.Platform+" "+node.Host.Version)
-	table.Row("enrolled", stamp(node.Enrolled))
+	table.Row("enrolled", formatTime(node.Enrolled))
 	table.Row("last seen", cli.Ago(node.LastSeen))
 	if node.Endpoint != "" {
 		table.Row("last polled", cli.Ago(node.LastPolled))
@@ -55,10 +55,11 @@ func printNodeDetail(node api.NodeDetail) error {
 		table.Row("approval", "required")
 	}
 	if node.Ephemeral > 0 {
-		table.Row("ephemeral", "removed after "+cli.Span(node.Ephemeral)+" of silence, counted while the hub hears other nodes")
+		table.Row("ephemeral",
+			"removed after "+cli.Span(node.Ephemeral)+" of silence, counted while the hub hears other nodes")
 	}
 	if node.Rotating {
-		table.Row("keys", "it has yet to take up new ones")
+		table.Row("keys", "it has not switched to the new ones yet")
 	}
 	for _, source := range node.Sources {
 		table.Row("source", source.Target+" for "+source.Name)

@@ -55,11 +55,11 @@ func (h *hubClient) removeNodes() *cobra.Command {
 		},
 	}, &request)
 	command.ValidArgsFunction = h.completeAllNodes
-	command.Flags().BoolVar(&request.Force, "force", false, "free a name that the hub's config uses")
+	command.Flags().BoolVar(&request.Force, "force", false, "remove a node even if the hub's config names it")
 	return command
 }
 
-// printDeparted puts on stdout the secrets to change, or for a dry run the nodes.
+// printDeparted prints the secrets to change on stdout, or in a dry run the nodes.
 func printDeparted(verb string, request api.NodesRequest, nodes []api.Departed) error {
 	if len(nodes) == 0 {
 		cli.Say("Nothing changed: all of those nodes are online.")
@@ -68,7 +68,9 @@ func printDeparted(verb string, request api.NodesRequest, nodes []api.Departed) 
 	var views []api.Node
 	var all, untold, uninvited, received []string
 	for _, node := range nodes {
-		views, all, received = append(views, node.Node), append(all, node.Name), append(received, node.Received...)
+		views = append(views, node.Node)
+		all = append(all, node.Name)
+		received = append(received, node.Received...)
 		if node.Untold {
 			untold = append(untold, node.Name)
 		}
@@ -81,11 +83,13 @@ func printDeparted(verb string, request api.NodesRequest, nodes []api.Departed) 
 		return printNodes(views)
 	}
 	if untold != nil {
-		cli.Say("The hub could not tell %s, whose identity and cached values stay on the machine. It sends nothing more there.",
+		cli.Say("The hub could not tell %s, whose identity and cached values stay on the machine. "+
+			"It sends nothing more there.",
 			names.Summarise(untold))
 	}
 	if uninvited != nil {
-		cli.Say("The open --replace token of %s is cancelled too: make a new one with `postern invite`.", names.Summarise(uninvited))
+		cli.Say("The open --replace token of %s is cancelled too: make a new one with `postern invite`.",
+			names.Summarise(uninvited))
 	}
 	its, itWas := "Its files stay on it", "It was"
 	if len(nodes) > 1 {
@@ -95,16 +99,17 @@ func printDeparted(verb string, request api.NodesRequest, nodes []api.Departed) 
 		cli.Say("%s %s. %s never sent a secret.", verb, names.Summarise(all), itWas)
 		return nil
 	}
-	cli.Say("%s %s. %s. %s sent these secrets, or values made from them, so change them:", verb, names.Summarise(all), its, itWas)
+	cli.Say("%s %s. %s. %s sent these secrets, or values made from them, so change them:",
+		verb, names.Summarise(all), its, itWas)
 	slices.Sort(received)
 	_, err := fmt.Println(strings.Join(slices.Compact(received), "\n"))
 	return err
 }
 
 // completeAllNodes offers revoked nodes too.
-func (h *hubClient) completeAllNodes(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	nodes, _ := api.ListNodes.Do(command.Context(), h.api(), none{}) // without a hub, there are only no completions
-	return slices.Compact(nodesStarting(typed, nodes)), cobra.ShellCompDirectiveNoFileComp
+func (h *hubClient) completeAllNodes(command *cobra.Command, _ []string, typed string) ([]string, directive) {
+	nodes, _ := api.ListNodes.Do(command.Context(), h.api(), none{})
+	return offer(nodeNames(nodes), typed)
 }
 
 func (h *hubClient) renameNode() *cobra.Command {
@@ -113,6 +118,29 @@ func (h *hubClient) renameNode() *cobra.Command {
 		func(command *cobra.Command, node string, args []string) error {
 			return show(h, command, api.RenameNode, api.RenameRequest{Node: node, Name: args[0], Force: force}, printNode)
 		})
-	command.Flags().BoolVar(&force, "force", false, "rename it though that changes what the hub's config gives it")
+	command.Flags().BoolVar(&force, "force", false, "rename it even if other rules of the hub's config then apply to it")
 	return cli.KnownAs(command, "mv")
+}
+
+func (h *hubClient) dismissNodes() *cobra.Command {
+	var request api.DismissRequest
+	command := &cobra.Command{
+		Use:               "dismiss NODE...",
+		Short:             "Stop status from reporting the secrets that revoked nodes know",
+		Example:           "  postern node dismiss web1\n  postern node dismiss --all",
+		ValidArgsFunction: h.completeAllNodes,
+		RunE: func(command *cobra.Command, args []string) error {
+			request.Nodes = args
+			if request.All == (len(args) > 0) {
+				return cli.Misuse("name the nodes, or pass --all")
+			}
+			return show(h, command, api.Dismiss, request, func(dismissed []string) error {
+				cli.Say("Dismissed %s. `postern ls --exposed-to NODE` still lists what each knows.",
+					cli.Count(len(dismissed), "node"))
+				return nil
+			})
+		},
+	}
+	command.Flags().BoolVar(&request.All, "all", false, "every node that is revoked or removed")
+	return command
 }

@@ -8,7 +8,6 @@ import (
 
 	"postern/internal/api"
 	"postern/internal/cli"
-	"postern/internal/wire"
 )
 
 func (h *hubClient) pull() *cobra.Command {
@@ -21,9 +20,10 @@ func (h *hubClient) pull() *cobra.Command {
 		Args:              cli.Args(1, -1),
 		ValidArgsFunction: h.completeNodes,
 	}
-	e := h.newEditor(command)
+	e := h.newChangeReporter(command)
 	var request api.PullRequest
-	command.Flags().StringVar(&request.Name, "as", "", "the name for the one file, whatever the node and [[upload]] say")
+	command.Flags().StringVar(&request.Name, "as", "",
+		"store one file under this name, whatever the node and [[upload]] say")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		for _, arg := range args {
 			node, target, _ := strings.Cut(arg, "/")
@@ -40,24 +40,4 @@ func (h *hubClient) pull() *cobra.Command {
 		return e.finish(command, edited)
 	}
 	return command
-}
-
-func (h *hubClient) adopt() *cobra.Command {
-	return &cobra.Command{
-		Use:     "adopt [FILE]",
-		Short:   "Enrol a listening node from the request that it printed",
-		Example: "  postern invite vps1 --grant app --adopt |\n    ssh vps1 postern-node enroll --advertise https://vps1.example.net:7641 --hub-address 203.0.113.7 |\n    postern node adopt",
-		Args:    cli.Args(0, 1),
-		RunE: func(command *cobra.Command, args []string) error {
-			text, err := cli.ReadLine(append(args, "-")[0], "Request")
-			if err != nil {
-				return err
-			}
-			request, err := wire.ParseRequest(string(text.Expose()))
-			if err != nil {
-				return err
-			}
-			return show(h, command, api.Adopt, request, printNode)
-		},
-	}
 }

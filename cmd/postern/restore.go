@@ -29,7 +29,7 @@ func restore() *cobra.Command {
 		Args:    cli.Args(1, 1),
 	}
 	passphraseFile := passphraseFlag(command)
-	configPath := command.Flags().String("config", config.DefaultPath, "the hub's config file")
+	configPath := configFlag(command)
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		file, phrase, err := openBackup(args[0], *passphraseFile)
 		defer phrase.Clear()
@@ -107,7 +107,7 @@ func serviceAccount(stateDir string) *systemdunit.Account {
 	return &systemdunit.Account{UID: int(owner.Uid), GID: int(owner.Gid)}
 }
 
-// actAs is Become for the time of work only, since the config takes root to write.
+// actAs runs work as account, and then becomes root again, because only root can write the config.
 func actAs(account *systemdunit.Account, work func() error) error {
 	if account == nil {
 		return work()

@@ -21,7 +21,7 @@ func (h *hubClient) rollback() *cobra.Command {
 		Args:              cli.Args(0, 2),
 		ValidArgsFunction: h.completeSecrets,
 	}
-	e := h.newCarefulEditor(command)
+	e := h.newChangeCommand(command)
 	revision := command.Flags().Uint64("revision", 0, "undo the whole change that has this revision")
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		request := api.RollbackRequest{Revision: *revision, Care: e.care}

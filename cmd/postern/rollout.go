@@ -21,7 +21,7 @@ func (h *hubClient) rollout() *cobra.Command {
 		Args:              cli.Args(1, 1),
 		ValidArgsFunction: h.completeRollouts,
 	}
-	e := h.newEditor(abort)
+	e := h.newChangeReporter(abort)
 	abort.RunE = func(command *cobra.Command, args []string) error {
 		edited, err := api.AbortRollout.Do(command.Context(), h.api(), args[0])
 		if err != nil {
@@ -68,7 +68,8 @@ func printRollouts(rollouts []api.Rollout) error {
 		if r.Open() || r.Holders != nil {
 			nodes = fmt.Sprintf("%d of %d", r.Released, r.Nodes)
 		}
-		table.Row(r.Prefix, cli.State(r.State), r.Revision, cli.Ago(r.Started), wave, nodes, joinNotes(r.Reason, describeHolders(r)))
+		table.Row(r.Prefix, cli.State(r.State), r.Revision, cli.Ago(r.Started), wave, nodes,
+			joinNotes(r.Reason, describeHolders(r)))
 	}
 	return table.Print()
 }

@@ -38,7 +38,7 @@ func (r *rotator) addExposedTo(command *cobra.Command) {
 	}
 }
 
-// rotateExposed goes on after a rotation that is refused, whose secret then stays on the list.
+// rotateExposed continues if one rotation is refused. That rotation's secret is then listed to be changed by hand.
 func (r *rotator) rotateExposed(command *cobra.Command, nodes []string) error {
 	found, err := slowCall(r.hubClient, command, "Searching", api.Search, api.SearchRequest{ExposedTo: nodes})
 	if err != nil {
@@ -74,7 +74,8 @@ func (r *rotator) checkRevoked(command *cobra.Command, nodes []string) error {
 	all, err := api.ListNodes.Do(command.Context(), r.api(), none{})
 	for _, node := range all {
 		if node.State != api.Revoked && (slices.Contains(nodes, node.Name) || slices.Contains(nodes, string(node.ID))) {
-			return fmt.Errorf("%s is not revoked and would get the new passwords too, so nothing was rotated: run `postern node revoke %[1]s` first; "+
+			return fmt.Errorf("%s is not revoked and would get the new passwords too, so nothing was rotated: "+
+				"run `postern node revoke %[1]s` first; "+
 				"for a machine that it has replaced, give the id that `postern status` shows", node.Name)
 		}
 	}
@@ -95,7 +96,8 @@ func (r *rotator) startAll(command *cobra.Command, rotations []api.Rotation) (st
 	var turns []api.RotationAsked
 	began := time.Now()
 	for _, rotation := range rotations {
-		asked, err := api.RotateSecret.Do(command.Context(), r.api(), api.RotationRequest{Name: rotation.Name, Now: r.now})
+		asked, err := api.RotateSecret.Do(command.Context(), r.api(),
+			api.RotationRequest{Name: rotation.Name, Now: r.now})
 		if passed(rotation.Name, err) {
 			turns = append(turns, asked)
 		}
@@ -112,7 +114,7 @@ func (r *rotator) startAll(command *cobra.Command, rotations []api.Rotation) (st
 	return started, failure
 }
 
-// leftByHand leaves out what the rotations change, and the derived values that are exposed only through that.
+// leftByHand returns the secrets that the rotations do not change, directly or as a source of a derived value.
 func leftByHand(secrets []api.Listed, exposed map[string]api.Listed, rotations []api.Rotation) []api.Listed {
 	changes := map[string]bool{}
 	for _, rotation := range rotations {
@@ -124,7 +126,8 @@ func leftByHand(secrets []api.Listed, exposed map[string]api.Listed, rotations [
 			sources := slices.DeleteFunc(slices.Clone(exposed[name].Origin.OrZero().Sources), func(source string) bool {
 				return exposed[source].Name == "" && source != api.HiddenSecret
 			})
-			changes[name] = len(sources) > 0 && !slices.ContainsFunc(sources, func(source string) bool { return !willChange(source) })
+			stays := func(source string) bool { return !willChange(source) }
+			changes[name] = len(sources) > 0 && !slices.ContainsFunc(sources, stays)
 		}
 		return changes[name]
 	}

@@ -21,12 +21,13 @@ type rotator struct {
 	timeout                    time.Duration
 }
 
-// rotatePasswords lets the group of the hub's keys take the name of a rotation too.
+// rotatePasswords lets `rotate`, whose subcommands are the hub's keys, also take the name of a rotation.
 func (h *hubClient) rotatePasswords(command *cobra.Command) *rotator {
 	r, flags := &rotator{hubClient: h}, command.Flags()
 	flags.BoolVar(&r.wait, "wait", false, "return when every target has the new password")
 	flags.DurationVar(&r.timeout, "timeout", time.Hour, "how long --wait waits")
-	flags.BoolVar(&r.now, "now", false, "for a leak: skip the rollout, and retire the old password without waiting for offline nodes or keep_old")
+	flags.BoolVar(&r.now, "now", false,
+		"for a leak: skip the rollout, and retire the old password without waiting for offline nodes or keep_old")
 	flags.BoolVar(&r.dryRun, "dry-run", false, "have a node try the logins, show what would change, and change nothing")
 	flags.BoolVar(&r.abandon, "abandon", false, "drop the turn under way, and leave the server and the vault as they are")
 	command.MarkFlagsMutuallyExclusive("dry-run", "wait", "abandon")
@@ -92,27 +93,32 @@ func (r *rotator) run(command *cobra.Command, name string) error {
 }
 
 // follow says what a turn waits for, if that takes more than a moment. Its time limit counts from started.
-func (r *rotator) follow(command *cobra.Command, asked api.RotationAsked, started time.Time) (last api.Rotation, err error) {
+func (r *rotator) follow(
+	command *cobra.Command, asked api.RotationAsked, started time.Time,
+) (last api.Rotation, err error) {
 	const moment = time.Second
-	hush := func() bool { return false }
+	cancelNotice := func() bool { return false }
 	last = asked.Rotation
-	err = carryOn(command.Context(), r.timeout, func() error {
-		wait := api.RotationWait{Name: asked.Name, Turn: asked.Turn, Timeout: max(r.timeout-time.Since(started), time.Millisecond)}
+	err = retryWhileAway(command.Context(), r.timeout, func() error {
+		left := max(r.timeout-time.Since(started), time.Millisecond)
+		wait := api.RotationWait{Name: asked.Name, Turn: asked.Turn, Timeout: left}
 		return api.AwaitRotation.Each(command.Context(), r.api(), wait, func(rotation api.Rotation) error {
-			hush()
-			if last = rotation; rotation.WaitsFor != "" {
-				hush = time.AfterFunc(moment, func() { cli.Say("It waits for %s.", rotation.WaitsFor) }).Stop
+			cancelNotice()
+			last = rotation
+			if rotation.WaitsFor != "" {
+				cancelNotice = time.AfterFunc(moment, func() { cli.Say("It waits for %s.", rotation.WaitsFor) }).Stop
 			}
 			return nil
 		})
 	})
-	hush()
+	cancelNotice()
 	switch {
 	case err != nil:
 	case r.now && last.CutOff.Count > 0:
 		err = fmt.Errorf("the old password is retired, but these targets do not have the new one: %s", last.CutOff)
 	case last.Step != api.StepIdle || last.Failure != "":
-		cli.Say("Every target has the new %s, after %s. The old one may still work: see `postern rotations`.", last.Secret, since(started))
+		cli.Say("Every target has the new %s, after %s. The old one may still work: see `postern rotations`.",
+			last.Secret, since(started))
 	default:
 		cli.Say("Every target has the new %s, and the server refuses the old one, after %s.", last.Secret, since(started))
 	}
@@ -130,27 +136,27 @@ func (r *rotator) try(command *cobra.Command, request api.RotationRequest) error
 		return cmp.Or(cli.JSON(forecast), checkForecast(forecast.Change))
 	}
 	if checkForecast(forecast.Change) == nil {
-		cli.Say("It has been tried from %s, and nothing stands against it.", list(forecast.Nodes))
+		cli.Say("The logins work from %s, and nothing blocks the rotation.", list(forecast.Nodes))
 	}
 	if forecast.WaitsFor != "" {
 		cli.Say("It would wait for %s", forecast.WaitsFor)
 	}
 	if forecast.Copies != nil && r.now {
-		cli.Say("These copies would be left with a dead password: %s", list(forecast.Copies))
+		cli.Say("These copies would be left with a password that no longer works: %s", list(forecast.Copies))
 	} else if forecast.Copies != nil {
-		cli.Say("The old password would not be retired while a target takes one of these copies: %s", list(forecast.Copies))
+		cli.Say("The old password would not be retired while a target takes one of these copies: %s",
+			list(forecast.Copies))
 	}
-	return (&carefulEditor{editor: &editor{hubClient: r.hubClient}}).printDryRun(forecast.Change)
+	return (&changeCommand{changeReporter: &changeReporter{hubClient: r.hubClient}}).printDryRun(forecast.Change)
 }
 
-func (h *hubClient) completeRotations(command *cobra.Command, args []string, _ string) (words []string, _ cobra.ShellCompDirective) {
-	if len(args) == 0 {
-		rotations, _ := api.ListRotations.Do(command.Context(), h.api(), none{}) // with no hub there is nothing to offer
-		for _, r := range rotations {
-			words = append(words, r.Name)
-		}
+func (h *hubClient) completeRotations(command *cobra.Command, args []string, typed string) ([]string, directive) {
+	rotations, _ := api.ListRotations.Do(command.Context(), h.api(), none{})
+	var words []string
+	for _, r := range rotations {
+		words = append(words, r.Name)
 	}
-	return words, cobra.ShellCompDirectiveNoFileComp
+	return offerForFirst(args, words, typed)
 }
 
 func (h *hubClient) rotations() *cobra.Command {
@@ -189,9 +195,9 @@ func printRotations(rotations []api.Rotation) error {
 // describeRotations is the lines in `postern status`, those that need an operator first.
 func describeRotations(rotations []api.Rotation) (lines []string) {
 	const most = 5
-	calm := slices.DeleteFunc(slices.Clone(rotations), api.Rotation.IsTroubled)
+	healthy := slices.DeleteFunc(slices.Clone(rotations), api.Rotation.IsTroubled)
 	troubled := slices.DeleteFunc(slices.Clone(rotations), func(r api.Rotation) bool { return !r.IsTroubled() })
-	for _, r := range append(troubled, calm...)[:min(len(rotations), most)] {
+	for _, r := range append(troubled, healthy...)[:min(len(rotations), most)] {
 		line := fmt.Sprintf("Rotation %s is in the step %s", r.Name, r.Step)
 		if r.Step == api.StepIdle {
 			line = fmt.Sprintf("Rotation %s is idle", r.Name)

@@ -21,7 +21,7 @@ func (h *hubClient) run() *cobra.Command {
 			"  postern run db/PGPASSWORD -- psql -h db1 shop\n" +
 			"  postern run shop/staging --allow NODE_OPTIONS -- node server.js",
 		DisableFlagsInUseLine: true,
-		ValidArgsFunction: func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		ValidArgsFunction: func(command *cobra.Command, args []string, typed string) ([]string, directive) {
 			if slices.Contains(os.Args, "--") { // cobra adds a "--" of its own while it completes
 				return nil, cobra.ShellCompDirectiveDefault
 			}

@@ -11,9 +11,13 @@ import (
 	"postern/internal/service"
 )
 
-// withConfig gives command a --config flag, and runs run on that file.
+func configFlag(command *cobra.Command) *string {
+	return command.Flags().String("config", config.DefaultPath, "the hub's config file")
+}
+
+// withConfig gives command a --config flag, and calls run with the loaded config.
 func withConfig(command *cobra.Command, run func(*cobra.Command, *config.Hub) error) *cobra.Command {
-	path := command.Flags().String("config", config.DefaultPath, "the hub's config file")
+	path := configFlag(command)
 	command.Args = cli.Args(0, 0)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		cfg, err := config.Load(*path)

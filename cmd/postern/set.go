@@ -14,12 +14,12 @@ import (
 
 // storer is the flags and the last step of every command that stores values.
 type storer struct {
-	*carefulEditor
+	*changeCommand
 	request api.SetRequest
 }
 
 func (h *hubClient) newStorer(command *cobra.Command) *storer {
-	s := &storer{carefulEditor: h.newCarefulEditor(command)}
+	s := &storer{changeCommand: h.newChangeCommand(command)}
 	command.Flags().BoolVar(&s.request.AllowEmpty, "allow-empty", false, "store an empty value")
 	return s
 }
@@ -56,7 +56,8 @@ func (h *hubClient) set() *cobra.Command {
 	s := h.newStorer(command)
 	files := command.Flags().StringArray("file", nil, "read the value from this file; once for each name")
 	random := newGenerator(command)
-	template := command.Flags().String("template", "", "derive the value from other secrets, now and whenever they change")
+	template := command.Flags().String("template", "",
+		"derive the value from other secrets, now and whenever they change")
 	templateFile := command.Flags().String("template-file", "", "read that template from a file")
 	command.Flags().BoolVar(&s.request.IfMissing, "if-missing", false, "leave a name that is set as it is")
 	command.Flags().BoolVar(&s.request.Unlink, "unlink", false, "replace a derived value, which then follows nothing")
@@ -82,7 +83,8 @@ func (h *hubClient) set() *cobra.Command {
 		case len(*files) > 0 && len(*files) != len(args):
 			return cli.Misuse("give --file once for each name")
 		case len(*files) == 0 && !random.asked && (len(args) > 1 || strings.Contains(args[0], "=")):
-			return cli.Misuse("a value never goes on the command line, where others can see it: type it at the prompt, pipe it in, or use --file")
+			return cli.Misuse("a value never goes on the command line, where others can see it: " +
+				"type it at the prompt, pipe it in, or use --file")
 		case len(*files) == 0 && !random.asked && described && !s.request.AllowEmpty:
 			return s.storeOrDescribe(command, args[0])
 		}
@@ -118,9 +120,10 @@ func (s *storer) storeTemplate(command *cobra.Command, name, text, file string) 
 		}
 		template = cli.TrimLine(template)
 	}
-	request := api.DeriveRequest{Name: name, Template: api.Plain{Value: template}, AllowEmpty: s.request.AllowEmpty, IfMissing: s.request.IfMissing}
-	request.Details = s.request.Details
-	return s.derive(command, request)
+	return s.derive(command, api.DeriveRequest{
+		Name: name, Template: api.Plain{Value: template}, Details: s.request.Details,
+		AllowEmpty: s.request.AllowEmpty, IfMissing: s.request.IfMissing,
+	})
 }
 
 func readValue(prompt string) (secret.Value, error) {

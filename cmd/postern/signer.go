@@ -16,11 +16,12 @@ import (
 	"postern/internal/cli"
 )
 
-// signStatement signs with the key in keyFile, or else with one in ssh-agent that all the pushes take.
+// signStatement signs with the key in keyFile, or else with one in ssh-agent that is an approver of all the pushes.
 func signStatement(ctx context.Context, keyFile string, pushes []api.Held, statement []byte) ([]byte, error) {
 	if keyFile == "" {
 		signer, err := fromAgent(func(fingerprint string) bool {
-			return !slices.ContainsFunc(pushes, func(push api.Held) bool { return !slices.Contains(push.Approvers, fingerprint) })
+			refuses := func(push api.Held) bool { return !slices.Contains(push.Approvers, fingerprint) }
+			return !slices.ContainsFunc(pushes, refuses)
 		})
 		if err != nil {
 			return nil, err

@@ -54,7 +54,7 @@ func dialSSH(host, socket string) (net.Conn, error) {
 	}
 	_ = theirs.Close() // or the end of ssh would not be seen
 	conn := sshConn{file, u.Hostname(), ssh.Process, ended}
-	// A login that fails is then known to have changed nothing.
+	// Wait for the hub before sending a call, so that a failed login is known to have changed nothing.
 	if err := localapi.Greet(conn); err != nil {
 		_ = conn.Close()
 		const sshFailed = 255 // any other status is the remote command's
@@ -66,7 +66,7 @@ func dialSSH(host, socket string) (net.Conn, error) {
 	return conn, nil
 }
 
-// socketPair holds off every fork until both ends are closed on exec, since macOS has no SOCK_CLOEXEC.
+// socketPair blocks every fork until both ends are marked close-on-exec, because macOS has no SOCK_CLOEXEC.
 func socketPair() (ours, theirs *os.File, err error) {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
@@ -97,8 +97,8 @@ type sshConn struct {
 // Close returns once ssh is gone. It has a second to log out.
 func (c sshConn) Close() error {
 	err := c.Conn.Close()
-	impatient := time.AfterFunc(time.Second, func() { _ = c.ssh.Kill() })
-	defer impatient.Stop()
+	kill := time.AfterFunc(time.Second, func() { _ = c.ssh.Kill() })
+	defer kill.Stop()
 	<-c.ended
 	return err
 }

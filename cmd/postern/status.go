@@ -45,7 +45,7 @@ func (h *hubClient) status() *cobra.Command {
 		}
 		err := showOnce()
 		for err == nil && *watch && backoff.Sleep(command.Context(), time.Second, nil) {
-			err = carryOn(command.Context(), followPatience, showOnce)
+			err = retryWhileAway(command.Context(), followTimeout, showOnce)
 		}
 		return err
 	}
@@ -60,13 +60,16 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 			online++
 		}
 		if node.State != api.Online && node.State != api.StateUnknown || node.Cloned || node.Reason != "" {
-			problems = append(problems, []any{node.Name, "-", cli.State(node.Standing()), cli.Ago(node.LastSeen), node.Reason})
+			problems = append(problems,
+				[]any{node.Name, "-", cli.State(node.Standing()), cli.Ago(node.LastSeen), node.Reason})
 		}
 		if node.ConfigFault != "" {
-			problems = append(problems, []any{node.Name, "-", cli.State(node.State), cli.Ago(node.LastSeen), "it runs on its last good config: " + node.ConfigFault})
+			problems = append(problems, []any{node.Name, "-", cli.State(node.State), cli.Ago(node.LastSeen),
+				"it runs on its last good config: " + node.ConfigFault})
 		}
 		for _, l := range node.Leftovers {
-			leftovers = append(leftovers, []any{node.Name, l.Target, leftOver, cli.Ago(node.LastSeen), describeLeftover(l)})
+			leftovers = append(leftovers,
+				[]any{node.Name, l.Target, leftOver, cli.Ago(node.LastSeen), describeLeftover(l)})
 		}
 		if (node.State == api.Online || node.State == api.StateUnknown) && len(node.Targets) == 0 {
 			fine = append(fine, []any{node.Name, "-", cli.State(node.State), cli.Ago(node.LastSeen), "it has no targets"})
@@ -90,7 +93,8 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 	}
 	switch status.Vault {
 	case api.Uninitialised:
-		fmt.Fprintln(screen, "The hub has no vault yet: run `postern init`. To make it one of several hubs, run `postern hub join` instead.")
+		fmt.Fprintln(screen, "The hub has no vault yet: run `postern init`. "+
+			"To make it one of several hubs, run `postern hub join` instead.")
 	case api.Locked:
 		if status.Stale != nil {
 			fmt.Fprintf(screen, "This hub is locked, at revision %d: run `postern unlock`.\n", status.Revision)
@@ -133,11 +137,14 @@ func printStatus(screen io.Writer, status api.Status, all bool) {
 		return
 	}
 	if status.Stale != nil {
-		fmt.Fprintf(screen, "On %s, %d of %s were current.\n", cli.Count(len(status.Nodes), "node"), current, cli.Count(targets, "target"))
+		fmt.Fprintf(screen, "On %s, %d of %s were current.\n",
+			cli.Count(len(status.Nodes), "node"), current, cli.Count(targets, "target"))
 	} else {
-		fmt.Fprintf(screen, "%d of %s online, %d of %s current.\n", online, cli.Count(len(status.Nodes), "node"), current, cli.Count(targets, "target"))
+		fmt.Fprintf(screen, "%d of %s online, %d of %s current.\n",
+			online, cli.Count(len(status.Nodes), "node"), current, cli.Count(targets, "target"))
 	}
-	printScreenful(screen, cli.NewTable("NODE", "TARGET", "STATE", "SEEN", "WHY"), append(problems, leftovers...), fine, all)
+	table := cli.NewTable("NODE", "TARGET", "STATE", "SEEN", "WHY")
+	printScreenful(screen, table, append(problems, leftovers...), fine, all)
 }
 
 // leftOver stands in a table's column of states, for files that have no target any more.
@@ -160,6 +167,7 @@ func printScreenful(screen io.Writer, table *cli.Table, problems, fine [][]any, 
 	fmt.Fprintln(screen)
 	_ = table.PrintTo(screen) // a buffer
 	if shown < len(rows) {
-		fmt.Fprintf(screen, "... and %d more, with %s: see `postern status --all`.\n", len(rows)-shown, cli.Count(max(0, len(problems)-shown), "problem"))
+		fmt.Fprintf(screen, "... and %d more, with %s: see `postern status --all`.\n",
+			len(rows)-shown, cli.Count(max(0, len(problems)-shown), "problem"))
 	}
 }

@@ -20,26 +20,33 @@ import (
 func (h *hubClient) units() *cobra.Command {
 	group := cli.Group("units", "What the systemd units run",
 		generateUnits(),
-		withConfig(&cobra.Command{Use: "refresh", Short: "Have systemd follow the config, before a start"}, func(command *cobra.Command, cfg *config.Hub) error {
-			set, err := appliance.Derive(cfg)
-			if err != nil {
-				return err
-			}
-			return appliance.Service.Refresh(command.Context(), set)
-		}),
-		withConfig(&cobra.Command{Use: "prepare", Short: "Make the missing directories, and hand over what unlocks the vault"}, func(command *cobra.Command, cfg *config.Hub) error {
-			return errors.Join(appliance.Prepare(command.Context(), cfg), appliance.HandOver(command.Context(), cfg))
-		}),
+		withConfig(&cobra.Command{Use: "refresh", Short: "Update the units before a start"}, refreshUnits),
+		withConfig(&cobra.Command{Use: "prepare", Short: "Make directories, and pass on the unlock key"}, prepare),
 		h.reloadCommand(),
-		&cobra.Command{Use: "boot-key", Short: "Write the decrypted boot key to its socket", Args: cli.Args(0, 0), RunE: emitBootKey},
+		&cobra.Command{
+			Use: "boot-key", Short: "Write the decrypted boot key to its socket",
+			Args: cli.Args(0, 0), RunE: emitBootKey,
+		},
 	)
 	group.Hidden = true
 	return group
 }
 
+func refreshUnits(command *cobra.Command, cfg *config.Hub) error {
+	set, err := appliance.Derive(cfg)
+	if err != nil {
+		return err
+	}
+	return appliance.Service.Refresh(command.Context(), set)
+}
+
+func prepare(command *cobra.Command, cfg *config.Hub) error {
+	return errors.Join(appliance.Prepare(command.Context(), cfg), appliance.HandOver(command.Context(), cfg))
+}
+
 func generateUnits() *cobra.Command {
 	command := &cobra.Command{Use: "generate DIR", Short: "Write the drop-ins under DIR", Args: cli.Args(1, 1)}
-	path := command.Flags().String("config", config.DefaultPath, "the hub's config file")
+	path := configFlag(command)
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		return appliance.Service.Generate(args[0], func() (systemdunit.Set, error) {
 			cfg, err := config.Load(*path)
@@ -52,7 +59,8 @@ func generateUnits() *cobra.Command {
 	return command
 }
 
-// reloadCommand lets the hub find an error in the config too, so that its status and alerts name the file.
+// reloadCommand asks the hub to reload even if the config has an error, so that its status and alerts name the
+// file.
 func (h *hubClient) reloadCommand() *cobra.Command {
 	command := withConfig(&cobra.Command{Use: "reload", Short: "Reload the hub"}, h.reloadUnit)
 	run := command.RunE
@@ -79,7 +87,7 @@ func (h *hubClient) reloadUnit(command *cobra.Command, cfg *config.Hub) error {
 
 func emitBootKey(command *cobra.Command, _ []string) error {
 	if cli.IsTerminal(os.Stdout) {
-		return errors.New("this would print the master key")
+		return errors.New("this command is for systemd, and does not print the master key to a terminal")
 	}
 	master, err := appliance.LoadBootKey(command.Context())
 	defer master.Clear()

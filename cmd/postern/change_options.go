@@ -10,28 +10,29 @@ import (
 	"postern/internal/cli"
 )
 
-// carefulEditor is an editor whose change can be previewed, verified, or sent past its rollout.
-type carefulEditor struct {
-	*editor
+// changeCommand is a changeReporter for a command that also takes --dry-run, --verify and --no-rollout.
+type changeCommand struct {
+	*changeReporter
 	care api.Care
 }
 
-func (h *hubClient) newCarefulEditor(command *cobra.Command) *carefulEditor {
-	e := &carefulEditor{editor: h.newEditor(command)}
+func (h *hubClient) newChangeCommand(command *cobra.Command) *changeCommand {
+	e := &changeCommand{changeReporter: h.newChangeReporter(command)}
 	flags := command.Flags()
 	e.addDryRun(command)
-	flags.BoolVar(&e.care.Verify, "verify", false, "store nothing unless the checks that use the values can log in with them")
+	flags.BoolVar(&e.care.Verify, "verify", false,
+		"store nothing unless the checks that use the values can log in with them")
 	flags.BoolVar(&e.care.NoRollout, "no-rollout", false, "send the change to every node at once")
 	return e
 }
 
-func (e *carefulEditor) addDryRun(command *cobra.Command) {
+func (e *changeCommand) addDryRun(command *cobra.Command) {
 	command.Flags().BoolVar(&e.care.DryRun, "dry-run", false, "show what would change, and store nothing")
 	command.MarkFlagsMutuallyExclusive("dry-run", "wait")
 }
 
 // report prints the hub's answer to a request that had e.care.
-func (e *carefulEditor) report(command *cobra.Command, edited api.Edited, err error) error {
+func (e *changeCommand) report(command *cobra.Command, edited api.Edited, err error) error {
 	if api.CodeOf(err) == api.CodeUnverified {
 		return cmp.Or(e.printTrials(api.Edited{Trials: api.TrialsOf(err)}), err)
 	}
@@ -47,15 +48,16 @@ func (e *carefulEditor) report(command *cobra.Command, edited api.Edited, err er
 	return e.finish(command, edited)
 }
 
-// printTrials fails, with the worst verdict's exit code, unless all were up.
-func (e *carefulEditor) printTrials(edited api.Edited) error {
+// printTrials prints the results of --verify. Unless all are up, it fails with the exit status of the worst.
+func (e *changeCommand) printTrials(edited api.Edited) error {
 	table := cli.NewTable()
 	var results []api.CheckResult
 	for _, trial := range edited.Trials {
-		table.Row("check "+trial.Check, cli.State(trial.Verdict), cmp.Or(trial.Node, "-"), cli.Latency(trial.LatencyUS), trial.Reason)
+		table.Row("check "+trial.Check, cli.State(trial.Verdict), cmp.Or(trial.Node, "-"), cli.Latency(trial.LatencyUS),
+			trial.Reason)
 		results = append(results, trial.CheckResult)
 	}
-	failure := exitBy("nothing was stored: with the new values, a check", results)
+	failure := worstVerdict("nothing was stored: with the new values, a check", results)
 	switch {
 	case !e.asJSON:
 		return cmp.Or(table.Print(), failure)
@@ -73,7 +75,7 @@ var forecasts = map[api.TargetEffect]cli.State{
 	api.WouldFail:  "would fail",
 }
 
-func (e *carefulEditor) printDryRun(edited api.Edited) error {
+func (e *changeCommand) printDryRun(edited api.Edited) error {
 	if e.asJSON {
 		return cmp.Or(cli.JSON(edited), checkForecast(edited))
 	}
@@ -104,7 +106,7 @@ func (e *carefulEditor) printDryRun(edited api.Edited) error {
 			cli.Say("It would begin a rollout of %s.", prefix)
 		}
 	}
-	sayBeyond(edited)
+	saySideEffects(edited)
 	cli.Say("Nothing was stored.")
 	return cmp.Or(err, checkForecast(edited))
 }
@@ -122,7 +124,8 @@ func checkForecast(edited api.Edited) error {
 	if broken == 0 {
 		return checkFollowed(edited)
 	}
-	return cli.Exit(cli.Undelivered, fmt.Errorf("%d of %s could not take this change", broken, cli.Count(len(edited.Targets), "target")))
+	return cli.Exit(cli.Undelivered,
+		fmt.Errorf("%d of %s could not take this change", broken, cli.Count(len(edited.Targets), "target")))
 }
 
 func describeCarried(secret api.EditedName) string {

@@ -3,56 +3,12 @@ package main
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"postern/internal/api"
 	"postern/internal/cli"
 )
-
-func stamp(t time.Time) string { return t.Local().Format(time.DateTime) }
-
-func (h *hubClient) history() *cobra.Command {
-	return &cobra.Command{
-		Use:               "history NAME",
-		Short:             "List a secret's versions, and say which is current",
-		Example:           "  postern history app/DB_PASSWORD",
-		Args:              cli.Args(1, 1),
-		ValidArgsFunction: h.completeSecrets,
-		RunE: func(command *cobra.Command, args []string) error {
-			return show(h, command, api.History, args[0], printHistory)
-		},
-	}
-}
-
-func printHistory(versions []api.Version) error {
-	var current uint64
-	for _, v := range versions {
-		if v.State == "" {
-			current = max(current, v.Number)
-		}
-	}
-	table := cli.NewTable("VERSION", "REVISION", "BYTES", "TIME", "BY", "STATE", "")
-	for _, v := range versions {
-		var size any = v.Size
-		if v.Removed {
-			size = "removed"
-		}
-		state, denial := cli.State(v.State), ""
-		if v.Number == current {
-			state = "current"
-		}
-		if v.DeniedBy != "" {
-			denial = "denied by " + v.DeniedBy
-		}
-		if v.Retired {
-			denial = joinNotes(denial, "retired")
-		}
-		table.Row(v.Number, v.Revision, size, stamp(v.Time), v.Actor, cli.State(joinNotes(string(state), denial)), describeOrigin(v.Origin))
-	}
-	return table.Print()
-}
 
 func (h *hubClient) who() *cobra.Command {
 	return &cobra.Command{
@@ -62,12 +18,12 @@ func (h *hubClient) who() *cobra.Command {
 		Args:              cli.Args(1, 1),
 		ValidArgsFunction: h.completeSecrets,
 		RunE: func(command *cobra.Command, args []string) error {
-			return show(h, command, api.Who, args[0], printWhereabouts)
+			return show(h, command, api.Who, args[0], printUsage)
 		},
 	}
 }
 
-func printWhereabouts(who api.Usage) error {
+func printUsage(who api.Usage) error {
 	table, receivers := cli.NewTable(), 0
 	for _, use := range who.Targets {
 		has := "no version"
@@ -85,7 +41,8 @@ func printWhereabouts(who api.Usage) error {
 		table.Row(use.Node+"/"+use.Name, has, cli.State(use.State), joinNotes(describeOverride(use), use.Reason))
 	}
 	for _, l := range who.Leftovers {
-		table.Row(l.Node+"/"+l.Target, fmt.Sprint("as of revision ", l.Sent.Revision), leftOver, describeLeftover(l.Leftover))
+		table.Row(l.Node+"/"+l.Target, fmt.Sprint("as of revision ", l.Sent.Revision), leftOver,
+			describeLeftover(l.Leftover))
 	}
 	for _, check := range who.Checks {
 		table.Row("check "+check, "logs in with it")

@@ -13,18 +13,25 @@ import (
 )
 
 func (h *hubClient) rotate() *cobra.Command {
-	command := cli.Group("rotate", "Change a password on its server with no failed login, or replace one of the hub's keys",
+	command := cli.Group("rotate",
+		"Change a password on its server with no failed login, or replace one of the hub's keys",
 		h.rotateKey(api.Certificate, "Replace the TLS certificate that dialling nodes pin"),
 		h.rotateKey(api.TransportKey, "Replace the key that signs polls"),
 		h.rotateKey(api.ApprovalKey, "Replace the key that signs replies, and the one that uploads are sealed to"),
-		h.rotateKey(api.Passphrase, "Change the passphrase, and with it the master key, the recovery key and the approval key"),
+		h.rotateKey(api.Passphrase,
+			"Change the passphrase, and with it the master key, the recovery key and the approval key"),
 		h.rotateKey(api.RecoveryKey, "Replace the recovery key, and with it the master key and the approval key"))
 	h.rotatePasswords(command).addExposedTo(command)
 	return command
 }
 
 func (h *hubClient) rotateKey(key api.Key, short string) *cobra.Command {
-	command := &cobra.Command{Use: string(key), Short: short, Example: "  postern rotate " + string(key), Args: cli.Args(0, 0)}
+	command := &cobra.Command{
+		Use:     string(key),
+		Short:   short,
+		Example: "  postern rotate " + string(key),
+		Args:    cli.Args(0, 0),
+	}
 	var phraseFile *string
 	if key == api.Passphrase || key == api.RecoveryKey {
 		phraseFile = passphraseFlag(command)
@@ -56,10 +63,10 @@ func (h *hubClient) rotateKey(key api.Key, short string) *cobra.Command {
 			if err := h.printRecoveryKey(rotated.RecoveryKey); err != nil {
 				return err
 			}
-			cli.Say("If the hub unlocks unattended, set that up again: what it has opens nothing now.")
+			cli.Say("If the hub unlocks unattended, set that up again: its boot key or passphrase_file may no longer work.")
 			h.sayWhichHubsLag(command, "a copy of the vault that the old passphrase or recovery key opens")
 		}
-		cli.Say("Rotated. Open invites are void.")
+		cli.Say("Rotated. Open invites are cancelled.")
 		return h.reportRotation(command, rotated, phraseFile == nil)
 	}
 	return command
@@ -86,10 +93,11 @@ func (h *hubClient) rotateNodes() *cobra.Command {
 	return command
 }
 
-// awaitRotation waits while nodes take up the new keys, and names those that have not.
+// awaitRotation waits while nodes switch to the new keys, and returns the names of those that have not.
 func (h *hubClient) awaitRotation(command *cobra.Command) ([]string, error) {
-	const patience = 5 * time.Second // since a node last moved
-	behind, lastMove, recently := []string{}, time.Now(), time.Now().Add(-time.Second)
+	const timeout = 5 * time.Second // since the last node switched
+	behind := []string{}            // not null in JSON
+	lastMove, recently := time.Now(), time.Now().Add(-time.Second)
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
 		nodes, err := api.ListNodes.Do(command.Context(), h.api(), none{})
 		if err != nil {
@@ -99,13 +107,12 @@ func (h *hubClient) awaitRotation(command *cobra.Command) ([]string, error) {
 		if len(nodes) != len(behind) {
 			lastMove = time.Now()
 		}
-		behind = behind[:0]
-		for _, node := range nodes {
-			behind = append(behind, node.Name)
-		}
+		behind = append(behind[:0], nodeNames(nodes)...)
 		// A node is offline for a moment as it changes keys, so one that was seen meanwhile is awaited too.
-		expected := slices.ContainsFunc(nodes, func(node api.Node) bool { return node.State == api.Online || node.LastSeen.After(recently) })
-		if !expected || time.Since(lastMove) > patience || !backoff.Sleep(command.Context(), pause, nil) {
+		expected := slices.ContainsFunc(nodes, func(node api.Node) bool {
+			return node.State == api.Online || node.LastSeen.After(recently)
+		})
+		if !expected || time.Since(lastMove) > timeout || !backoff.Sleep(command.Context(), pause, nil) {
 			return behind, nil
 		}
 	}
@@ -123,10 +130,12 @@ func (h *hubClient) reportRotation(command *cobra.Command, rotated api.Rotated, 
 	if len(behind) == 0 {
 		cli.Say("Every node has the new keys.")
 	} else {
-		cli.Say("%s will catch up on coming back, and the old keys stay until then: %s", cli.Count(len(behind), "node"), list(behind))
+		cli.Say("%s will get the new keys when back online, and the old keys stay until then: %s",
+			cli.Count(len(behind), "node"), list(behind))
 	}
 	if rotated.Backup.Outdated {
-		cli.Say("The backup of %s is now outdated: restored, it would lock nodes out. Run `postern backup`.", stamp(rotated.Backup.Last))
+		cli.Say("The backup of %s is now outdated: restoring it would lock nodes out. Run `postern backup`.",
+			formatTime(rotated.Backup.Last))
 	}
 	if h.asJSON && printJSON {
 		return cli.JSON(map[string]any{"behind": behind, "backup": rotated.Backup})
