@@ -97,7 +97,7 @@ func lookUp(r *api.Right) (err error) {
 	}
 	if uid, isNumber := account.Number(r.User); isNumber {
 		if account.NameOf(uid) == r.User && !r.Admin {
-			return fmt.Errorf("no account has the id %d, and the next to get it has this rule", uid)
+			return fmt.Errorf("no account has the id %d, so this rule would apply to the next account that gets it", uid)
 		}
 		return nil
 	}
@@ -107,7 +107,7 @@ func lookUp(r *api.Right) (err error) {
 	}
 	// A directory may accept a second spelling, which no rule would match.
 	if usual := account.NameOf(user.UID); usual != r.User {
-		return fmt.Errorf("%q calls as %q, so its rule never applies", r.User, usual)
+		return fmt.Errorf("the hub knows the user %q as %q, so its rule never applies", r.User, usual)
 	}
 	return nil
 }

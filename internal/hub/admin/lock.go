@@ -59,7 +59,7 @@ func (ad *Admin) Lock(caller Caller, _ none) (api.Locking, error) {
 		ad.Vault.Lock()
 		ad.NoteLockChanged()
 		if err := ad.DB.Update(a.Record); err != nil {
-			return fmt.Errorf("the hub is locked, but the audit log lacks that: %w", err)
+			return fmt.Errorf("the hub is locked, but could not write that to the audit log: %w", err)
 		}
 		return nil
 	})

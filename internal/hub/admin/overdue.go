@@ -66,7 +66,7 @@ func chooseDeparted(all []exposure.Departed, request api.DismissRequest) ([]expo
 	asked := map[string]bool{}
 	for _, word := range request.Nodes {
 		if asked[word] = true; !found[word] {
-			return nil, api.CodeNotFound.Errorf("status does not remind of %.70q: it is not revoked, was sent nothing, or is dismissed already", word)
+			return nil, api.CodeNotFound.Errorf("there is nothing to dismiss for %.70q: it is not revoked, was sent nothing, or is dismissed already", word)
 		}
 	}
 	return slices.DeleteFunc(all, func(d exposure.Departed) bool { return !request.All && !asked[d.Name] && !asked[string(d.ID)] }), nil

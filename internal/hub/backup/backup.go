@@ -43,7 +43,7 @@ type phraseIdentity struct{ secret.Value }
 
 func (phrase phraseIdentity) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
 	if len(stanzas) != 1 || stanzas[0].Type != stanzaType {
-		return nil, errors.New("it is an age file, but no backup of a hub")
+		return nil, errors.New("it is an age file, but not a backup of a hub")
 	}
 	if !slices.Equal(stanzas[0].Args, []string{formatVersion}) {
 		return nil, errors.New("a newer version made this backup: upgrade this program")

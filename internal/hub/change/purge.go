@@ -29,7 +29,7 @@ func (c *Change) Purge(secrets []string, forced bool) error {
 		return err
 	}
 	if p.live != nil && !forced {
-		return api.CodeConflict.Errorf("the purge would take what is derived from it too, %s: pass --force if that is meant", names.Summarise(p.live))
+		return api.CodeConflict.Errorf("the purge would also delete the values that are derived from it, %s: pass --force if that is meant", names.Summarise(p.live))
 	}
 	c.Delta.Purged = map[string]wire.Moment{}
 	for _, name := range all {

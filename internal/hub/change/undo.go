@@ -42,7 +42,7 @@ func (c *Change) rollBackTo(v vault.Version) error {
 	for _, source := range v.Origin.OrZero().Sources {
 		history, _ := vault.History(c.Tx, source) // deriving says so if it has none
 		if slices.ContainsFunc(history, func(s vault.Version) bool { return s.Removed && s.State == "" && s.Revision > v.Revision }) {
-			return api.CodeConflict.Errorf("version %d of %s followed %s, which has been moved or removed since: define it anew",
+			return api.CodeConflict.Errorf("version %d of %s followed %s, which has been moved or removed since: set the link or template again",
 				v.Number, v.Name, c.Shown(source)[0])
 		}
 	}

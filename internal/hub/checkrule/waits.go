@@ -57,7 +57,7 @@ func DescribeWait(wait time.Duration) string {
 	if wait == forever {
 		return "; so as not to lock the account, it waits for a new secret or `postern checks run`"
 	}
-	return fmt.Sprintf("; to do no harm, it waits %.0f min between tries", math.Ceil(wait.Minutes()))
+	return fmt.Sprintf("; to avoid a lockout or a ban, it waits %.0f min between tries", math.Ceil(wait.Minutes()))
 }
 
 // TooEarly allows for a result coming a moment after its turn, which would make every wait a turn longer.

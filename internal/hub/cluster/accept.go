@@ -18,7 +18,7 @@ func (c *Cluster) TLSConfig(client *tls.ClientHelloInfo) (*tls.Config, error) {
 	case !slices.Contains(client.SupportedProtos, Protocol):
 		return nil, nil
 	case id == nil:
-		return nil, errors.New("a hub has called, but this one is no member and has invited none")
+		return nil, errors.New("another hub has connected, but this one is not a member and has invited no hub")
 	}
 	return id.link.ServerConfig(), nil
 }

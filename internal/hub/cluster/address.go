@@ -23,7 +23,7 @@ const maxAddresses = 6
 func parseAddress(text string) (string, error) {
 	parsed, err := wire.ParseURL("https://" + strings.TrimPrefix(text, "https://"))
 	if err != nil || !strings.HasPrefix(text, "https://") && !hasPort(text) {
-		return "", api.CodeInvalid.Errorf("%.100q is no address of a hub: give a host and a port, such as hub2.example.com:7640", text)
+		return "", api.CodeInvalid.Errorf("%.100q is not a hub's address: give a host and a port, such as hub2.example.com:7640", text)
 	}
 	u, _ := url.Parse(parsed) // ParseURL has
 	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443")), nil

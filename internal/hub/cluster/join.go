@@ -148,7 +148,7 @@ func (c *Cluster) awaitVote(ctx context.Context) error {
 		case r.Leader() != "" && r.Problem() == "":
 			fine = time.Now()
 		case time.Since(fine) > 15*time.Second:
-			return api.CodeUnavailable.Errorf("this hub has not joined yet, and goes on trying: %s", cmp.Or(r.Problem(), "it hears no active hub"))
+			return api.CodeUnavailable.Errorf("this hub has not joined yet, and goes on trying: %s", cmp.Or(r.Problem(), "no active hub answers"))
 		}
 	}
 }

@@ -88,7 +88,7 @@ func TestATokenWorksOnceAndOnlyOnAnEmptyHub(t *testing.T) {
 	wantError(t, join(second, token[:len(token)/2], ""), api.CodeInvalid, "not a whole token")
 	wantError(t, join(second, token, "no-port"), api.CodeInvalid, "a host and a port")
 	wantError(t, join(first, token, ""), api.CodeConflict, "has a vault")
-	wantError(t, join(second, token, first.listener.Addr().String()), api.CodeUnavailable, "not that hub")
+	wantError(t, join(second, token, first.listener.Addr().String()), api.CodeUnavailable, "does not have that hub's key")
 	first.Keys.Lock()
 	wantError(t, join(second, token, ""), api.CodeLocked, "unlock")
 	_, _, err = first.Invite(act, Invitation{Name: "hub3"})

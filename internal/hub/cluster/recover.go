@@ -69,7 +69,7 @@ func (c *Cluster) CheckRecover(ctx context.Context) error {
 	}
 	switch {
 	case len(answering) > 0 && (c.removed() || 1+len(answering) > voters/2):
-		return api.CodeConflict.Errorf("the fleet still has its hubs (this one reaches %s), so there is nothing to recover: "+
+		return api.CodeConflict.Errorf("the hubs still have a majority (this one reaches %s), so there is nothing to recover: "+
 			"take out one that is lost with `postern hub remove`", strings.Join(answering, ", "))
 	case best != "":
 		return api.CodeConflict.Errorf("%s has changes that this hub lacks, and they would be lost: run `postern hub recover` there, "+

@@ -148,7 +148,7 @@ func (c *Hub) checkCheck(check *Check) (key string, err error) {
 	case check.User != "" && check.UserSecret != "":
 		return "user_secret", errors.New("set user or user_secret, not both")
 	case check.Kind == wire.TCP && (hasUser || check.Secret != ""):
-		return "", errors.New("a tcp check logs in nowhere, so it takes no user or secret")
+		return "", errors.New("a tcp check does not log in, so it takes no user or secret")
 	case !hasUser && (check.Kind == wire.Postgres || check.Kind == wire.MySQL):
 		return "", fmt.Errorf("a %s check needs user or user_secret", check.Kind)
 	case time.Duration(check.Every) < minEvery:
@@ -169,7 +169,7 @@ func (c *Check) checkClientCertificate() (key string, err error) {
 	case c.ClientCertSecret == "":
 		return "", nil
 	case c.Kind == wire.TCP:
-		return "client_cert_secret", errors.New("a tcp check logs in nowhere, so it takes no client certificate")
+		return "client_cert_secret", errors.New("a tcp check does not log in, so it takes no client certificate")
 	case wire.TLSMode(c.TLS) == wire.TLSOff, strings.HasPrefix(c.URL, "http:"):
 		return "client_cert_secret", errors.New(`client_cert_secret needs TLS: remove tls = "off", and use no http url`)
 	default:
@@ -193,7 +193,7 @@ func (c *Check) checkSecretHeaders() error {
 	}
 	for header, name := range c.SecretHeaders {
 		if strings.EqualFold(header, "host") {
-			return errors.New("secret_headers: Host is no secret: move it to headers")
+			return errors.New("secret_headers: Host is not a secret: move it to headers")
 		}
 		if names.CheckSecret(name) != nil {
 			return fmt.Errorf("secret_headers: %s must be a name in the vault, never the value", header)

@@ -40,7 +40,7 @@ func normaliseNodePrefixes(prefixes names.NodeGrants) error {
 	filled := prefixes.For(example)
 	for i, prefix := range filled {
 		if strings.ContainsAny(prefix, "{}") {
-			return errors.New("prefixes: only " + names.NodePlaceholder + " can stand in braces")
+			return errors.New("prefixes: only " + names.NodePlaceholder + " is allowed in braces")
 		}
 		prefixes[i] = strings.TrimSuffix(prefixes[i], "/")
 	}

@@ -111,11 +111,11 @@ func (r *Rotation) check(check *Check) (key string, err error) {
 	case r.Every != 0 && r.Every < *r.KeepOld:
 		return "every", fmt.Errorf("every is shorter than keep_old, which is %s: a rotation waits for the one before it", *r.KeepOld)
 	case r.Every == 0 && r.Window.String() != "":
-		return "window", errors.New("window needs every: `postern rotate` keeps to no window")
+		return "window", errors.New("window applies only to a schedule: set every too, or remove window")
 	case r.AdminUser == "" && r.Commands == "":
 		return "", errors.New("set admin_user, who may change passwords on the server, or commands")
 	case r.Commands != "" && r.AdminUser+r.AdminSecret != "":
-		return "commands", errors.New("commands are given no admin_user or admin_secret: let them read their own from a target")
+		return "commands", errors.New("commands are given no admin_user or admin_secret: remove those, and let the commands read a file that a target writes")
 	}
 	if err := names.CheckShort(r.Name); err != nil {
 		return "name", fmt.Errorf("name: %w", err)

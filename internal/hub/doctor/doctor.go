@@ -65,7 +65,7 @@ func (e *exam) running(status api.Status) {
 		e.Check("membership", errors.New(status.Stale.Why), "stop it and delete its state directory, or have it join again")
 		return
 	case status.Hubs != nil && status.Vault == api.Uninitialised:
-		e.Check("vault", errors.New("it has yet to arrive from the active hub"), "wait, or read this hub's log")
+		e.Check("vault", errors.New("it has not arrived from the active hub yet"), "wait, or read this hub's log")
 	default:
 		e.vault(status.Vault)
 	}
@@ -113,9 +113,9 @@ func (e *exam) vault(state api.VaultState) {
 	case state == api.Uninitialised:
 		e.Check("vault", errors.New("there is none yet"), "postern init")
 	case e.packaged && appliance.HasBootKey():
-		e.Check("vault", errors.New("it is locked, by hand or because the boot key no longer fits"), "postern unlock && postern boot-key")
+		e.Check("vault", errors.New("it is locked, by hand or because the boot key no longer works"), "postern unlock && postern boot-key")
 	default:
-		e.Check("vault", errors.New("it is locked, and sends nothing"), "postern unlock  # `postern boot-key` spares you this after a restart")
+		e.Check("vault", errors.New("it is locked, and sends nothing"), "postern unlock  # with `postern boot-key`, the hub unlocks itself after a restart")
 	}
 }
 
@@ -136,7 +136,7 @@ func (e *exam) inForce(status api.Status) {
 			"make them the same on every hub, and run `postern reload` on each")
 	}
 	if status.Backup.Failure != "" {
-		e.Check("backup", errors.New(status.Backup.Failure), "mend backup_command, and reload; the hub's log has its output")
+		e.Check("backup", errors.New(status.Backup.Failure), "fix backup_command, and reload; the hub's log has its output")
 	}
 	if status.JournalFailure != "" {
 		e.Check("audit_to", errors.New(status.JournalFailure), "systemctl restart systemd-journald  # the rows wait until then")
@@ -155,7 +155,7 @@ func (e *exam) upkeep(nodes []api.Node) {
 	var found doctor.Report
 	for _, node := range nodes {
 		if node.ConfigFault != "" {
-			found.Check("node "+node.Name, fmt.Errorf("it runs on its last good config: %s", node.ConfigFault), "mend that file, and run `postern-node reload` there")
+			found.Check("node "+node.Name, fmt.Errorf("it runs on its last good config: %s", node.ConfigFault), "fix that file, and run `postern-node reload` there")
 		}
 		for _, l := range node.Leftovers {
 			found.Check("node "+node.Name, fmt.Errorf("%s is left over: %s", l.Where(), l.Reason), "run `postern-node prune` there")

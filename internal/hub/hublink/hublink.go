@@ -47,7 +47,7 @@ func (id *Identity) ServerConfig() *tls.Config {
 }
 
 // ErrWrongKey is an address at which something else answers than the hub that was meant.
-var ErrWrongKey = errors.New("what answers there is not that hub")
+var ErrWrongKey = errors.New("the machine at that address does not have that hub's key")
 
 func peerKey(state tls.ConnectionState) (wire.VerifyKey, error) {
 	if len(state.PeerCertificates) > 0 && state.NegotiatedProtocol == Protocol {

@@ -98,7 +98,7 @@ func (m *Members) decideEnrollment(keys *vault.Keys, inviteID wire.Digest, e wir
 			return nil, registry.Change{}, DeclinedError(fmt.Sprintf("the name %q was a revoked node's: only `postern invite %[1]s` can give it again", node.Name))
 		}
 		if m.isInvited(node.Name) {
-			return nil, registry.Change{}, DeclinedError(fmt.Sprintf("the name %q is invited with a token of its own: use that one", node.Name))
+			return nil, registry.Change{}, DeclinedError(fmt.Sprintf("the name %q has an invite of its own: use that invite's token", node.Name))
 		}
 		if err := m.checkChosenName(node.Role); err != nil {
 			return nil, registry.Change{}, err

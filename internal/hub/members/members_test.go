@@ -15,7 +15,7 @@ func TestATokenForSeveralNodesTakesNoNameThatIsSpokenFor(t *testing.T) {
 	ht.Must(t, ht.ErrOf(h.Revoke(ht.Root, "web-revoked")))
 	h.Token(api.InviteRequest{Name: "web-invited"})
 	token := h.Token(api.InviteRequest{Name: "web", Count: 1})
-	for host, want := range map[string]string{"active": "is taken", "revoked": "a revoked node's", "invited": "a token of its own"} {
+	for host, want := range map[string]string{"active": "is taken", "revoked": "a revoked node's", "invited": "an invite of its own"} {
 		if _, err := h.Spend(token, host); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("web-%s: got %v", host, err)
 		}
@@ -50,7 +50,7 @@ grant = [{to = ["ci-grant"], prefixes = ["db"]}]
 `)
 	token := h.Token(api.InviteRequest{Name: "ci", Count: 9})
 	for _, host := range []string{"check", "upload", "grant"} {
-		if _, err := h.Spend(token, host); err == nil || !strings.Contains(err.Error(), "a token of its own") {
+		if _, err := h.Spend(token, host); err == nil || !strings.Contains(err.Error(), "an invite of its own") {
 			t.Errorf("ci-%s: got %v", host, err)
 		}
 		h.AddNode(api.InviteRequest{Name: "ci-" + host})

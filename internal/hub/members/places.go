@@ -47,7 +47,7 @@ func (m *Members) checkNamesAreFree(nodes []*registry.Node) error {
 	places := m.places()
 	for _, node := range nodes {
 		if named := places[node.Name]; named != nil {
-			return api.CodeConflict.Errorf("%s stands in %s, and the next machine of that name would take its place: "+
+			return api.CodeConflict.Errorf("%s is named in %s, and the next machine of that name would take its place: "+
 				"take it out of the config, or pass --force. `postern node revoke` cuts it off and keeps the name",
 				node.Name, listPlaces(named))
 		}

@@ -100,7 +100,7 @@ func (m *Members) checkApprovalsSurvive(node *registry.Node, name string) error 
 	switch {
 	case report.Name == name:
 	case len(report.Approvers) > 0:
-		return api.CodeConflict.Errorf("%s has approvers, who sign its name, so it takes no new one from the hub: "+
+		return api.CodeConflict.Errorf("%s has approvers, who sign its name, so the hub cannot rename it: "+
 			"enrol it again as %s", node.Name, name)
 	case report.Name == "" && checksApprovals:
 		return api.CodeConflict.Errorf("%s needs approvals under its own name, and is too old to learn a new one: "+

@@ -64,7 +64,7 @@ func create(dir *durable.Dir, db *store.DB, hadNodes bool) (err error) {
 		first.Transports, err = [][]byte{wire.NewSigningKey().Seed()}, nil
 	}
 	if err != nil {
-		return withRemedy(err, "it holds the transport key, so put back a copy from since that was last rotated")
+		return withRemedy(err, "it holds the transport key, so put back a copy made after that key was last rotated")
 	}
 	return db.Update(first.write)
 }

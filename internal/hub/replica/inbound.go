@@ -72,7 +72,7 @@ func (t *transport) check(rpc *raft.RPC) error {
 	case *raft.InstallSnapshotRequest:
 		// An empty one would pass for this hub's own, and move it on without the data.
 		if request.Size <= tagSize || request.SnapshotVersion != raft.SnapshotVersionMax {
-			return errors.New("that is no snapshot of a hub")
+			return errors.New("that is not a snapshot of a hub")
 		}
 		rpc.Reader = checkSnapshot(t.requiredMACs(snapshotLabel), request, rpc.Reader, func(err error) error { return verdict(request.Term, err) })
 	}

@@ -154,7 +154,7 @@ func (d *driver) release() error {
 	p := d.poolOf(d.Fleet.Candidates(d.key()), func(c fleet.Candidate) bool { return c.Online(now) })
 	// Right after a start every node looks offline, and would get the change untested when it is done.
 	if now.Sub(d.started) < wire.MaxSilence && len(d.Passed) > 0 && slices.ContainsFunc(p.offline, func(c fleet.Candidate) bool { return !c.Heard }) {
-		return errors.New("the hub has just started, and has yet to hear from some nodes")
+		return errors.New("the hub has just started, and some nodes have not reported yet")
 	}
 	// What is carried over may be what has failed before, which no other node should then try.
 	for _, c := range p.offered {

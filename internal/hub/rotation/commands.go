@@ -105,7 +105,7 @@ func (rs *Rotations) Abandon(ctx context.Context, a audit.Act, chosen Chosen) er
 	})
 	for err == nil && (w.sending.Load() || time.Now().Before(w.quiet)) {
 		if !backoff.Sleep(ctx, 50*time.Millisecond, nil) {
-			err = errors.New("it is abandoned, but a node may still be at its last step")
+			err = errors.New("it is abandoned, but a node may still be running its last step")
 		}
 	}
 	return err

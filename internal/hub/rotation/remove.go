@@ -94,7 +94,7 @@ func (w *worker) isTakenBack(tx store.Tx, keys *vault.Keys, t *turn) (bool, erro
 	present, err := t.Plan.inForce(tx, keys)
 	defer present.clear()
 	if err == nil && !present.equal(logins.old) && !present.equal(logins.fresh) {
-		err = fmt.Errorf("the vault has neither of its logins: run `postern rotate %s --abandon`", t.Plan.Name)
+		err = fmt.Errorf("the vault has neither the old login nor the new one: run `postern rotate %s --abandon`", t.Plan.Name)
 	}
 	return present.equal(logins.old), err
 }

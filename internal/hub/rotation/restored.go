@@ -23,7 +23,7 @@ func (w *worker) awaitRestored(p *plan) (*hold, error) {
 	if len(laggards) == 0 {
 		return nil, err
 	}
-	return &hold{why: "the fleet to be seen to have the restored password", laggards: laggards, restored: true}, err
+	return &hold{why: "every target to report that it has the restored password", laggards: laggards, restored: true}, err
 }
 
 // noteVouching takes a password that is stored anew, or verified, for the operator's word on which one is in use.

@@ -48,7 +48,7 @@ func Parse(text string) (Window, error) {
 	}
 	zone, err := time.LoadLocation(words[0])
 	if err != nil || zone == time.Local {
-		return Window{}, fmt.Errorf("%q is no time zone: write one such as Europe/Berlin or UTC", words[0])
+		return Window{}, fmt.Errorf("%q is not a time zone: write one such as Europe/Berlin or UTC", words[0])
 	}
 	w.zone = zone
 	return w, nil
@@ -65,7 +65,7 @@ func (w *Window) parseDays(text string) error {
 		}
 		from, to := weekday(first), weekday(last)
 		if from < 0 || to < 0 {
-			return fmt.Errorf("%q is no day of the week: %w", span, errForm)
+			return fmt.Errorf("%q is not a day of the week: %w", span, errForm)
 		}
 		for ; from != to; from = (from + 1) % 7 {
 			w.days[from] = true
@@ -91,9 +91,9 @@ func (w *Window) parseHours(text string) error {
 	closes, closesErr := time.Parse("15:04", last)
 	switch {
 	case opensErr != nil || closesErr != nil:
-		return fmt.Errorf("%q is no span of hours: %w", text, errForm)
+		return fmt.Errorf("%q is not a range of hours: %w", text, errForm)
 	case opens.Equal(closes) && !strings.HasSuffix(text, "24:00"):
-		return fmt.Errorf("%q closes as it opens", text)
+		return fmt.Errorf("%q starts and ends at the same time", text)
 	}
 	w.opens = opens.Sub(opens.Truncate(day))
 	if w.lasts = closes.Sub(opens); w.lasts <= 0 {

@@ -34,13 +34,13 @@ func TestNext(t *testing.T) {
 func TestErrorsNameTheWord(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                        "write days, hours and a time zone",
-		"weekdays":                `"weekdays" is no day`,
-		"Mon,":                    `"" is no day`,
-		"2-4":                     `"2-4" is no span of hours`,
-		"25:00-26:00":             "is no span of hours",
-		"02:00-02:00":             "closes as it opens",
-		"Mon Berlin":              `"Berlin" is no time zone`,
-		"Mon Local":               `"Local" is no time zone`,
+		"weekdays":                `"weekdays" is not a day`,
+		"Mon,":                    `"" is not a day`,
+		"2-4":                     `"2-4" is not a range of hours`,
+		"25:00-26:00":             "is not a range of hours",
+		"02:00-02:00":             "starts and ends at the same time",
+		"Mon Berlin":              `"Berlin" is not a time zone`,
+		"Mon Local":               `"Local" is not a time zone`,
 		"Mon 02:00-03:00 UTC now": "write days, hours and a time zone",
 	} {
 		if _, err := Parse(text); err == nil || !strings.Contains(err.Error(), want) {

@@ -19,7 +19,7 @@ func (s *scene) timeRotation() {
 	s.hub.Reconfigure(s.rules + fmt.Sprintf("[[check]]\nname = \"cache\"\nkind = \"redis\"\naddress = %q\nuser = %q\n"+
 		"secret = \"cache/PASSWORD\"\nevery = \"24h\"\nfrom = [\"cache1\"]\n"+
 		"[[rotation]]\ncheck = \"cache\"\nadmin_user = %q\nadmin_secret = \"cache/ADMIN\"\nkeep_old = \"0s\"\n", db.Address, db.Users[0], testserver.AdminUser))
-	s.run("postern rotate cache --dry-run", command{want: "nothing stands against it"})
+	s.run("postern rotate cache --dry-run", command{want: "nothing blocks the rotation"})
 	s.run("postern rotate cache --wait", command{want: "refuses the old one"})
 	s.run("postern rotations", command{want: "cache/PASSWORD"})
 	s.hub.Reconfigure(s.rules)

@@ -31,7 +31,7 @@ func (ad *Secrets) Derive(ctx context.Context, caller Caller, request api.Derive
 				return nil
 			}
 			if head, unset := vault.Head(c.Tx, request.Name); request.Link != "" && unset == nil && !head.Origin.IsDerived() && !request.Overwrite {
-				return api.CodeConflict.Errorf("%s has a value of its own, so nothing was stored: the source comes second; pass --overwrite to replace it", request.Name)
+				return api.CodeConflict.Errorf("%s has a value of its own, so nothing was stored: give the link's name first and its source second, or pass --overwrite to replace it", request.Name)
 			}
 			c.AllowsEmpty = request.AllowEmpty
 			c.Describe(request.Name, request.Details)
@@ -56,7 +56,7 @@ func (ad *Secrets) Move(ctx context.Context, caller Caller, request api.CopyRequ
 		}
 		c.Result.LostBy = slices.Concat(ad.usersOf(old), ad.Fleet.Suppliers(old))
 		if len(c.Result.LostBy) > 0 && !request.Force && !request.DryRun {
-			return api.CodeConflict.Errorf("%s would lose a name, so nothing was moved: pass --force to move it anyway", names.Summarise(c.Result.LostBy))
+			return api.CodeConflict.Errorf("%s would lose a secret that is in use, so nothing was moved: pass --force to move it anyway", names.Summarise(c.Result.LostBy))
 		}
 		return nil
 	})

@@ -118,7 +118,7 @@ func keepUnused(tx store.Tx, versions []vault.Version, used map[names.Selector]b
 // searchExposed lets a caller learn that two secrets are equal only if it may read both. Else it could test guesses.
 func (ad *Secrets) searchExposed(request api.SearchRequest, sees, reads access.Scope) (found api.Found, err error) {
 	if ad.Vault.State() == vault.Locked {
-		return found, fmt.Errorf("%w; only then can it compare values, but `postern node show` lists every name that a node was sent", vault.ErrLocked)
+		return found, fmt.Errorf("%w, since this filter compares values; on a locked hub, `postern node show` lists every name that a node was sent", vault.ErrLocked)
 	}
 	used := ad.usedBy(request)
 	err = ad.Vault.With(func(keys *vault.Keys) error {
