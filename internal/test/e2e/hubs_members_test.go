@@ -51,6 +51,15 @@ func TestOneHubGrowsToThreeAndShrinksAgain(t *testing.T) {
 	hubs[1].Run("hub", "ls").Exits(0, "This hub is alone")
 	hubs[1].Set("app/PASSWORD", "three", "--wait").OK()
 	node.AwaitFile("password", "three")
+
+	// What is restored on an erased hub is not erased in its turn.
+	backup := first.Dir + "/hub.age"
+	hubs[1].Run("backup", backup).OK()
+	first.Stop()
+	first.Pipe(first.RecoveryKey, "restore", backup, "--config", first.ConfigPath).OK()
+	first.Start()
+	first.Pipe(first.RecoveryKey, "unlock").OK()
+	first.Run("get", "app/PASSWORD").Exits(0, "three")
 }
 
 func TestRestartingEachHubInTurnLocksNothing(t *testing.T) {

@@ -36,6 +36,29 @@ func TestConfirmRepeatsTheRevocationsOfTheOldHub(t *testing.T) {
 	hub.Run("confirm", "--yes", "--nodes", oldNodes).Exits(0, "Revoked again, as on the old hub: stolen")
 }
 
+func TestARecoveredHubThatWasBehindLearnsOfARevocation(t *testing.T) {
+	t.Parallel()
+	hubs := testfleet.NewHubs(t, 3)
+	for _, hub := range hubs {
+		hub.Start()
+	}
+	hubs[0].Init()
+	hubs[0].AddNode("stolen", config.Dial, "").Stop() // before the others join, so that each has it
+	hubs.Join()
+	active := hubs.Active()
+	standbys := hubs.Without(active)
+	behind := standbys[0]
+	behind.Stop()
+	active.Run("node", "revoke", "stolen").OK()
+	active.Kill()
+	standbys[1].Kill()
+
+	behind.Start()
+	behind.Unlock()
+	behind.Run("hub", "recover", "--yes").OK()
+	behind.Run("confirm", "--yes", "--nodes", filepath.Join(active.StateDir, "nodes.json")).Exits(0, "Revoked again, as on the old hub: stolen")
+}
+
 func TestATokenForAHubIsListedAndNoNodeTakesIt(t *testing.T) {
 	t.Parallel()
 	hub := testfleet.StartHub(t)
