@@ -157,6 +157,9 @@ func (w *World) findOnDisk(traces []string) (places []string) {
 			return
 		}
 		w.Must(table.ForEach(func(key, value []byte) error {
+			if bytes.HasPrefix(key, []byte("upload\x00")) { // one row for each secret says who last set it
+				return nil
+			}
 			search(fmt.Sprintf("%s, at %q", name, key), slices.Concat(key, value))
 			if inner := table.Bucket(key); inner != nil {
 				searchTable(name, inner)
