@@ -78,9 +78,21 @@ func newCell(content any) (c cell) {
 	default:
 		c.text = fmt.Sprint(content)
 	}
-	c.text = strings.ReplaceAll(Text(c.text), "\n", " ")
+	if !isPlain(c.text) {
+		c.text = strings.ReplaceAll(Text(c.text), "\n", " ")
+	}
 	c.width = utf8.RuneCountInString(c.text)
 	return c
+}
+
+// isPlain reports whether text is all printable ASCII.
+func isPlain(text string) bool {
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return false
+		}
+	}
+	return true
 }
 
 // NewTable starts a table with these headings, or with none.

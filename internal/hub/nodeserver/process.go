@@ -56,49 +56,62 @@ type Answer struct {
 // Process verifies and records a beat, and derives the reply. If there is none
 // and the beat was dialled, it waits for one for up to wire.MaxBeatWait. ctx must
 // end once the answer has been sent, which makes room for other large ones.
-func (srv *Server) Process(ctx context.Context, in Arrival) (Answer, error) {
+func (srv *Server) Process(ctx context.Context, in Arrival) (answer Answer, err error) {
+	var waiting *round
+	onOwnStack(func() { answer, waiting, err = srv.begin(ctx, in) })
+	for waiting != nil && backoff.Sleep(ctx, time.Until(waiting.deadline), waiting.wake) {
+		srv.GiveWay()
+		onOwnStack(func() { answer, waiting, err = srv.answer(ctx, in, waiting) })
+	}
+	return answer, err
+}
+
+// begin takes a beat in. It returns its answer, or else the round that must wait for one.
+func (srv *Server) begin(ctx context.Context, in Arrival) (Answer, *round, error) {
 	in, err := srv.readmit(in)
 	if err != nil {
-		return Answer{}, ignored(err)
+		return Answer{}, nil, ignored(err)
 	}
 	node, signer, err := srv.authenticate(in)
 	if err != nil {
-		return Answer{}, ignored(err)
+		return Answer{}, nil, ignored(err)
 	}
 	if !node.Active() {
-		return srv.dismiss(ctx, node, in)
+		answer, err := srv.dismiss(ctx, node, in)
+		return answer, nil, err
 	}
 	r, err := srv.receive(ctx, node, in)
 	if r == nil {
-		return Answer{}, err
+		return Answer{}, nil, err
 	}
 	r.signer = signer
 	if in.Polled == "" && r.beat.Endpoint != "" {
 		srv.Wake(node.ID, false) // a listening node dials only to say where it is
-		return Answer{}, nil
+		return Answer{}, nil, nil
 	}
-	deadline := r.received
+	r.node, r.deadline = node, r.received
 	if r.beat.Hold && in.Polled == "" {
-		deadline = deadline.Add(wire.MaxBeatWait)
+		r.deadline = r.deadline.Add(wire.MaxBeatWait)
 	}
-	for {
-		latest := srv.Registry.Node(node.ID)
-		if !latest.Active() {
-			return srv.dismiss(ctx, cmp.Or(latest, node), in)
-		}
-		node = latest
-		body, superseded, err := srv.reply(ctx, node, r)
-		if body != nil || superseded || err != nil || !time.Now().Before(deadline) {
-			if node.Ephemeral > 0 && in.Polled == "" {
-				srv.expectBeat(r, len(body))
-			}
-			return Answer{Body: body, Busy: r.beat.Busy, Renews: r.renews}, err
-		}
-		if !backoff.Sleep(ctx, time.Until(deadline), r.wake) {
-			return Answer{}, nil
-		}
-		srv.GiveWay()
+	return srv.answer(ctx, in, r)
+}
+
+// answer returns r itself if there is nothing to say yet, and still time to wait.
+func (srv *Server) answer(ctx context.Context, in Arrival, r *round) (Answer, *round, error) {
+	latest := srv.Registry.Node(r.node.ID)
+	if !latest.Active() {
+		answer, err := srv.dismiss(ctx, cmp.Or(latest, r.node), in)
+		return answer, nil, err
 	}
+	r.node = latest
+	body, superseded, err := srv.reply(ctx, r.node, r)
+	if body == nil && !superseded && err == nil && time.Now().Before(r.deadline) {
+		return Answer{}, r, nil
+	}
+	if r.node.Ephemeral > 0 && in.Polled == "" {
+		srv.expectBeat(r, len(body))
+	}
+	return Answer{Body: body, Busy: r.beat.Busy, Renews: r.renews}, nil, err
 }
 
 // dismiss answers a revoked node. One that was polled is sent its notice by its poller.

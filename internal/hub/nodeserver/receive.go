@@ -23,6 +23,9 @@ type round struct {
 	signer   wire.VerifyKey
 	received time.Time
 	wake     backoff.Signal
+	// node is the latest record of its sender, and deadline when it ends with nothing to say.
+	node     *registry.Node
+	deadline time.Time
 	// arrived is whether the node was offline before, and restarted whether it has been started anew.
 	arrived, restarted bool
 	// reported is how many results the beat had.

@@ -69,13 +69,9 @@ func (p *Port) Serve(ctx context.Context, listener net.Listener, hubs pinnedtls.
 	)
 }
 
-// giveWay comes before work for a node. Thousands of nodes can have work at the same moment, and
-// heartbeats that waited for it all would start an election, which gives every node more.
-func (p *Port) giveWay() {
-	if len(p.relay.View().Members) > 0 {
-		p.crowd.Pass()
-	}
-}
+// giveWay comes before work for a node. Thousands of nodes can have work at the same moment. If all began it, each
+// would hold its memory, and heartbeats that waited for it all would start an election, which gives every node more.
+func (p *Port) giveWay() { p.crowd.Pass() }
 
 // Term is what the cluster says of one Hub's time as the active one.
 type Term interface {
