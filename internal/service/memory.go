@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
@@ -24,6 +25,28 @@ func ReturnIdleMemory(ctx context.Context) error {
 			returned = now
 		}
 		before = now
+	}
+	return nil
+}
+
+// roomForGarbage is how much a large heap may grow between collections, or by half if that is more.
+const roomForGarbage = 128 << 20
+
+// LimitGarbage keeps a large heap from doubling between collections, as it would by default. Most of
+// such a heap is the connections of a large fleet. It runs until ctx ends, and does nothing if $GOGC is set.
+func LimitGarbage(ctx context.Context) error {
+	if os.Getenv("GOGC") != "" {
+		<-ctx.Done()
+		return nil
+	}
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	for inForce := uint64(100); backoff.Sleep(ctx, 3*time.Second, nil); {
+		metrics.Read(live)
+		percent := min(max(100*roomForGarbage/max(live[0].Value.Uint64(), 1), 50), 100)
+		if percent != inForce { // setting it stops every goroutine
+			debug.SetGCPercent(int(percent))
+			inForce = percent
+		}
 	}
 	return nil
 }

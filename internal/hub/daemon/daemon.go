@@ -138,7 +138,7 @@ func (d *daemon) tasks(ctx context.Context, nodes, admin net.Listener) ([]task, 
 	members := pinnedtls.Hubs{Protocol: cluster.Protocol, TLS: d.cluster.TLSConfig, Serve: d.cluster.ServeConn}
 	majority := monitor.Majority{Hubs: d.hubs, Config: d.config.Load, Alert: alerts.OpenDirect(d.storage.Dir, d.log)}
 	tasks := []task{
-		d.router.ServeMembers, d.clearBacklog, d.followRole, majority.Watch,
+		d.router.ServeMembers, d.clearBacklog, d.followRole, majority.Watch, service.LimitGarbage,
 		func(ctx context.Context) error { return d.port.Serve(ctx, nodes, members) },
 		func(ctx context.Context) error { return localapi.ServeAdmitted(ctx, admin, d.admit, d.router) },
 	}
