@@ -153,12 +153,10 @@ func (h *Hub) join(keyring *portkeys.Ring) (err error) {
 	return errors.Join(h.DB.View(h.Uploads.Load), h.DB.View(h.Server.LoadMarks))
 }
 
-// joinMembership keeps a failover from showing in backups, alerts and the history of checks.
+// joinMembership keeps a restart or a failover from showing in backups, alerts and the history of checks.
 func (h *Hub) joinMembership() {
 	h.Backups.Shared, h.Alerts.MaySend, h.monitor.Hubs = h.Membership.Several, h.Membership.Verify, h.Membership.Hubs
-	if h.Membership.Several() {
-		h.Checks.Expected = h.Fleet.Expected
-	}
+	h.Checks.Expected = h.Fleet.Expected
 }
 
 func (h *Hub) joinRotations() {

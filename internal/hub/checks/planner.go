@@ -57,7 +57,7 @@ func (b *Board) Plan(ctx context.Context) error {
 	}
 }
 
-// isEarly reports whether c would be unmeasured only because the hub has just taken over. It needs b.mu.
+// isEarly reports whether c would be unmeasured only because the hub has just started or taken over. It needs b.mu.
 func (b *Board) isEarly(c *check) bool {
 	if b.Expected == nil {
 		return false
