@@ -46,6 +46,10 @@ func TestADryRunSaysWhatWouldHappenAndLeavesNoTrace(t *testing.T) {
 			t.Errorf("%s gives %+v", word, dry)
 		}
 	}
+	dry, err := h.Set(t.Context(), ht.Root, api.SetRequest{Values: ht.Values("app/KEY=2"), Care: api.Care{DryRun: true}})
+	if ht.Must(t, err); dry.Targets[0].Version != 1 {
+		t.Errorf("the target has version 1, and the dry run says %+v", dry.Targets[0])
+	}
 	if pushes := n.Catch(); pushes != nil || h.Store("app/KEY=2").Revision != first.Revision+1 {
 		t.Errorf("a dry run has made a revision, or %d pushes", len(pushes))
 	}

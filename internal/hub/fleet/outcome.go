@@ -139,6 +139,9 @@ func (f *Fleet) Foresee(d Delta, w *lists.Wanted) (forecasts []Forecast) {
 			}
 			s, o := f.stand(n, t), f.offer(n, t, view)
 			forecast := Forecast{Use: api.Use{Node: n.Name, Target: s.Target, Effect: api.Rewritten}, Format: t.Format}
+			if len(w.Versions) == 1 {
+				forecast.Version = t.versionInFile(w.NamesIn(t.File)[0])
+			}
 			key := pair{should: o.list.Stamp(), merges: t.Merges()}
 			forecast.Gets = gets.Get(key, func() []string {
 				return slices.DeleteFunc(w.NamesIn(t.File), func(name string) bool {

@@ -158,14 +158,19 @@ func (f *Fleet) Who(name string) (uses []api.Use) {
 			if held == 0 {
 				use.OverriddenBy = cmp.Or(s.Should, t.Holds).Overrider(name, t.Merges())
 			}
-			// A target that only observes has the version if its file is as it would write it.
-			if use.OverriddenBy == "" && (!t.Observe || t.State == wire.Current) {
-				use.Version = held
-			}
+			use.Version = t.versionInFile(name)
 			uses = append(uses, use)
 		}
 	})
 	return uses
+}
+
+// versionInFile is 0 if the file has none. A target that only observes has it if its file is as it would write it.
+func (t *target) versionInFile(name string) uint64 {
+	if t.Holds.Overrider(name, t.Merges()) != "" || t.Observe && t.State != wire.Current {
+		return 0
+	}
+	return t.Holds.Find(name).Number
 }
 
 // hasDrifted also holds before the node has heard that a push is held.
