@@ -2,6 +2,7 @@ package faults
 
 import (
 	"archive/zip"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -35,6 +36,15 @@ func (f fixture) read(t *testing.T, name string) string {
 	return string(content)
 }
 
+func unpack(t *testing.T, path string) fixture {
+	archive, err := zip.OpenReader(path)
+	testfleet.Must(t, err)
+	f := fixture(t.TempDir())
+	copyState(t, archive, string(f))
+	testfleet.Must(t, archive.Close())
+	return f
+}
+
 func TestStoredStateOpens(t *testing.T) {
 	t.Parallel()
 	paths, err := filepath.Glob("testdata/state-*.zip")
@@ -42,21 +52,33 @@ func TestStoredStateOpens(t *testing.T) {
 		t.Fatal("there is no fixture")
 	}
 	for _, path := range paths {
-		archive, err := zip.OpenReader(path)
-		testfleet.Must(t, err)
-		f := fixture(t.TempDir())
-		copyState(t, archive, string(f))
-		testfleet.Must(t, archive.Close())
+		f := unpack(t, path)
 		t.Run(filepath.Base(path)+" in place", f.openInPlace)
 		t.Run(filepath.Base(path)+" from its backup", f.restore)
 	}
 }
 
-func (f fixture) newHub(t *testing.T) *testfleet.Hub {
+// withService returns rules whose checks and webhook go to the given URL.
+func withService(t *testing.T, hub *testfleet.Hub, rules, url string) string {
+	testfleet.WriteFile(t, filepath.Join(hub.Dir, "webhook-url"), url+"/alerts")
+	return strings.ReplaceAll(rules, "{service}", url)
+}
+
+func (f fixture) newHub(t *testing.T, service *willingService) *testfleet.Hub {
+	server := httptest.NewServer(service)
+	t.Cleanup(server.Close)
 	hub := testfleet.NewHub(t)
-	hub.Configure(f.read(t, "hub.toml"))
+	hub.Configure(withService(t, hub, f.read(t, "hub.toml"), server.URL))
 	hub.RecoveryKey = strings.TrimSpace(f.read(t, "recovery-key"))
 	return hub
+}
+
+func (f fixture) startNode(t *testing.T, node *testfleet.Node) {
+	copyState(t, os.DirFS(f.path(node.Name)), node.StateDir)
+	// This clock may be behind the one that wrote the marks.
+	node.Hub.Run("node", "reset-mark", node.Name).OK()
+	node.Start()
+	node.Run("reset-mark").OK()
 }
 
 // expectHalted looks for a change that was taken back, which the first fixture lacks.
@@ -76,7 +98,7 @@ func (f fixture) expectExposure(t *testing.T, hub *testfleet.Hub, restored bool)
 	expect := func(want string, filter ...string) {
 		t.Helper()
 		var listed []string
-		for _, l := range testfleet.JSON[[]api.Listed](hub, append([]string{"ls"}, filter...)...) {
+		for _, l := range testfleet.JSON[[]api.Listed](hub, append([]string{"ls", "app"}, filter...)...) {
 			if l.Name != "app/DENIED" && l.Name != "app/halted/KEY" { // the first fixture lacks them
 				listed = append(listed, l.Name)
 			}
@@ -123,17 +145,21 @@ func (f fixture) expectStoredRecords(t *testing.T, hub *testfleet.Hub) {
 
 func (f fixture) restore(t *testing.T) {
 	t.Parallel()
-	hub := f.newHub(t)
+	hub := f.newHub(t, &willingService{})
 	hub.Pipe(hub.RecoveryKey, "restore", f.path("backup.age"), "--config", hub.ConfigPath).OK()
 	hub.Start()
 	hub.UnlockQuickly()
 	f.expectExposure(t, hub, true)
 	f.expectStoredRecords(t, hub)
+	if f.hasSecondFormat() {
+		f.expectSecondValues(t, hub)
+	}
 }
 
 func (f fixture) openInPlace(t *testing.T) {
 	t.Parallel()
-	hub := f.newHub(t)
+	service := &willingService{}
+	hub := f.newHub(t, service)
 	copyState(t, os.DirFS(f.path("hub")), hub.StateDir)
 	hub.Start()
 	history := testfleet.JSON[checks.Detail](hub, "checks", "show", "web").Series[0].Samples
@@ -154,18 +180,25 @@ func (f fixture) openInPlace(t *testing.T) {
 		node := hub.NewNode(name, storedMode(name), "")
 		node.HubURL = hub.URL
 		node.Configure(f.read(t, name+".toml"))
-		copyState(t, os.DirFS(f.path(name)), node.StateDir)
-		// This clock may be behind the one that wrote the marks.
-		hub.Run("node", "reset-mark", name).OK()
-		node.Start()
-		node.Run("reset-mark").OK()
+		f.startNode(t, node)
 		node.AwaitFile("password", "second")
 		nodes[name] = node
 	}
 	nodes["dial"].AwaitFile("staged", "new")
 
+	var extra *testfleet.Node
+	if f.hasSecondFormat() {
+		extra = f.openExtraNode(t, hub)
+	}
+
 	hub.Unlock()
 	f.expectExposure(t, hub, false)
+	if f.hasSecondFormat() {
+		f.finishRotations(t, hub, extra)
+		f.expectSecondValues(t, hub)
+		// This alert had ended before the hub stopped, so only the queue has it.
+		testfleet.Eventually(t, func() error { return service.heard("more/EXPIRED") })
+	}
 	f.expectStoredRecords(t, hub)
 	nodes["listen"].AwaitFile("guarded", "approved")
 	hub.AwaitTarget("listen", "staged", api.Staged)

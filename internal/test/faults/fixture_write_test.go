@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"testing"
 
 	"postern/internal/api"
@@ -22,7 +21,23 @@ func TestWriteFixture(t *testing.T) {
 	if *newFixture == "" {
 		t.Skip("see testdata/README.md")
 	}
-	service := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	if !isolated(t, "nft") {
+		return
+	}
+	f := fixture(t.TempDir())
+	storeFleet(t, f)
+	storeMembers(t, f)
+	storeFirewall(t, f)
+
+	file, err := os.OpenFile(*newFixture, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	testfleet.Must(t, err)
+	archive := zip.NewWriter(file)
+	testfleet.Must(t, archive.AddFS(os.DirFS(string(f))), archive.Close(), file.Close())
+}
+
+// storeFleet adds a hub that is alone, its nodes and a backup.
+func storeFleet(t *testing.T, f fixture) {
+	service := httptest.NewServer(http.HandlerFunc(stuckService))
 	defer service.Close()
 	hub := testfleet.StartHub(t)
 	for _, change := range [][2]string{
@@ -63,9 +78,9 @@ func TestWriteFixture(t *testing.T) {
 	hub.Run("node", "rotate", "dial").OK()
 
 	// The soak outlasts the project.
-	rules := httpCheck(service.URL, "dial") + "[[rollout]]\nprefix = \"app/staged\"\nwaves = [1]\nsoak = \"876000h\"\n"
-	rules += "[[rollout]]\nprefix = \"app/halted\"\n"
-	hub.Reconfigure(rules)
+	rules := httpCheck("{service}", "dial") + "[[rollout]]\nprefix = \"app/staged\"\nwaves = [1]\nsoak = \"876000h\"\n"
+	rules += "[[rollout]]\nprefix = \"app/halted\"\n" + secondRules + rotationRules()
+	hub.Reconfigure(withService(t, hub, rules, service.URL))
 	hub.Set("app/halted/KEY", "bad", "--wait").Exits(3, "halted")
 	hub.Run("checks", "run", "web").OK()
 	testfleet.Must(t, set(hub, "app/staged/KEY", "new"))
@@ -73,23 +88,23 @@ func TestWriteFixture(t *testing.T) {
 	hub.AwaitTarget("dial", "staged", wire.Current)
 	hub.AwaitTarget("listen", "staged", api.Staged)
 
-	root := t.TempDir()
-	hub.Run("backup", filepath.Join(root, "backup.age")).OK()
+	extra := storeSecondFormat(t, hub, f)
+
+	hub.Run("backup", f.path("backup.age")).OK()
 	head, err := api.VerifyAudit.Do(t.Context(), hub.API, wire.Digest{})
 	testfleet.Must(t, err)
 	hub.Stop()
-	copyState(t, os.DirFS(hub.StateDir), filepath.Join(root, "hub"))
+	copyState(t, os.DirFS(hub.StateDir), f.path("hub"))
+	expectRowsInEveryTable(hub)
 	for name, content := range map[string]string{"hub.toml": rules, "recovery-key": recoveryKey, "audit-head": fmt.Sprint(head.Hash)} {
-		testfleet.WriteFile(t, filepath.Join(root, name), content)
+		testfleet.WriteFile(t, f.path(name), content)
 	}
 	for _, node := range nodes {
 		node.Stop()
-		copyState(t, os.DirFS(node.StateDir), filepath.Join(root, node.Name))
-		testfleet.WriteFile(t, filepath.Join(root, node.Name+".toml"), targets[node.Name])
+		copyState(t, os.DirFS(node.StateDir), f.path(node.Name))
+		testfleet.WriteFile(t, f.path(node.Name+".toml"), targets[node.Name])
 	}
-
-	file, err := os.OpenFile(*newFixture, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	testfleet.Must(t, err)
-	archive := zip.NewWriter(file)
-	testfleet.Must(t, archive.AddFS(os.DirFS(root)), archive.Close(), file.Close())
+	extra.Stop()
+	copyState(t, os.DirFS(extra.StateDir), f.path("extra"))
+	testfleet.WriteFile(t, config.LastGoodPath(f.path("node.toml")), extra.File(".node.toml.last-good"))
 }
