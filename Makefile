@@ -12,7 +12,7 @@ ARCHES ?= amd64 arm64
 MAC_ARCHES ?= amd64 arm64
 NFPM ?= $(GO) run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.46.3
 
-.PHONY: build test lint demo bench soak install package test-system check-nix vendor-hash clean
+.PHONY: build test lint demo bench soak install package test-system test-upgrade check-nix vendor-hash clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -61,6 +61,17 @@ package: build
 test-system: MAC_ARCHES =
 test-system: package
 	$(LIKE_BUILD) POSTERN_DIST=$(CURDIR)/dist $(GO) test -tags system -count=1 -timeout 15m -v -run '$(or $(ONLY),.)' ./internal/test/systemtest
+
+# Upgrades a fleet from the first release, whose packages it builds from git. It needs what test-system does, and a full clone.
+RELEASE = 47e6957
+test-upgrade: MAC_ARCHES =
+test-upgrade: package
+	mkdir dist/source
+	git archive $(RELEASE) | tar -x -C dist/source
+	$(MAKE) -C dist/source package ARCHES='$(shell $(GO) env GOARCH)' VERSION=0.0~$$(git log -1 --format=%ct $(RELEASE))
+	mv dist/source/dist dist/release
+	rm -r dist/source
+	$(LIKE_BUILD) POSTERN_DIST=$(CURDIR)/dist $(GO) test -tags system,soak -count=1 -timeout 30m -v -run TestUpgradeFrom ./internal/test/systemtest
 
 check-nix: build
 	nix/check.sh

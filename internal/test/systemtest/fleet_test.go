@@ -113,7 +113,7 @@ func target(name, path, secret, more string) string {
 // setKey sets a key at the top of a config.
 func (m *machine) setKey(config, key, value string) {
 	m.t.Helper()
-	m.pipe(key+" = "+value+"\n", fmt.Sprintf("{ cat; sed '/^%s = /d' %s; } >edited; cat edited >%[2]s", key, config))
+	m.pipe(key+" = "+value+"\n", fmt.Sprintf("{ cat; sed '0,/^%s = /{//d}' %s; } >edited; cat edited >%[2]s", key, config))
 }
 
 // The ways in which an attempt on a TLS port ends.

@@ -17,12 +17,16 @@ import (
 func (f *fleet) join(name string) *machine {
 	m := f.machine(name)
 	m.follow("", "sudo apt install ./postern_*.deb")
+	f.joinInstalled(m)
+	return m
+}
+
+func (f *fleet) joinInstalled(m *machine) {
 	m.setKey(hubConfig, "url", fmt.Sprintf(`"https://%s:7640"`, m.v4))
 	m.sh("systemctl restart postern")
-	m.followPage("hubs.md", f.hub.sh("sudo postern hub invite "+name), "sudo postern hub join")
+	m.followPage("hubs.md", f.hub.sh("sudo postern hub invite "+m.name), "sudo postern hub join")
 	m.followPage("hubs.md", passphrase, "sudo postern unlock")
 	m.followPage("hubs.md", passphrase, "sudo postern boot-key")
-	return m
 }
 
 // awaitHubs waits until what m says of the members is as wanted, and returns the active one's name.
