@@ -63,7 +63,7 @@ func (f *Fleet) outcome(n *node, t *target, w *lists.Wanted) Outcome {
 		}
 		return Outcome{use, false}
 	case t.Written == wire.Stamp{} && s.offer.missing && carrier == nil && w.OnlyUnsets(t.File):
-		use.State, use.Reason = wire.Current, "it has no file, for want of a secret that is not set"
+		use.State, use.Reason = wire.Current, "it has no file, because a secret is not set"
 	case s.Good() || s.State == api.Staged:
 		use.State, use.Reason = api.Halted, "the change was taken back"
 	}

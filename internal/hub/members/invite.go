@@ -90,15 +90,15 @@ func (m *Members) newInvite(keys *vault.Keys, request api.InviteRequest) (*regis
 		return nil, api.CodeInvalid.Errorf("node name %w", err)
 	}
 	if request.Life <= 0 {
-		return nil, api.CodeInvalid.Errorf("an invite's life must be longer than zero")
+		return nil, api.CodeInvalid.Errorf("an invite must last longer than zero: give --ttl, such as 15m")
 	}
 	if request.Ephemeral != 0 && request.Ephemeral < leastSilence {
-		return nil, api.CodeInvalid.Errorf("an ephemeral node needs a silence of at least 1m, since a live one reports only every 30s")
+		return nil, api.CodeInvalid.Errorf("--ephemeral must be at least 1m, since a running node reports only every 30s")
 	}
 	invite := &registry.Invite{Role: registry.Role{Name: request.Name}, Uses: request.Count, Expires: audit.Now().Add(request.Life)}
 	switch old := m.Registry.Named(request.Name); {
 	case request.Count < 0 || request.Count > 0 && request.Replace:
-		return nil, api.CodeInvalid.Errorf("an invite for several nodes needs a count above zero, and replaces none")
+		return nil, api.CodeInvalid.Errorf("--count must be above zero, and does not go with --replace")
 	case request.Count > 0:
 	case request.Replace && old == nil:
 		return nil, api.CodeNotFound.Errorf("there is no node %q to replace", request.Name)
