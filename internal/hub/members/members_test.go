@@ -50,7 +50,7 @@ grant = [{to = ["ci-grant"], prefixes = ["db"]}]
 `)
 	token := h.Token(api.InviteRequest{Name: "ci", Count: 9})
 	for _, host := range []string{"check", "upload", "grant"} {
-		if _, err := h.Spend(token, host); err == nil || !strings.Contains(err.Error(), "an invite of its own") {
+		if _, err := h.Spend(token, host); err == nil || !strings.Contains(err.Error(), "a token of its own") {
 			t.Errorf("ci-%s: got %v", host, err)
 		}
 		h.AddNode(api.InviteRequest{Name: "ci-" + host})
