@@ -32,7 +32,7 @@ func TestOnlyALargeHeapIsCollectedSooner(t *testing.T) {
 	for setting, whileLarge := range map[string]uint64{"": 50, "100": 100} {
 		t.Setenv("GOGC", setting)
 		synctest.Test(t, func(t *testing.T) {
-			go LimitGarbage(t.Context())
+			go func() { _ = LimitGarbage(t.Context()) }()
 			expect := func(want uint64) {
 				runtime.GC()
 				time.Sleep(time.Minute)
