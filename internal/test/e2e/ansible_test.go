@@ -26,10 +26,12 @@ func recipeUnder(t *testing.T, heading string) string {
 	return string(block[1])
 }
 
-// recordingPath is a PATH whose postern and postern-node add their arguments to dir/argv.
+// recordingPath is a PATH whose postern and postern-node add their arguments to dir/argv, and
+// the names of the modules that Ansible has put in files, since those contain a task's stdin.
 func recordingPath(t *testing.T, dir string) string {
 	for _, program := range []string{"postern", "postern-node"} {
-		wrapper := fmt.Sprintf("#!/bin/sh\necho \"$*\" >> %s/argv\nexec %s \"$@\"\n", dir, testfleet.Binary(program))
+		const text = "#!/bin/sh\necho \"$*\" >> %[1]s/argv\nfind %[1]s -name 'AnsiballZ_*' >> %[1]s/argv\nexec %s \"$@\"\n"
+		wrapper := fmt.Sprintf(text, dir, testfleet.Binary(program))
 		install := exec.Command("install", "/dev/stdin", filepath.Join(dir, program)) // this process must not hold it open
 		install.Stdin = strings.NewReader(wrapper)
 		testfleet.Must(t, install.Run())
@@ -47,7 +49,7 @@ func TestAnsibleRecipeChangesNothingTheSecondTime(t *testing.T) {
 	testfleet.WriteFile(t, dir+"/postern.yml", recipeUnder(t, "Ansible"))
 	testfleet.WriteFile(t, dir+"/inventory", "hub\n[web]\nweb1\n")
 	env := append(os.Environ(), recordingPath(t, dir), "POSTERN_HOST=", "POSTERN_SOCKET="+hub.Socket, "HTTPS_PROXY=", "https_proxy=",
-		"ANSIBLE_HOME="+dir, "ANSIBLE_REMOTE_TMP="+dir, "ANSIBLE_PIPELINING=1", "LC_ALL=C.UTF-8", "GORACE=atexit_sleep_ms=0")
+		"ANSIBLE_HOME="+dir, "ANSIBLE_REMOTE_TMP="+dir, "LC_ALL=C.UTF-8", "GORACE=atexit_sleep_ms=0")
 	play := func(hubChanges, nodeChanges int) string {
 		t.Helper()
 		command := exec.CommandContext(t.Context(), ansible, "-vvv", "-i", "inventory", "--skip-tags", "systemd", "postern.yml", "-e",
@@ -73,6 +75,9 @@ func TestAnsibleRecipeChangesNothingTheSecondTime(t *testing.T) {
 
 	argv, err := os.ReadFile(dir + "/argv")
 	testfleet.Must(t, err)
+	if strings.Contains(string(argv), "AnsiballZ_") {
+		t.Errorf("a task's arguments were in a temporary file:\n%s", argv)
+	}
 	for _, text := range []string{said, string(argv)} {
 		if !strings.Contains(text, "--if-missing") || strings.Contains(text, "postern1_") || strings.Contains(text, value) {
 			t.Errorf("this lacks the commands, or has a token or a value:\n%s", text)
