@@ -23,8 +23,8 @@ func (h *host) exec() *cobra.Command {
 		Use:   "exec TARGET -- COMMAND [ARGUMENT]...",
 		Short: "Run a command with a target's values in its environment",
 		Long: "Run a command with a target's values in its environment, each under the last part of its name.\n" +
-			"They are the values that the target's file was written from, and come from the node's cache, so\n" +
-			"the hub may be down. The command takes this process's place, and gets its signals.",
+			"They are the values that the target's file was written from, and come from the running node's\n" +
+			"cache, so the hub may be down. The command takes this process's place, and gets its signals.",
 		Example: "  sudo postern-node exec shop-env -- ./migrate\n" +
 			"  sudo postern-node exec shop-env -- setpriv --reuid shop --regid shop --init-groups ./migrate",
 		Args: func(command *cobra.Command, args []string) error {
@@ -76,10 +76,8 @@ func variablesOf(ctx context.Context, cfg *config.Node, target *config.Target) (
 	}
 	client := control(cfg)
 	defer client.Close()
+	// The cache of a stopped node will not do: it may have values that were withdrawn long ago.
 	record, err := daemon.GetInForce.Do(ctx, client, target.Name)
-	if errors.Is(err, errNotRunning) {
-		record, err = storedRecord(cfg, target, id)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -89,17 +87,4 @@ func variablesOf(ctx context.Context, cfg *config.Node, target *config.Target) (
 	}
 	defer cache.Close()
 	return apply.Variables(cache, record)
-}
-
-// storedRecord is what a stopped node has left of a target.
-func storedRecord(cfg *config.Node, target *config.Target, id *identity.Identity) (*ledger.Record, error) {
-	stored, err := ledger.ReadSnapshot(cfg.StateDir, id)
-	if err != nil {
-		return nil, err
-	}
-	record := stored.Records[target.Name]
-	if record == nil || record.Values == nil || record.Layout == nil {
-		return nil, fmt.Errorf("the cache has no values of it, and %w", errNotRunning)
-	}
-	return record, apply.CheckUsable(target, record)
 }

@@ -22,9 +22,11 @@ import (
 
 // nodePlan is the result of `plan`.
 type nodePlan struct {
-	// Changed is false only if the config is known to touch no file and restart nothing.
+	// Changed is false only if the config is known to touch no file, change no setting and restart nothing.
 	Changed bool `json:"changed"`
 	apply.Plan
+	// Settings is the changes to what the hub may do, and to who may connect.
+	Settings []config.SettingChange `json:"settings,omitempty"`
 	// NeedsRestart is the keys that a reload would leave as they are.
 	NeedsRestart []string `json:"needs_restart,omitempty"`
 	// RestartsNode says that a reload would restart the node, since its socket or its sandbox must change.
@@ -85,11 +87,17 @@ func makePlan(ctx context.Context, cfg *config.Node) (plan nodePlan, err error) 
 		}
 		plan.RestartsNode = len(appliance.Service.Stale(units)) > 0
 	}
-	if running && !plan.RestartsNode {
-		plan.NeedsRestart = keysForRestart(*cfg, present)
+	inForce, unknown := config.LoadLastGood(present.ConfigPath)
+	if unknown == nil {
+		plan.Settings = cfg.ChangedSettings(inForce)
+	} else if id != nil {
+		cli.Say("Without the last good config, it is not known which settings would change or need a restart: %v", unknown)
+	}
+	if unknown == nil && running && !plan.RestartsNode {
+		plan.NeedsRestart = keysForRestart(*cfg, inForce, present)
 	}
 	plan.Plan, err = apply.Preview(cfg, present.Snapshot, id)
-	plan.Changed = !plan.IsEmpty() || plan.RestartsNode || len(plan.NeedsRestart) > 0
+	plan.Changed = !plan.IsEmpty() || plan.RestartsNode || len(plan.NeedsRestart)+len(plan.Settings) > 0 || unknown != nil
 	return plan, err
 }
 
@@ -126,12 +134,7 @@ func lastRunFrom(cfg *config.Node) string {
 	return cfg.Path
 }
 
-func keysForRestart(cfg config.Node, present daemon.Snapshot) []string {
-	inForce, err := config.LoadLastGood(present.ConfigPath)
-	if err != nil {
-		cli.Say("Without the last good config, it is not known which keys would need a restart: %v", err)
-		return nil
-	}
+func keysForRestart(cfg config.Node, inForce *config.Node, present daemon.Snapshot) []string {
 	cfg.KeepFrom(inForce)
 	return slices.Compact(slices.Sorted(slices.Values(append(cfg.NeedsRestart, present.NeedsRestart...))))
 }
@@ -146,6 +149,14 @@ func (p nodePlan) print() error {
 	}
 	for _, file := range p.Deleted {
 		table.Row(file.Target, "delete", file.Path+": "+file.Reason)
+	}
+	for _, setting := range p.Settings {
+		for _, entry := range setting.Removed {
+			table.Row("-", "unset", setting.Key+": "+entry)
+		}
+		for _, entry := range setting.Added {
+			table.Row("-", "set", setting.Key+": "+entry)
+		}
 	}
 	err := table.Print()
 	switch {

@@ -29,7 +29,7 @@ func (h *host) prune() *cobra.Command {
 	}
 	var request ledger.PruneRequest
 	command.Flags().BoolVar(&request.Release, "release", false, "keep the files as they are, and stop listing them")
-	command.Flags().BoolVar(&request.Force, "force", false, "also delete a file that something else has changed")
+	command.Flags().BoolVar(&request.Force, "force", false, "also delete a file that something else has changed or written")
 	command.Flags().BoolVar(&request.DryRun, "dry-run", false, "only show what it would do")
 	command.MarkFlagsMutuallyExclusive("release", "force")
 	return h.withUsableConfig(command, func(command *cobra.Command, cfg *config.Node, args []string) error {
@@ -54,7 +54,7 @@ func (h *host) prune() *cobra.Command {
 			err = printPruned(pruned, request.DryRun)
 		}
 		if err == nil && len(pruned.Kept) > 0 {
-			err = fmt.Errorf("%s not deleted: for one that was changed, pass --force or --release",
+			err = fmt.Errorf("%s not deleted: for one that is not as Postern wrote it, pass --force or --release",
 				cli.Count(len(pruned.Kept), "file"))
 		}
 		return err

@@ -127,8 +127,13 @@ func (t Target) Good() bool { return t.State == wire.Current || t.State == wire.
 
 // Underway reports whether the target's outcome is yet to come.
 func (t Target) Underway() bool {
-	return t.State == Behind || t.State == Staged || t.State == wire.Applying || t.State == wire.Waiting
+	return t.State == Behind || t.State == Staged || t.State == wire.Applying ||
+		t.State == wire.Waiting && !t.WaitsForPartner()
 }
+
+// WaitsForPartner reports whether the node has the target's values, and holds them back until another
+// target can change too. That needs a person. A target that only has no values yet gives no reason.
+func (t Target) WaitsForPartner() bool { return t.State == wire.Waiting && t.Reason != "" }
 
 // NodeDetail adds every secret that the node was ever sent.
 type NodeDetail struct {

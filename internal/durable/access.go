@@ -53,7 +53,7 @@ func AccessOf(file *os.File) (Access, error) {
 // DefaultACL is the ACL that d hands to new files.
 func (d *Dir) DefaultACL() (ACL, error) { return readACL(d.file, defaultACL) }
 
-func noACL(err error) bool { return errors.Is(err, unix.ENODATA) || errors.Is(err, unix.ENOTSUP) }
+func noAttribute(err error) bool { return errors.Is(err, unix.ENODATA) || errors.Is(err, unix.ENOTSUP) }
 
 func readACL(file *os.File, attribute string) (ACL, error) {
 	size, err := unix.Fgetxattr(fd(file), attribute, nil)
@@ -62,7 +62,7 @@ func readACL(file *os.File, attribute string) (ACL, error) {
 		raw = make([]byte, size)
 		size, err = unix.Fgetxattr(fd(file), attribute, raw)
 	}
-	if noACL(err) {
+	if noAttribute(err) {
 		return "", nil
 	}
 	if err != nil {
@@ -114,7 +114,7 @@ func (a Access) grant(file *os.File) error {
 
 func (a Access) setACL(file *os.File) error {
 	if a.ACL == "" {
-		if err := unix.Fremovexattr(fd(file), accessACL); !noACL(err) {
+		if err := unix.Fremovexattr(fd(file), accessACL); !noAttribute(err) {
 			return err
 		}
 		return nil

@@ -57,10 +57,11 @@ func (d *Dir) Names() ([]string, error) {
 // Create writes and syncs a file that must not exist. The file is 0600 until
 // it has its final owner. Its name is durable only after Sync.
 func (d *Dir) Create(name string, data []byte, access Access) error {
-	return d.create(name, bytes.NewReader(data), access)
+	return d.create(name, bytes.NewReader(data), access, nil)
 }
 
-func (d *Dir) create(name string, content io.Reader, access Access) (err error) {
+// create takes the security label from predecessor, unless that is nil.
+func (d *Dir) create(name string, content io.Reader, access Access, predecessor *os.File) (err error) {
 	file, err := d.Open(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 	if err != nil {
 		return err
@@ -70,6 +71,11 @@ func (d *Dir) create(name string, content io.Reader, access Access) (err error) 
 			_ = d.Remove(name)
 		}
 	}()
+	if predecessor != nil {
+		if err := copyLabels(predecessor, file); err != nil {
+			return err
+		}
+	}
 	if _, err := io.Copy(&appender{disk: d.disk, file: file}, content); err != nil {
 		return err
 	}
@@ -141,7 +147,7 @@ func (d *Dir) WriteFrom(name string, content io.Reader) error {
 	if err := d.Remove(temporary); err != nil {
 		return err
 	}
-	if err := d.create(temporary, content, Private); err != nil {
+	if err := d.create(temporary, content, Private, nil); err != nil {
 		return err
 	}
 	if err := d.Rename(temporary, name); err != nil {

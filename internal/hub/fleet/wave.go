@@ -71,7 +71,7 @@ func (f *Fleet) progress(n *node, t *target, has bool) Progress {
 	s := f.stand(n, t)
 	p := Progress{Target: s.Target, Has: has}
 	p.Sick = slices.Contains([]wire.TargetState{wire.Failed, wire.Drifted, wire.Held, wire.Denied}, s.State)
-	p.Sick = p.Sick || t.UnitFailed
+	p.Sick = p.Sick || t.UnitFailed || s.WaitsForPartner()
 	switch {
 	case !has:
 	case t.UnitFailed && t.State != wire.Failed: // its state is that of another change, which waits

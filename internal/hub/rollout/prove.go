@@ -90,6 +90,7 @@ func (d *driver) look() (wave []fleet.Candidate, applied bool, err error) {
 	slices.SortFunc(candidates, func(a, b fleet.Candidate) int { return cmp.Compare(a.Name, b.Name) })
 	applied, err = true, d.Vault.CheckCanSend()
 	now := time.Now()
+	var heldBack error // it comes last, since the partner itself is the better one to name
 	for _, c := range candidates {
 		if err := failureOf(c); err != nil {
 			return nil, false, err
@@ -103,6 +104,8 @@ func (d *driver) look() (wave []fleet.Candidate, applied bool, err error) {
 				if err == nil {
 					err = trouble{What: describe(c, t), blocker: api.Blocker{Node: c.Name, Target: t.Name, State: t.State}}
 				}
+			case t.WaitsForPartner():
+				heldBack = fmt.Errorf("%s: %s", describe(c, t), t.Reason)
 			case !t.Has || !t.Good():
 				applied = false
 			}
@@ -114,7 +117,7 @@ func (d *driver) look() (wave []fleet.Candidate, applied bool, err error) {
 	if wave == nil && err == nil {
 		err = errWaveGone
 	}
-	return wave, applied, err
+	return wave, applied, cmp.Or(err, heldBack)
 }
 
 func describe(c fleet.Candidate, t fleet.Progress) string {

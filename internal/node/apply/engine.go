@@ -147,7 +147,11 @@ func (e *Engine) Offer(reply *wire.Reply) {
 			e.recentWithdrawals = append(e.recentWithdrawals, reply.Withdrawals...)
 		}
 		for _, a := range arrivals {
-			if t := e.find(a.values.Push.Target); t != nil {
+			switch t := e.find(a.values.Push.Target); {
+			case t == nil:
+			case t.config.Paused:
+				t.offerWhilePaused(a)
+			default:
 				t.offer(a)
 			}
 		}

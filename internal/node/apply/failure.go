@@ -24,6 +24,8 @@ type failure struct {
 	policy backoff.Policy
 	// sparesFirstFiles says that it is no fault of the values, or that it may be for want of those very files.
 	sparesFirstFiles bool
+	// lacksApproval says that nothing is wrong: the target, or a partner, only waits for an approval.
+	lacksApproval bool
 
 	// Engine.mu guards it.
 	retryAt time.Time
@@ -43,6 +45,9 @@ func reloadFailure(err error) *failure {
 // ofPartner is the failure of a target that goes back with the named one. It
 // leaves out the cause, which may name a secret that its own readers may not see.
 func (f *failure) ofPartner(name string) *failure {
+	if f.lacksApproval {
+		return &failure{reason: waitsForPartner(name), lacksApproval: true}
+	}
 	reason := fmt.Sprintf("it shares a hook with target %s, which has failed, so neither changes", name)
 	return &failure{reason: reason, policy: f.policy, sparesFirstFiles: f.sparesFirstFiles}
 }

@@ -169,6 +169,7 @@ func (pl *planner) planFile(at place) error {
 	}
 	if existing != nil && last == nil && !pl.config.Observe {
 		c.Quotes = p.ledger.FindQuotes(at.Dir, at.name, *existing, pl.valuesIn(at), j.planned.Origin)
+		c.Brings = j.planned.Origin.Narrow(at.secret)
 	}
 	passedBefore := last != nil && last.Digest == wanted.Digest || existing == nil && !j.bringsNews()
 	j.newContent, j.untried = true, j.untried || !passedBefore

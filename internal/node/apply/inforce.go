@@ -41,7 +41,7 @@ func (e *Engine) usableRecord(name string) (*ledger.Record, error) {
 		return nil, errors.New("the running node does not know it: reload the node")
 	}
 	r := t.inForce()
-	err := CheckUsable(t.config, r)
+	err := checkUsable(t.config, r)
 	replaced := t.inPlace != nil && t.next != nil && t.next != t.record.Values
 	switch report := t.report(); {
 	case t.takenBack && !replaced:
@@ -56,8 +56,8 @@ func (e *Engine) usableRecord(name string) (*ledger.Record, error) {
 
 var errNoValues = errors.New("the node has no values of it")
 
-// CheckUsable says why a program may not be given the values in a target's record.
-func CheckUsable(c *config.Target, r *ledger.Record) error {
+// checkUsable says why a program may not be given the values in a target's record.
+func checkUsable(c *config.Target, r *ledger.Record) error {
 	switch {
 	case r.Observed || c.Observe:
 		return errors.New("it only observes, so none of its values is in force")

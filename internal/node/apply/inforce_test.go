@@ -102,3 +102,20 @@ func TestValueThatWasTakenBackIsNotGivenThoughItsFileStays(t *testing.T) {
 		})
 	})
 }
+
+func TestValueThatWasTakenBackIsNotGivenAfterARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, fileTarget("web/file", reloadsWeb))
+		r.writeByHand("web/file", poison)
+		r.run(func(e *Engine) {
+			r.deliver(e, 1, contents{"web/file": "new"})
+			r.retract(e)
+		})
+		for range 2 {
+			r.run(func(e *Engine) { r.expectVariable(e, "refused: the hub has taken") })
+		}
+		// The rollout is resumed.
+		r.run(func(e *Engine) { r.deliver(e, 1, contents{"web/file": "new"}) })
+		r.run(func(e *Engine) { r.expectVariable(e, "new") })
+	})
+}

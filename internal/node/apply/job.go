@@ -129,8 +129,11 @@ func (p *pass) plan(j *job) (err error) {
 // failPlan ends a job that could not be planned.
 func (j *job) failPlan(err error) {
 	j.failure, j.changes = failureOf(err), nil
+	j.failure.lacksApproval = j.held
 	_, j.failure.sparesFirstFiles = errors.AsType[accountError](err)
 }
+
+func (j *job) waitsForPartner() bool { return !j.held && j.failure != nil && j.failure.lacksApproval }
 
 // bringsNews reports whether the job has other values than the record, or another config for them.
 func (j *job) bringsNews() bool {
@@ -188,6 +191,7 @@ func (p *pass) render(j *job, c *config.Target) (digests map[string]wire.Digest,
 	if !j.isChange {
 		j.planned.Refused = j.record.Refused
 	}
+	j.planned.TakenBack = j.record.TakenBack && j.values == j.record.Values
 	return digests, err
 }
 

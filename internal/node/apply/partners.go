@@ -1,6 +1,12 @@
 package apply
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"postern/internal/wire"
+)
 
 // Targets that share a hook are partners: one run of it sees all their files, as
 // a web server sees a certificate and its key. Partners change together or not at all.
@@ -40,6 +46,41 @@ func overlap(a, b []string) bool {
 	return slices.ContainsFunc(a, func(key string) bool { return slices.Contains(b, key) })
 }
 
+// holdBackPartners marks the targets whose new values came together with those that a partner may not have yet.
+func (e *Engine) holdBackPartners() {
+	involved := slices.DeleteFunc(slices.Clone(e.targets), func(t *target) bool { return !t.hasNews() && !t.holdsUpPartners() })
+	awaited := map[*target]string{}
+	for _, cohort := range connected(involved, (*target).cohortKeys) {
+		i := slices.IndexFunc(cohort, (*target).holdsUpPartners)
+		for _, t := range cohort {
+			if i >= 0 && !t.holdsUpPartners() {
+				awaited[t] = cohort[i].name
+			}
+		}
+	}
+	for _, t := range e.targets {
+		if t.awaits != awaited[t] {
+			t.awaits, e.surveyDue = awaited[t], time.Now() // it is no longer about to replace a withdrawn file
+			e.News.Raise()
+		}
+	}
+}
+
+// hasNews is false for values that only come again, as after a restart with no cache.
+func (t *target) hasNews() bool {
+	return t.next != nil && (t.next.Push.Stamp.Hash != t.record.Stamp.Hash || t.config.Recipe != t.record.Recipe)
+}
+
+// holdsUpPartners reports whether t has been kept from a change that its partners' files may have to match.
+// A target that the hub blocks has no new values to wait for, and may stay so for ever.
+func (t *target) holdsUpPartners() bool {
+	return t.missed != nil && !t.takenBack && (t.withheld.state != wire.Blocked || t.config.Paused)
+}
+
+func waitsForPartner(name string) string {
+	return fmt.Sprintf("it shares a hook with target %s, which cannot take its part of the change yet, so both wait", name)
+}
+
 // fail drops j from the pass, and puts its old files back.
 func (p *pass) fail(j *job, f *failure) {
 	j.failure = f
@@ -64,7 +105,7 @@ func (p *pass) failTogether(f *failure, jobs ...*job) {
 // failPartners takes back the new files that share a hook with a job that has
 // failed, or the hook would see a new key beside an old certificate.
 func (p *pass) failPartners(j *job) {
-	if j.held || !j.isChange && !j.newContent {
+	if !j.isChange && !j.newContent {
 		return
 	}
 	for _, other := range p.changing() {

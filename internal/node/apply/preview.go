@@ -109,7 +109,7 @@ func (p *pass) filesChangedBy(j *job) (files []FileChange) {
 func (t *TargetPlan) describe(j *job, hold *Hold) {
 	changes := len(t.Files) > 0 || j.payReload && reloadHooks(j.config) != nil
 	switch {
-	case j.held:
+	case j.held, j.waitsForPartner():
 		t.Outcome, t.Reason = NeedsApproval, j.failure.reason
 	case j.failure != nil:
 		t.Outcome, t.Reason, t.Files = Fails, j.failure.reason, nil

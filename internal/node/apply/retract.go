@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 
+	"postern/internal/node/config"
 	"postern/internal/node/ledger"
 	"postern/internal/safepath"
 	"postern/internal/secret"
@@ -19,6 +20,9 @@ func (p *pass) planRetraction(j *job) error {
 	r := j.record
 	if *j.config.RequireApproval {
 		return errors.New("it keeps its file, since it requires approval")
+	}
+	if j.config.Paused {
+		return errors.New(config.WhyPaused)
 	}
 	j.planned = &ledger.Record{Approvals: r.Approvals, ReloadOwed: r.ReloadOwed, NeverLoaded: r.NeverLoaded, DeleteOnRemove: r.DeleteOnRemove}
 	j.rendered = secret.Set{}

@@ -76,8 +76,9 @@ func (e *Engine) takeDue() (jobs []*job, wait time.Duration) {
 // go along, since a new key may be just what the new certificate lacked. If that
 // fails too, each revision is tried alone, so that a bad one holds up no other.
 func (e *Engine) dueChanges(reached func(time.Time) bool) map[*target]*job {
+	e.holdBackPartners()
 	jobs, heldUntil := map[*target]*job{}, e.pacedRevisions()
-	waiting := slices.DeleteFunc(slices.Clone(e.targets), func(t *target) bool { return t.next == nil || e.partial })
+	waiting := slices.DeleteFunc(slices.Clone(e.targets), func(t *target) bool { return t.next == nil || t.awaits != "" || e.partial })
 	for _, partners := range connected(waiting, func(t *target) []string { return t.shared }) {
 		var notBefore time.Time
 		for _, t := range partners {
@@ -113,7 +114,7 @@ type cohortKey struct {
 
 func (t *target) cohortKeys() (keys []cohortKey) {
 	for _, hook := range t.shared {
-		for _, revision := range t.revisions {
+		for _, revision := range slices.Concat(t.revisions, t.missed) {
 			keys = append(keys, cohortKey{hook, revision})
 		}
 	}

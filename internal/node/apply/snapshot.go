@@ -73,10 +73,16 @@ func (e *Engine) copyTargets() Snapshot {
 		if t.withheld.state == wire.Held || t.withheld.state == wire.Denied {
 			s.Held[t.name] = &Hold{t.withheld.reason, t.config.Secrets, *t.config.RequireApproval}
 		}
+		if t.awaits != "" {
+			s.Held[t.name] = &Hold{Reason: waitsForPartner(t.awaits), Selectors: t.config.Secrets}
+		}
+		if t.withheld.reason == config.WhyPaused { // the hub has other values for it
+			s.Records[t.name] = t.record.Holding(nil)
+		}
 		if t.inPlace != nil {
 			s.Records[t.name] = t.inPlace
 		}
-		if t.next == nil || t.next == t.record.Values || t.lost != nil {
+		if t.next == nil || t.next == t.record.Values || t.lost != nil || t.awaits != "" {
 			continue
 		}
 		if t.inPlace == nil || t.next.Push.Stamp != t.inPlace.Stamp {

@@ -43,6 +43,8 @@ type target struct {
 	offered wire.Stamp
 	// withheld is why the target may not have what it was last offered.
 	withheld finding
+	// missed is the revisions whose values it was kept from, until it is offered others.
+	missed   []uint64
 	compared *comparison
 	pending
 	// unapproved is cached values that may not be written under the present config.
@@ -80,10 +82,21 @@ type pending struct {
 	alone bool
 	// requested says that `postern retry` has asked for their next try.
 	requested bool
+	// awaits is the partner that keeps them waiting.
+	awaits string
 }
 
 // maxRevisions bounds pending.revisions. The first and the latest matter most.
 const maxRevisions = 16
+
+// joinRevisions makes one list of them, within maxRevisions.
+func joinRevisions(lists ...[]uint64) []uint64 {
+	all := slices.Compact(slices.Concat(lists...))
+	if excess := len(all) - maxRevisions; excess > 0 {
+		return slices.Delete(all, 1, 1+excess)
+	}
+	return all
+}
 
 // finding is a state that follows from the files themselves.
 type finding struct {
@@ -94,19 +107,26 @@ type finding struct {
 func (t *target) configure(c *config.Target) {
 	if t.config == nil {
 		t.found, t.paths = finding{state: wire.Applying}, t.record.Paths()
-		if t.record.Values != nil {
+		// With no offer to report, it hears again from the hub whether its values are still taken back.
+		t.takenBack = t.record.TakenBack
+		if t.record.Values != nil && !t.takenBack {
 			t.offered = t.record.Values.Push.Stamp
 		}
 	} else {
 		t.noteRetry()
 	}
+	resumes := t.config != nil && t.config.Paused && !c.Paused
 	var hooks []string
 	for _, h := range reloadHooks(c) {
 		hooks = append(hooks, string(h.kind)+" "+h.argv[0])
 	}
 	t.config, t.hooks, t.shared, t.unapproved = c, wire.Printable(strings.Join(hooks, ", ")), sharedHooks(c), nil
-	if t.withheld.state == wire.Held {
-		t.offered, t.withheld = wire.Stamp{}, finding{} // the edit may be of require_approval or approvers
+	// The edit may be of require_approval or approvers, or may end a pause. The hub then makes its offer again.
+	if t.withheld.state == wire.Held || resumes && t.withheld.state != "" {
+		t.offered, t.withheld = wire.Stamp{}, finding{}
+	}
+	if c.Paused && t.next != nil && t.next != t.record.Values {
+		t.pending, t.offered = pending{}, wire.Stamp{}
 	}
 	if t.next != nil && t.next != t.record.Values && t.next.OnDisk() && !*c.Cache {
 		t.pending, t.offered = pending{}, wire.Stamp{}
@@ -159,11 +179,23 @@ func (t *target) offer(a arrival) {
 	if t.lost == nil || a.lost == nil {
 		t.change, t.retrying = task{due: time.Now()}, ""
 	}
-	if t.revisions = append(t.revisions, stamp.Revision); len(t.revisions) > maxRevisions {
-		t.revisions = slices.Delete(t.revisions, 1, 2)
-	}
+	t.revisions, t.missed = joinRevisions(t.missed, t.revisions, []uint64{stamp.Revision}), nil
 	t.offered, t.withheld, t.next, t.lost, t.alone = stamp, finding{}, a.values, a.lost, false
 	t.retraction = task{}
+}
+
+// offerWhilePaused takes values only to replace those that a restart has lost, as with cache = false.
+func (t *target) offerWhilePaused(a arrival) {
+	stamp := a.values.Push.Stamp
+	isWritten := stamp.Hash == t.record.Stamp.Hash
+	switch {
+	case isWritten && t.record.Values != nil:
+		t.offered, t.withheld, t.missed, t.takenBack = stamp, finding{}, nil, false
+	case isWritten && len(t.record.Files) > 0:
+		t.offer(a)
+	default:
+		t.block(wire.Note{Stamp: stamp, State: wire.Blocked, Reason: config.WhyPaused, Retract: t.takenBack})
+	}
 }
 
 func (t *target) block(note wire.Note) {
@@ -172,13 +204,14 @@ func (t *target) block(note wire.Note) {
 	}
 	t.takenBack = note.Retract
 	switch {
-	case !note.Retract:
+	case !note.Retract, t.config.Paused:
 		t.retraction = task{}
 	case *t.config.RequireApproval:
 		note.Reason = "it keeps its file, since it requires approval: " + note.Reason
 	case !t.mustRetract():
 		t.retraction = task{due: time.Now()}
 	}
+	t.missed = joinRevisions(t.missed, t.revisions, []uint64{note.Stamp.Revision})
 	t.offered, t.withheld, t.pending = note.Stamp, finding{note.State, wire.Printable(note.Reason)}, pending{}
 	t.reconsider()
 }
@@ -224,9 +257,11 @@ func (t *target) finish(j *job, record *ledger.Record, log *slog.Logger) {
 	switch {
 	case j.held:
 		if latest && t.config == j.config {
+			t.missed = joinRevisions(t.missed, t.revisions)
 			t.pending, t.unapproved = pending{}, j.values
 			t.withheld = finding{wire.Held, "the node requires approval, and " + j.failure.reason}
 		}
+	case j.waitsForPartner(): // it stays due, and holdBackPartners decides whether it must go on waiting
 	case j.retracts && !j.stands:
 		if t.mustRetract() {
 			t.retraction.failed(j.failure)
@@ -276,6 +311,7 @@ func (t *target) logOutcome(j *job, before wire.TargetReport, log *slog.Logger) 
 	switch after := t.report(); {
 	case j.held:
 		log.Warn("held", "target", t.name, "reason", j.failure.reason)
+	case j.waitsForPartner():
 	case j.failure != nil && !after.Equal(before):
 		log.Warn("apply failed", "target", t.name, "reason", j.failure.reason)
 	case j.failure == nil && j.retracts:
@@ -316,6 +352,8 @@ func (t *target) report() wire.TargetReport {
 	case t.withheld.state != "" && !t.mustRetract():
 		r.State, r.Reason = t.withheld.state, t.withheld.reason
 		r.Drifted = t.found.state == wire.Drifted && r.State != wire.Blocked
+	case t.awaits != "":
+		r.State, r.Reason = wire.Waiting, waitsForPartner(t.awaits)
 	case f != nil:
 		r.State, r.Reason = wire.Failed, f.reason
 	case t.next != nil || t.onTrial:

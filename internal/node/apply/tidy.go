@@ -39,6 +39,7 @@ func (e *Engine) tidy() {
 		}
 		e.noteWithdrawal(e.ledger.Withdraw(withdrawals))
 	}
+	err = errors.Join(err, e.recordTakenBack())
 	var errand func(ledger.Survey)
 	select {
 	case errand = <-e.errands:
@@ -55,6 +56,23 @@ func (e *Engine) tidy() {
 	if err := errors.Join(err, e.sweep()); err != nil {
 		e.Log.Error("cannot tidy up after an apply, and will try again", "error", err)
 	}
+}
+
+// recordTakenBack stores which targets hold values that the hub has taken back, so that a restart does not forget it.
+func (e *Engine) recordTakenBack() (err error) {
+	var unrecorded []string
+	e.mu.Lock()
+	for _, t := range e.targets {
+		if t.takenBack && !t.onTrial && t.record.Values != nil && !t.record.TakenBack {
+			unrecorded = append(unrecorded, t.name)
+		}
+	}
+	e.mu.Unlock()
+	for _, name := range unrecorded {
+		err = errors.Join(err, e.ledger.MarkTakenBack(name))
+		e.surveyDue = time.Now()
+	}
+	return err
 }
 
 func (e *Engine) noteWithdrawal(err error) {
@@ -83,7 +101,7 @@ func (e *Engine) surveyLeftovers() (ledger.Survey, error) {
 	e.mu.Lock()
 	targets, busy := e.config.Targets, map[string]bool{}
 	for _, t := range e.targets {
-		busy[t.name] = e.partial || t.onTrial || t.next != nil && t.change.failure == nil
+		busy[t.name] = e.partial || t.onTrial || t.next != nil && t.change.failure == nil && t.awaits == ""
 	}
 	e.mu.Unlock()
 	return e.ledger.Survey(ledger.Outlook{Targets: targets, Busy: busy, Deletes: true})

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"postern/internal/backoff"
+	"postern/internal/node/config"
 	"postern/internal/node/identity"
 	"postern/internal/node/probe"
 	"postern/internal/node/rotate"
@@ -40,6 +41,7 @@ type Runner struct {
 	news      backoff.Signal
 	allowed   atomic.Pointer[probe.Allowlist]
 	mayRotate atomic.Pointer[rotate.Permission]
+	paused    atomic.Bool
 	running   chan struct{} // has one element for each running attempt
 
 	mu       sync.Mutex
@@ -71,6 +73,9 @@ func New(ctx context.Context, id *identity.Identity, allowed probe.Allowlist, ne
 
 // Allow replaces the allowlist.
 func (r *Runner) Allow(allowed probe.Allowlist) { r.allowed.Store(&allowed) }
+
+// Pause has every attempt and step refused, or ends that.
+func (r *Runner) Pause(paused bool) { r.paused.Store(paused) }
 
 func unmeasured(reason string) wire.Result {
 	return wire.Result{Outcome: wire.Outcome{Verdict: wire.Unmeasured, Reason: wire.Printable(reason)}}
@@ -144,6 +149,9 @@ func (r *Runner) work(address string, s *service) {
 func (r *Runner) run(a *wire.Attempt) wire.Result {
 	if a.Step != nil {
 		return r.takeStep(a)
+	}
+	if r.paused.Load() {
+		return unmeasured(config.WhyPaused)
 	}
 	if time.Now().After(a.Expiry.Time()) {
 		return unmeasured("attempt expired")

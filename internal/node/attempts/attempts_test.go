@@ -111,6 +111,21 @@ func TestEnvelopeOpensOnlyForItsOwnAttempt(t *testing.T) {
 	}
 }
 
+func TestPausedNodeConnectsToNothing(t *testing.T) {
+	b := newBench(t)
+	runner := b.start()
+	runner.Pause(true)
+	b.expect(runner, wire.Unmeasured, "config has an error", b.fresh())
+	step := b.fresh()
+	step.Step = new(wire.Step)
+	b.expect(runner, wire.Unmeasured, "config has an error", step)
+	runner.Pause(false)
+	b.expect(runner, wire.Up, "", b.fresh())
+	if b.logins.Load() != 1 {
+		t.Errorf("%d logins, and only the last attempt was allowed", b.logins.Load())
+	}
+}
+
 func TestAttemptRunsOnceAndNotLate(t *testing.T) {
 	b := newBench(t)
 	runner := b.start()

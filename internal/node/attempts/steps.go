@@ -1,6 +1,7 @@
 package attempts
 
 import (
+	"postern/internal/node/config"
 	"postern/internal/node/rotate"
 	"postern/internal/wire"
 )
@@ -15,7 +16,7 @@ const noSealingKey = "secret broker unavailable: the node has no usable sealing 
 func (r *Runner) AllowRotations(may rotate.Permission) { r.mayRotate.Store(&may) }
 
 // MayRotate reports whether any step is allowed.
-func (r *Runner) MayRotate() bool { return r.mayRotate.Load().Any() }
+func (r *Runner) MayRotate() bool { return !r.paused.Load() && r.mayRotate.Load().Any() }
 
 // queueFor names the queue that a waits in, and says how many of its attempts run at once.
 // Steps have queues of their own, so they never delay checks.
@@ -34,6 +35,9 @@ func (r *Runner) takeStep(a *wire.Attempt) wire.Result {
 		result := unmeasured(reason)
 		result.Untouched = true
 		return result
+	}
+	if r.paused.Load() {
+		return untouched(config.WhyPaused)
 	}
 	if r.identity.Sealing == nil {
 		return untouched(noSealingKey)

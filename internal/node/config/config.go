@@ -71,6 +71,8 @@ type Node struct {
 	MayRotate rotate.Permission `toml:"-"`
 	// Fallback is set if this is the last good copy, and says why the file at Path is not used.
 	Fallback Reason `toml:"-"`
+	// Paused says that the keys for the whole node are older than those on disk. It then runs no check and no rotation.
+	Paused bool `toml:"-"`
 	// NeedsRestart is the keys whose edits are not in force.
 	NeedsRestart []string `toml:"-"`
 	// Broken is the drop-ins that are held back.

@@ -98,6 +98,7 @@ func (d draft) buildUsable(lastGood func() source) (*Node, error) {
 		return c, fault
 	}
 	d.lastGood, d.fromCopy = lastGood(), map[string]bool{}
+	onDisk := slices.Clone(d.dropIns)
 	var broken []BrokenDropIn
 	for {
 		// Of two files that clash the later is at fault, and that must not be the one that has worked.
@@ -119,6 +120,7 @@ func (d draft) buildUsable(lastGood func() source) (*Node, error) {
 	}
 	c = d.keepingVanished(c)
 	c.Broken, c.source.Incomplete = broken, true
+	c.pauseEditedDropIns(onDisk, d)
 	return c, nil
 }
 
@@ -173,6 +175,8 @@ var (
 	comment     = regexp.MustCompile(`#.*`)
 	word        = regexp.MustCompile(`\w+`)
 	vpsTable    = regexp.MustCompile(`\[\s*vps`)
+	// strayGuard finds such a key also below a [[target]], where it is the very error.
+	strayGuard = regexp.MustCompile(`(?m)^\s*(approvers|allow_checks|allow_rotations)\s*=`)
 )
 
 // mayHoldSettings reports whether a broken drop-in seems to have a key for the whole node, such as
@@ -187,5 +191,5 @@ func mayHoldSettings(dropIn tomlfile.Source) bool {
 			return true
 		}
 	}
-	return errors.Is(dropIn.Err, fs.ErrPermission) || vpsTable.MatchString(text)
+	return errors.Is(dropIn.Err, fs.ErrPermission) || vpsTable.MatchString(text) || strayGuard.MatchString(text)
 }

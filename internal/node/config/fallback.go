@@ -29,6 +29,7 @@ func FallBack(path string, cause error) (*Node, error) {
 		return nil, fmt.Errorf("%w\nthe last good config cannot be used either: %w", cause, err)
 	}
 	c.Fallback = reasonFor(path, cause)
+	c.pauseIfEdited()
 	return c, nil
 }
 

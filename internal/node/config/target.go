@@ -53,6 +53,8 @@ type Target struct {
 	Renderer  *render.Renderer `toml:"-"`
 	// Recipe changes with every key that decides what is stored, given the values.
 	Recipe wire.Digest `toml:"-"`
+	// Paused says that its text is older than the one on disk. It then takes no change, and is not pulled.
+	Paused bool `toml:"-"`
 
 	written          written
 	templateIsCopied bool

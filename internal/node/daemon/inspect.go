@@ -4,9 +4,13 @@ import (
 	"context"
 	"net/http"
 	"path/filepath"
+	"time"
 
+	"postern/internal/backoff"
 	"postern/internal/localapi"
+	"postern/internal/node"
 	"postern/internal/node/apply"
+	"postern/internal/node/config"
 	"postern/internal/node/ledger"
 )
 
@@ -26,10 +30,27 @@ type Snapshot struct {
 	Unapplied
 }
 
+// catchUpTime is how long after its start a dialling node may make a program wait for the hub.
+const catchUpTime = 2 * time.Second
+
+// inForce first lets a node that has just started hear what was withdrawn while it was stopped.
+func (d *daemon) inForce(ctx context.Context, _ localapi.Caller, target string) (*ledger.Record, error) {
+	l, dials := d.instance.Load(), d.config.Load().Mode == config.Dial
+	for dials && l.agent.Contact() == (node.Contact{}) && time.Since(l.started) < catchUpTime {
+		if !backoff.Sleep(ctx, 5*time.Millisecond, nil) {
+			return nil, ctx.Err()
+		}
+	}
+	select {
+	case <-l.agent.Revoked:
+		return nil, ErrRevoked
+	default:
+		return l.files.InForce(target)
+	}
+}
+
 func (d *daemon) serveInspection(mux *http.ServeMux) {
-	localapi.Handle(mux, GetInForce, func(_ localapi.Caller, target string) (*ledger.Record, error) {
-		return d.instance.Load().files.InForce(target)
-	})
+	localapi.HandleSlow(mux, GetInForce, d.inForce)
 	localapi.HandleSlow(mux, GetSnapshot, func(ctx context.Context, _ localapi.Caller, _ none) (Snapshot, error) {
 		cfg := d.config.Load()
 		path, err := filepath.Abs(cfg.Path)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"time"
 
 	"postern/internal/backoff"
 	"postern/internal/durable"
@@ -31,6 +32,7 @@ type instance struct {
 	checks     *attempts.Runner
 	sources    *sources.Keeper
 	stopChecks context.CancelFunc
+	started    time.Time
 	// hubURL is empty for an adopted node that was given none.
 	hubURL string
 	routes *proxy.Routes
@@ -41,7 +43,7 @@ var errRenewed = errors.New("the identity has changed")
 func (d *daemon) openInstance() (err error) {
 	d.changing.Lock()
 	defer d.changing.Unlock()
-	l := new(instance)
+	l := &instance{started: time.Now()}
 	cfg := d.config.Load()
 	news := backoff.NewSignal()
 	if l.identity, err = identity.Load(d.state); err != nil {
@@ -81,6 +83,7 @@ func (l *instance) configure(cfg *config.Node) {
 		l.sources.Configure(cfg.Targets)
 		l.checks.Allow(cfg.Allowed)
 		l.checks.AllowRotations(cfg.MayRotate)
+		l.checks.Pause(cfg.Paused)
 	})
 }
 

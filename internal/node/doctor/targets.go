@@ -107,8 +107,14 @@ func (e *exam) stateProblem(status apply.Status) (fix string, err error) {
 		}
 	case wire.Blocked:
 		fix = "on the hub, set the secret or grant it to this node"
+		if status.Reason == config.WhyPaused {
+			fix = e.command("check-config") + "  # shows the error"
+		}
 	case wire.Waiting:
 		fix = "on the hub: postern status  # says why it has sent no values"
+		if status.Reason != "" {
+			fix = "on the hub: postern status  # says what the other target needs"
+		}
 	case wire.Held, wire.Denied:
 		fix = "on the hub: postern approve"
 	case wire.Drifted:

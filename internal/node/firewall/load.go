@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"strings"
 
 	"postern/internal/node/config"
@@ -58,9 +57,6 @@ func KeepVPS(ctx context.Context) (loaded bool, err error) {
 		return false, nil
 	}
 	rules := last.rules(keptPorts(ctx))
-	if last.checkTunnels(os.DirFS("/")) != nil {
-		rules = append(rules, "meta l4proto udp accept") // the tunnel's port is unknown
-	}
 	var names []hubnames.Name
 	if last.Polled != nil {
 		names = last.Polled.Names

@@ -45,6 +45,8 @@ type Change struct {
 	Folder *durable.Dir `json:"-"`
 	// Quotes are where the values stand in a file that Postern has never written.
 	Quotes *Quotes `json:"-"`
+	// Brings is the origin of what replaces such a file.
+	Brings Origin `json:"-"`
 	// known is Digest while the process that made the change lives, also if InMemory.
 	known wire.Digest
 }
@@ -75,7 +77,7 @@ func (c *Change) backup() string { return TemporaryPrefix + c.Tag + "-old" }
 
 // Stage writes the new file beside the old one. Any goroutine may call it.
 func (l *Ledger) Stage(c *Change, content secret.Value, access durable.Access) error {
-	err := c.Folder.Create(c.Staged(), content.Expose(), access)
+	err := c.Folder.CreateSuccessor(c.Staged(), c.Name, content.Expose(), access)
 	if err == nil && c.InMemory {
 		_ = c.Folder.SetTimes(c.Staged(), l.hallmark(time.Now())) // without it, the file is only copied aside once too often
 	}

@@ -36,6 +36,8 @@ type copyList struct {
 	Version int         `json:"version"`
 	Path    string      `json:"path"`
 	Copies  []*fileCopy `json:"copies"`
+	// Released is what the file held when `prune --release` gave it to the operator.
+	Released *Origin `json:"released,omitempty"`
 }
 
 // fileCopy is content that Postern did not write, and has replaced.
@@ -48,7 +50,9 @@ type fileCopy struct {
 	Made  time.Time `json:"made"`
 	// Edited is set for a copy of Postern's own file after an edit, which may hold any of its values.
 	Edited *Origin `json:"edited,omitempty"`
+	// Quotes and Doubt are for the copy of an operator's own file.
 	Quotes *Quotes `json:"quotes,omitempty"`
+	Doubt  *doubt  `json:"doubt,omitempty"`
 }
 
 func (l *Ledger) inState(folder string, use func(*durable.Dir) error) error {
@@ -77,18 +81,21 @@ func (l *Ledger) loadCopies() error {
 
 // saveCopies replaces the list of a file's copies.
 func (l *Ledger) saveCopies(path string, copies []*fileCopy) error {
-	list := &copyList{listFormat, path, copies}
-	file := wire.Digest(sha256.Sum256([]byte(path))).String()[:32] + ".json"
+	return l.saveList(&copyList{listFormat, path, copies, l.listOf(path).Released})
+}
+
+func (l *Ledger) saveList(list *copyList) error {
+	file := wire.Digest(sha256.Sum256([]byte(list.Path))).String()[:32] + ".json"
 	err := l.inState(listsFolder, func(dir *durable.Dir) error { return dir.WriteJSON(file, list) })
 	if err == nil {
-		l.copies[path] = list
+		l.copies[list.Path] = list
 	}
 	return err
 }
 
-func (l *Ledger) copiesOf(path string) []*fileCopy {
-	return slices.Clone(cmp.Or(l.copies[path], new(copyList)).Copies)
-}
+func (l *Ledger) listOf(path string) *copyList { return cmp.Or(l.copies[path], new(copyList)) }
+
+func (l *Ledger) copiesOf(path string) []*fileCopy { return slices.Clone(l.listOf(path).Copies) }
 
 func (l *Ledger) withCopy(c *fileCopy, use func(*durable.Dir) error) error {
 	if c.Dir == "" {
@@ -131,15 +138,24 @@ func (l *Ledger) setAside(target string, c *Change, dir *durable.Dir, brought *O
 	if here.Dev != state.Dev || c.InMemory {
 		made.Dir, made.Name = c.Dir, TemporaryPrefix+"replaced-"+name
 	}
-	switch {
+	switch released := l.listOf(path).Released; {
 	case record != nil && brought != nil:
 		made.Edited = new(record.Origin.and(*brought))
 	case record != nil:
 		made.Edited = &record.Origin
 	case brought != nil:
 		made.Edited = brought
-	case c.Quotes != nil && c.Quotes.in == found.Digest:
-		made.Quotes = c.Quotes
+	case released != nil && l.isHallmarked(found):
+		made.Edited = released
+	default:
+		if c.Quotes != nil && c.Quotes.in == found.Digest {
+			made.Quotes = c.Quotes
+		}
+		origin := c.Brings
+		if released != nil {
+			origin = origin.and(*released)
+		}
+		made.Doubt = newDoubt(target, origin, made.Quotes)
 	}
 	if err := l.saveCopies(path, append(l.copiesOf(path), made)); err != nil {
 		return err

@@ -26,6 +26,7 @@ const (
 	Moved     Cause = "moved"
 	Withdrawn Cause = "withdrawn"
 	Revoked   Cause = "revoked"
+	Copied    Cause = "copied"
 )
 
 var reasons = map[Cause]string{
@@ -33,6 +34,7 @@ var reasons = map[Cause]string{
 	Moved:     "its target no longer writes there",
 	Withdrawn: "it holds a secret that was purged or is no longer granted",
 	Revoked:   "the node was revoked",
+	Copied:    "it is the copy of a replaced file, and may hold a secret that was purged or is no longer granted",
 }
 
 // leave moves the chosen files out of a record, into a new one of leftovers.

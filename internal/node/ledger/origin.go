@@ -31,6 +31,14 @@ func OriginOf(v *Values, opened secret.Set) Origin {
 	return Origin{v.Selectors, v.Push.Stamp.Moment(), hashNames(opened)}
 }
 
+// Narrow is the origin of one file of a directory target, which holds only the named secret. With no name it is o.
+func (o Origin) Narrow(name string) Origin {
+	if name == "" {
+		return o
+	}
+	return Origin{[]names.Selector{names.Selector(name)}, o.Sent, hashNames(secret.Set{name: {}})}
+}
+
 // and is the origin of something that may hold the values of either.
 func (o Origin) and(other Origin) Origin {
 	selectors := slices.Concat(o.Selectors, other.Selectors)
@@ -56,15 +64,24 @@ func hashNames(values secret.Set) []byte {
 type withdrawn struct {
 	bySelector map[names.Selector][]wire.Withdrawal
 	byHash     map[uint64][]wire.Withdrawal
+	// byFolder has, for each wildcard, its own withdrawals and those of the names that it matches.
+	byFolder map[names.Selector][]wire.Withdrawal
 }
 
 func arrange(list []wire.Withdrawal) withdrawn {
-	w := withdrawn{map[names.Selector][]wire.Withdrawal{}, map[uint64][]wire.Withdrawal{}}
+	w := withdrawn{
+		bySelector: map[names.Selector][]wire.Withdrawal{},
+		byHash:     map[uint64][]wire.Withdrawal{},
+		byFolder:   map[names.Selector][]wire.Withdrawal{},
+	}
 	for _, item := range list {
 		w.bySelector[item.Selector] = append(w.bySelector[item.Selector], item)
+		folder := item.Selector
 		if name, wildcard := item.Selector.Split(); !wildcard {
 			w.byHash[hashName(name)] = append(w.byHash[hashName(name)], item)
+			folder = names.SelectorsOf(name)[1]
 		}
+		w.byFolder[folder] = append(w.byFolder[folder], item)
 	}
 	return w
 }

@@ -81,7 +81,7 @@ func (g Glimpse) Folders() []string {
 		}
 	}
 	for _, c := range g.copies {
-		if c != nil && c.Dir != "" && (c.Edited != nil || c.Quotes != nil) {
+		if c != nil && c.Dir != "" && (c.Edited != nil || c.Quotes != nil || c.Doubt != nil) {
 			folders[c.Dir] = true
 		}
 	}

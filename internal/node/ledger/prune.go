@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -12,7 +13,7 @@ type PruneRequest struct {
 	Words []PruneWord `json:"words,omitempty"`
 	// Release keeps the files, and only forgets them.
 	Release bool `json:"release,omitempty"`
-	// Force deletes a file that something else has changed.
+	// Force deletes a file that something else has changed, or that Postern did not write.
 	Force  bool `json:"force,omitempty"`
 	DryRun bool `json:"dry_run,omitempty"`
 }
@@ -62,6 +63,9 @@ func (l *Ledger) Prune(leftovers []Leftover, request PruneRequest) (Pruned, erro
 	for _, leftover := range picked {
 		done := leftover.Paths
 		if request.Release {
+			if err := l.releaseAll(leftover, request.DryRun); err != nil {
+				return result, errors.Join(err, l.save())
+			}
 			result.Released = append(result.Released, done...)
 		} else {
 			done = l.deleteFiles(leftover.record, done, request.Force, request.DryRun, result.Kept)
@@ -72,4 +76,16 @@ func (l *Ledger) Prune(leftovers []Leftover, request PruneRequest) (Pruned, erro
 		}
 	}
 	return result, l.save()
+}
+
+func (l *Ledger) releaseAll(leftover Leftover, dryRun bool) error {
+	if dryRun {
+		return nil
+	}
+	for _, path := range leftover.Paths {
+		if err := l.release(l.records[leftover.record], path); err != nil {
+			return err
+		}
+	}
+	return nil
 }

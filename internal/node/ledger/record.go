@@ -38,6 +38,8 @@ type Record struct {
 	DeleteOnRemove bool `json:"delete_on_remove,omitempty"`
 	// Refused is newer values that a unit has failed on.
 	Refused Refusal `json:"refused,omitzero"`
+	// TakenBack says that the hub has taken the values back, though the files still have them.
+	TakenBack bool `json:"taken_back,omitempty"`
 	// Left is set if the files are left over.
 	Left *Left `json:"left,omitempty"`
 
@@ -78,6 +80,14 @@ func (r *Record) Refusing(change Refusal) *Record {
 	return r.with(func(r *Record) { r.Refused = change })
 }
 
+// MarkTakenBack sets a target's TakenBack. It skips an apply that is going on.
+func (l *Ledger) MarkTakenBack(target string) error {
+	if r := l.records[target]; r != nil && !l.active[target] {
+		l.set(target, r.with(func(r *Record) { r.TakenBack = true }))
+	}
+	return l.save()
+}
+
 // Paths lists the files.
 func (r *Record) Paths() []string { return slices.Sorted(maps.Keys(r.Files)) }
 
@@ -96,7 +106,7 @@ func (r *Record) Owing(reload bool) *Record {
 func (r *Record) equal(other *Record) bool {
 	return r.Recipe == other.Recipe && r.Values == other.Values && r.Content == other.Content && (r.Layout == nil) == (other.Layout == nil) &&
 		r.ReloadOwed == other.ReloadOwed && r.DeleteOnRemove == other.DeleteOnRemove && r.Refused == other.Refused &&
-		maps.Equal(r.Files, other.Files)
+		r.TakenBack == other.TakenBack && maps.Equal(r.Files, other.Files)
 }
 
 // forDisk is r as it is stored.

@@ -167,12 +167,19 @@ func (l *Ledger) forget(name string, paths []string) {
 	}
 }
 
-var errChanged = errors.New("something else has changed it")
+var (
+	errChanged    = errors.New("something else has changed it")
+	errNotWritten = errors.New("it may be the only copy of a file that Postern did not write")
+)
 
 // deleteFiles deletes some of a record's leftover files, with the copies of their
 // earlier edits, and returns them. Why any other is still there goes into kept.
 func (l *Ledger) deleteFiles(name string, paths []string, evenIfEdited, dryRun bool, kept map[string]string) (deleted []string) {
 	for _, path := range paths {
+		if l.records[name].Left.Cause == Copied && !evenIfEdited {
+			kept[path] = errNotWritten.Error()
+			continue
+		}
 		written := l.records[name].Files[path]
 		err := l.inDir(filepath.Dir(path), written.UID, func(dir *durable.Dir) error {
 			found, err := l.Examine(dir, filepath.Base(path))

@@ -18,7 +18,7 @@ func (l *Ledger) Keeps() wire.Keeps {
 	// Cached values come first, should there be more selectors than a beat takes.
 	for _, left := range []bool{false, true} {
 		for _, r := range l.records {
-			if (r.Left != nil) == left && (r.Values != nil || len(r.Files) > 0) && (!left || r.Left.Cause != Withdrawn) {
+			if (r.Left != nil) == left && (r.Values != nil || len(r.Files) > 0) && !r.followsWithdrawal() {
 				keeps.Add(r.Origin.Selectors, r.Origin.Sent)
 			}
 		}
@@ -30,9 +30,17 @@ func (l *Ledger) Keeps() wire.Keeps {
 			} else if c.Quotes != nil {
 				keeps.Add(c.Quotes.Origin.Selectors, c.Quotes.Origin.Sent)
 			}
+			if c.Doubt != nil {
+				keeps.Add(c.Doubt.Origin.Selectors, c.Doubt.Origin.Sent)
+			}
 		}
 	}
 	return keeps
+}
+
+// followsWithdrawal reports whether r is leftovers that a withdrawal has made, so that no other concerns them.
+func (r *Record) followsWithdrawal() bool {
+	return r.Left != nil && (r.Left.Cause == Withdrawn || r.Left.Cause == Copied)
 }
 
 // Withdraw forgets the values that the list reaches, and makes the files that
@@ -45,7 +53,7 @@ func (l *Ledger) WithdrawFrom(targets []string, list []wire.Withdrawal) error {
 	w := arrange(list)
 	for _, name := range targets {
 		r := l.Record(name)
-		if l.active[name] || r.Left != nil && r.Left.Cause == Withdrawn || !w.reaches(r.Origin) {
+		if l.active[name] || r.followsWithdrawal() || !w.reaches(r.Origin) {
 			continue
 		}
 		if r.Values != nil {
@@ -73,7 +81,7 @@ func (l *Ledger) Revoke() error {
 }
 
 // withdrawFromCopies deletes the copies of edited files that may hold a withdrawn
-// value. From an operator's own file it takes only the value itself.
+// value. From an operator's own file it takes only the value itself, or else lists the copy.
 func (l *Ledger) withdrawFromCopies(w withdrawn) (err error) {
 	for _, path := range slices.Sorted(maps.Keys(l.copies)) {
 		for _, c := range l.copiesOf(path) {
@@ -82,6 +90,9 @@ func (l *Ledger) withdrawFromCopies(w withdrawn) (err error) {
 				err = errors.Join(err, l.deleteCopy(path, c))
 			case c.Quotes != nil && w.reaches(c.Quotes.Origin):
 				err = errors.Join(err, l.blank(path, c, w))
+			}
+			if c.Doubt != nil {
+				err = errors.Join(err, l.listIfDoubted(path, c, w))
 			}
 		}
 	}

@@ -134,15 +134,15 @@ func (k *Keeper) Follow(reply *wire.Reply) {
 		k.offered = nil
 	}
 	if reply.Pull.ID != "" && k.pending() == nil {
-		k.offer(reply.Pull.ID, reply.Pull.Targets)
+		k.offer(reply.Pull.ID, reply.Pull.Targets, true)
 	}
 }
 
 // offer reads the targets for the next beat. A failure is offered too, so that the hub
 // can say why. The caller holds k.mu.
-func (k *Keeper) offer(id string, targets []string) {
+func (k *Keeper) offer(id string, targets []string, pulled bool) {
 	upload := &wire.Upload{ID: id, Expiry: wire.MillisOf(time.Now().Add(wire.UploadLife))}
-	if err := k.read(upload, targets); err != nil {
+	if err := k.read(upload, targets, pulled); err != nil {
 		upload.Files, upload.Error = nil, wire.Printable(err.Error())
 	}
 	// The hub stores these stamps, and would pull again for as long as older ones were reported.
@@ -155,12 +155,15 @@ func (k *Keeper) offer(id string, targets []string) {
 	k.news.Raise()
 }
 
-func (k *Keeper) read(upload *wire.Upload, targets []string) error {
+func (k *Keeper) read(upload *wire.Upload, targets []string, pulled bool) error {
 	room := wire.MaxUpload
 	for _, name := range targets {
 		i := slices.IndexFunc(k.targets, func(t config.Target) bool { return t.Name == name })
 		if i < 0 {
 			return fmt.Errorf("no target %q has a source", name)
+		}
+		if pulled && k.targets[i].Paused {
+			return fmt.Errorf("target %q: %s", name, config.WhyPaused)
 		}
 		file := wire.UploadedFile{Source: k.describe(&k.targets[i])}
 		file.Changed = wire.MillisOf(k.seen[k.targets[i].Path].since)
@@ -194,7 +197,7 @@ func (k *Keeper) Upload(ctx context.Context, targets []string) (wire.Receipt, er
 		}
 		k.mu.Lock()
 	}
-	k.offer(rand.Text(), targets)
+	k.offer(rand.Text(), targets, false)
 	receipts, unreadable := k.receipts, k.offered.Error
 	if unreadable != "" {
 		k.offered = nil

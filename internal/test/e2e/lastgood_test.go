@@ -50,8 +50,12 @@ func TestABrokenConfigStartsFromTheLastGoodOne(t *testing.T) {
 			node.Run("wait", "env").Exits(0, "Using the last good config")
 			expectFiles(t, node, "env", "key="+value)
 			value = fault.name
-			node.Hub.Set("app/KEY", value, "--wait").OK()
-			expectFiles(t, node, "env", "key="+value)
+			if set := node.Hub.Set("app/KEY", value, "--wait"); strings.Contains(fault.name, "template") {
+				set.OK() // no edit of the config goes unread
+				expectFiles(t, node, "env", "key="+value)
+			} else {
+				set.Exits(3, config.WhyPaused)
+			}
 
 			status, asJSON := node.Run("status").OK(), node.Run("status", "--json").OK()
 			if !strings.HasPrefix(status, onLastGood+fault.reason) || !strings.Contains(asJSON, `"config_fallback": "`+fault.reason) {
@@ -62,7 +66,7 @@ func TestABrokenConfigStartsFromTheLastGoodOne(t *testing.T) {
 				t.Errorf("%s: the fault is quoted:\n%s", fault.name, said)
 			}
 			doctor := node.Run("doctor")
-			for _, finding := range []string{"problem  config", "problem  running config", "ok       target env"} {
+			for _, finding := range []string{"problem  config", "problem  running config", " target env"} {
 				doctor.Exits(1, finding)
 			}
 			node.Run("check-config").Exits(1, node.ConfigPath)
@@ -72,6 +76,7 @@ func TestABrokenConfigStartsFromTheLastGoodOne(t *testing.T) {
 			testfleet.WriteFile(t, template, envTemplate)
 			node.Run("doctor").Exits(1, "problem  running config")
 			node.Run("reload").OK()
+			node.AwaitFile("env", "key="+value)
 			if status := node.Run("status").OK(); !strings.HasPrefix(status, "web1 ") {
 				t.Errorf("%s: a reload did not end the fallback:\n%s", fault.name, status)
 			}
@@ -97,6 +102,7 @@ func TestTheLastGoodConfigIsTheLastThatRan(t *testing.T) {
 	node.Run("wait", "refused").Exits(1, "has no target")
 	node.Hub.Reconfigure("[[upload]]\nfrom = [\"web1\"]\nprefixes = [\"app\"]\n")
 	testfleet.WriteFile(t, node.Path("live/cert"), "a certificate")
+	node.Hub.Run("pull", "web1/cert").Exits(1, config.WhyPaused)
 	node.Run("upload", "cert").Exits(0, "The hub has 1 file")
 
 	node.Stop()

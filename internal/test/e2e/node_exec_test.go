@@ -70,10 +70,14 @@ func TestExecGivesWhatIsInForce(t *testing.T) {
 	hub.Stop()
 	run("env", show).Exits(0, first)
 	node.Stop()
+	run("env", show).Exits(1, "not running")
+	node.Start()
 	run("env", show).Exits(0, first)
-	run("memory", show).Exits(1, "not running")
+	run("memory", show).Exits(1, "no values")
+	node.Stop()
 	hub.Start()
 	hub.Unlock()
+	hub.Run("node", "grant", "web1", "prod", "--remove").OK()
 	node.Start()
 
 	refused := func(target string, code int) {
@@ -85,7 +89,6 @@ func TestExecGivesWhatIsInForce(t *testing.T) {
 			return nil
 		})
 	}
-	hub.Run("node", "grant", "web1", "prod", "--remove").OK()
 	refused("env", 1)
 	hub.Run("rm", "app/A", "--force", "--purge").OK()
 	refused("guarded", 1)

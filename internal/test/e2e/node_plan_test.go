@@ -182,6 +182,20 @@ func differsFromPlan(t *testing.T, n *testfleet.Node, plan apply.Plan, before ma
 	return nil
 }
 
+func TestPlanListsWhatTheHubMayDo(t *testing.T) {
+	t.Parallel()
+	_, node := startWithNode(t, config.Dial)
+	node.Reconfigure("allow_rotations = ['db1:5432', 'db2:5432']\n")
+	node.Run("plan").Exits(0, "No file would change")
+	node.Configure("allow_rotations = ['db3:5432', 'db1:5432']\n" + sourceTarget("cert", "app/CERT"))
+	node.Run("plan", "--json").Exits(0, `"changed": true`)
+	got := strings.Join(strings.Fields(node.Run("plan").OK()), " ")
+	want := "TARGET WOULD WHAT - unset allow_rotations: db2:5432 - set allow_rotations: db3:5432 - set source: cert ("
+	if !strings.HasPrefix(got, want) {
+		t.Errorf("the plan is %q", got)
+	}
+}
+
 func TestPlanKnowsWhatIsHeldAndWhatABrokenDropInHides(t *testing.T) {
 	t.Parallel()
 	hub, node := startWithNode(t, config.Dial)
@@ -207,10 +221,11 @@ func TestPlanKnowsWhatIsHeldAndWhatABrokenDropInHides(t *testing.T) {
 	testfleet.Must(t, os.Remove(node.Path("node.d/t.toml")))
 	testfleet.WriteFile(t, node.Path("node.d/u.toml"), target("moved")+"oops")
 	node.Run("reload").Exits(1, "as they last worked: moved")
-	hub.Set("app/A", "two", "--wait").OK()
-	expectFiles(t, node, "moved", "two")
 	testfleet.WriteFile(t, node.Path("node.d/u.toml"), target("moved"))
 	expectPlan("[unchanged]")
+	hub.Set("app/A", "two", "--wait").Exits(3, config.WhyPaused)
+	expectFiles(t, node, "moved", "one")
+	expectPlan("[unknown]")
 
 	// With no last good copy the target does not run, and misses what the hub has meanwhile.
 	node.Stop()

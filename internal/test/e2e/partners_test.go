@@ -44,6 +44,20 @@ func TestNoTargetLandsWithoutItsPartner(t *testing.T) {
 	expectFiles(t, node, "seen", "c1k1ENV=e1\nc1k1ENV=e2\nc3k3ENV=e2\n")
 }
 
+func TestKeyLandsOnlyWithItsApprovedCertificate(t *testing.T) {
+	t.Parallel()
+	hub, node := startWithNode(t, config.Dial)
+	reload := script(node, "reload", `echo $(cat cert key) >> seen`)
+	withTargets(t, node, testfleet.RawTarget("cert", "app/cert")+reload+guarded, testfleet.RawTarget("key", "app/key")+reload)
+	for _, number := range []string{"1", "2"} {
+		setTogether(t, hub, "app/cert", "c"+number, "app/key", "k"+number).Exits(3, "held")
+		awaitSaid(t, "it shares a hook with target cert", func() string { return hub.Run("status").OK() })
+		hub.Run("approve", "web1").OK()
+		hub.AwaitTarget("web1", "key", wire.Current)
+	}
+	expectFiles(t, node, "seen", "c1k1\nc2k2\n")
+}
+
 func TestFirstFileStaysThoughItsReloadFails(t *testing.T) {
 	t.Parallel()
 	hub, node := startWithNode(t, config.Dial)

@@ -39,6 +39,8 @@ func (w *walk) checkStatus(f *file, t api.Target) {
 		right = w.guards(f) || f.mayBeAhead
 	case wire.Blocked:
 		right = len(wanted) == 0 || inRollout || !w.isOnline(f.node)
+	case wire.Waiting:
+		right = w.isHeldBack(f) || !w.isOnline(f.node)
 	case wire.Failed:
 		right = f.partners != nil || f.now.Has(Bad, Slow) || slices.ContainsFunc(w.views(f, isOut), f.refuses) || !w.isOnline(f.node)
 	default:

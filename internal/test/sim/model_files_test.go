@@ -114,6 +114,13 @@ func (w *walk) catchUp(f *file) {
 	w.allow(f, w.model, isOut, w.model)
 }
 
+// isHeldBack reports whether f waits for a partner that really cannot change.
+func (w *walk) isHeldBack(f *file) bool {
+	return w.states[f].WaitsForPartner() && slices.ContainsFunc(f.partners, func(partner *file) bool {
+		return w.states[partner].State == wire.Held || w.states[partner].State == wire.Denied
+	})
+}
+
 // checkArrival is that a node which is online has what it should, unless it has a reason not to.
 func (w *walk) checkArrival(f *file, state wire.TargetState) {
 	views := w.views(f, isOut)
@@ -121,7 +128,7 @@ func (w *walk) checkArrival(f *file, state wire.TargetState) {
 	blocked := slices.ContainsFunc(views, func(view Content) bool { return view == nil })
 	switch {
 	case has:
-	case state == wire.Held || state == wire.Denied:
+	case state == wire.Held || state == wire.Denied || w.isHeldBack(f):
 	case slices.ContainsFunc(views, f.refuses) || f.partners != nil && state == wire.Failed:
 	// After a restore, a folder may never have had a secret. That looks like a typing error, and empties nothing.
 	case state == wire.Blocked && !slices.ContainsFunc(slices.Collect(maps.Keys(w.versions)), func(ref api.Ref) bool { return f.selects(ref.Name) }):

@@ -83,11 +83,11 @@ func TestABootWithNoUsableConfigKeepsTheVPSProfile(t *testing.T) {
 	}
 	operator.finds(node, 80, dropped)
 
-	// The profile has no word on UDP, and the operator may be coming through a tunnel.
-	node.refuse(listVPS + " | grep 'l4proto udp accept'")
+	// A tunnel opens no port that the profile had closed.
 	node.sh("mkdir -p /dev/net; [ -e /dev/net/tun ] || mknod /dev/net/tun c 10 200; ip tuntap add tun0 mode tun")
 	node.refuse("nft flush ruleset; systemctl restart postern-vps")
-	node.sh(listVPS + " | grep 'l4proto udp accept'; ip link delete tun0")
+	node.refuse(listVPS + " | grep 'l4proto udp accept'")
+	node.sh("ip link delete tun0")
 	operator.finds(node, 80, dropped)
 
 	node.refuse("nft flush ruleset; echo damage >/var/lib/postern-vps/profile.json; systemctl restart postern-vps")

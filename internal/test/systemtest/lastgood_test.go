@@ -48,8 +48,8 @@ func TestABootWithATypoStartsFromTheLastGoodConfig(t *testing.T) {
 	node.sh("nft list table inet postern")
 	stranger.finds(node, 7641, dropped)
 	f.awaitContact(node)
-	f.set("app/KEY", "two")
-	node.expect("cat /run/app/key", "two")
+	f.hub.refuse("printf two | postern set app/KEY --wait", "config has an error")
+	node.expect("cat /run/app/key", "one")
 	node.saysLastGood("line [0-9]* of " + nodeConfig)
 	node.refuse("postern-node doctor", "problem  config", "expected key = value")
 	node.refuse("systemctl reload postern-node")
@@ -61,6 +61,8 @@ func TestABootWithATypoStartsFromTheLastGoodConfig(t *testing.T) {
 	node.setKey(nodeConfig, "firewall", `"none"`)
 	node.sh("systemctl reload postern-node")
 	node.expect("systemctl show --value -p MainPID postern-node; nft list tables", pid)
+	f.awaitContact(node)
+	node.eventually("grep two /run/app/key")
 	node.runsOnItsConfig()
 
 	// The reload has made that the last good config.
