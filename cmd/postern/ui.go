@@ -3,12 +3,14 @@ package main
 import (
 	"fmt"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"postern/internal/cli"
+	"postern/internal/hub/config"
 	"postern/internal/hub/dashboard"
 )
 
@@ -27,9 +29,18 @@ func (h *hubClient) ui() *cobra.Command {
 		defer stop()
 		// `postern ui | head -1` must outlive its reader.
 		signal.Ignore(syscall.SIGPIPE)
+		advised := *h
 		host := strings.TrimPrefix(h.remoteHost(), "ssh://")
+		if socket := h.socketPath(); host == "" && socket != config.DefaultSocket {
+			// A page's commands are pasted into another terminal, which has its own folder and environment.
+			absolute, err := filepath.Abs(socket)
+			if err != nil {
+				return err
+			}
+			advised.socket = absolute
+		}
 		h.api().Around = nil // each page tries again by itself, and says meanwhile what is wrong
-		return dashboard.Dashboard{Hub: h.api(), Host: host, Command: h.invocation(), Offer: offerLink}.Serve(ctx, *port)
+		return dashboard.Dashboard{Hub: h.api(), Host: host, Command: advised.invocation(), Offer: offerLink}.Serve(ctx, *port)
 	}
 	return command
 }

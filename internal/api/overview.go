@@ -105,6 +105,8 @@ type Overview struct {
 type NodeBrief struct {
 	Node
 	More int `json:"more,omitempty"`
+	// LeftoverCount stands for its Leftovers.
+	LeftoverCount int `json:"leftover_count,omitempty"`
 }
 
 // SecretBrief is a secret with how many Targets select it, and how many Checks log in with it.
@@ -115,6 +117,9 @@ type SecretBrief struct {
 	Targets  int       `json:"targets"`
 	Checks   int       `json:"checks"`
 	Rotation *Rotation `json:"rotation,omitempty"`
+	// Derived counts the values that name it as a source, and AdminOf the rotations whose admin logs in with it.
+	Derived int `json:"derived,omitempty"`
+	AdminOf int `json:"admin_of,omitempty"`
 }
 
 // ChangePage is some changes, the newest first. Next is the ChangesBefore of the next page, or 0.
@@ -131,7 +136,7 @@ type ChangeBrief struct {
 	Versions  []Version `json:"versions"`
 	More      int       `json:"more,omitempty"`
 	TakenBack bool      `json:"taken_back,omitempty"`
-	// Targets counts those that it concerns, by the state that `--wait` would give.
+	// Targets counts those that it concerns, by the state that `--wait` would give. It is empty if TakenBack.
 	Targets map[wire.TargetState]int `json:"targets"`
 }
 

@@ -48,7 +48,7 @@ func checkResults(results []Result) error {
 			return errors.New("a result has an unknown verdict or an impossible latency")
 		}
 		// Use the shared constant. The decoded string would stay in memory for as long as the history.
-		r.Verdict, r.Reason = verdicts[known], Printable(r.Reason)
+		r.Verdict, r.Reason = verdicts[known], printableReason(r.Reason)
 		if !slices.Contains([]Penalty{"", PenaltyAccount, PenaltyHandshake}, r.Penalty) {
 			r.Penalty = PenaltyHost
 		}

@@ -138,16 +138,17 @@ func ParseBeat(body []byte) (*Beat, error) {
 	if err := b.check(); err != nil {
 		return nil, fmt.Errorf("malformed beat: %w", err)
 	}
-	texts := []*string{&b.Run, &b.Name, &b.Retried, &b.ConfigFault, &b.Host.Name, &b.Host.Platform, &b.Host.Version}
+	texts := []*string{&b.Run, &b.Name, &b.Retried, &b.Host.Name, &b.Host.Platform, &b.Host.Version}
 	for _, text := range texts {
 		*text = Printable(*text)
 	}
+	b.ConfigFault = printableReason(b.ConfigFault)
 	for i := range b.Approvers {
 		b.Approvers[i] = Printable(b.Approvers[i])
 	}
 	for i := range b.Targets {
 		t := &b.Targets[i]
-		t.Reason, t.Hooks, t.Format = Printable(t.Reason), Printable(t.Hooks), Printable(t.Format)
+		t.Reason, t.Hooks, t.Format = printableReason(t.Reason), Printable(t.Hooks), Printable(t.Format)
 	}
 	return &b, nil
 }

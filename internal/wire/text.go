@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -22,6 +23,27 @@ func Printable(text string) string {
 		text = strings.ToValidUTF8(text[:MaxText-3], "") + "..."
 	}
 	return text
+}
+
+var (
+	backticked = regexp.MustCompile("`[^`]*`?")
+	// nodeAdvice is the commands that a node has cause to advise.
+	nodeAdvice = regexp.MustCompile("^`" + `(postern retry|postern-node [a-z-]+|journalctl -u [\w:.@\\-]+)` + "`$")
+)
+
+// printableReason is Printable for a node's text that becomes part of the hub's messages. There, backticks
+// mark a command to copy, so those of a path or a server's answer become plain quotes.
+func printableReason(text string) string {
+	text = Printable(text)
+	if !strings.Contains(text, "`") {
+		return text
+	}
+	return backticked.ReplaceAllStringFunc(text, func(quoted string) string {
+		if nodeAdvice.MatchString(quoted) {
+			return quoted
+		}
+		return strings.ReplaceAll(quoted, "`", "'")
+	})
 }
 
 // ParseURL reads a hub's or node's address, and returns it as https://host:port.

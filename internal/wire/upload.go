@@ -65,7 +65,7 @@ func checkSources(sources []Source, upload *Upload) (err error) {
 		err = errors.Join(err, sources[i].check())
 	}
 	if upload != nil {
-		upload.ID, upload.Error = Printable(upload.ID), Printable(upload.Error)
+		upload.ID, upload.Error = Printable(upload.ID), printableReason(upload.Error)
 		for i := range upload.Files {
 			err = errors.Join(err, upload.Files[i].check())
 		}

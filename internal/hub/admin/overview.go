@@ -35,7 +35,7 @@ func (ad *Admin) Overview(caller Caller, request api.OverviewRequest) (api.Overv
 		Sees: sees.Prefixes, MayAudit: !ad.ScopeOf(caller, config.Audit).IsEmpty(),
 		NodeCounts: map[api.NodeState]int{}, TargetCounts: map[wire.TargetState]int{}, CheckCounts: map[wire.Verdict]int{},
 	}
-	for _, r := range ad.Rollouts.List(sees, rolloutNames) {
+	for _, r := range ad.listRollouts(sees, rolloutNames) {
 		if needsWatching(r.Rollout) {
 			r.MayOperate = ad.Rollouts.MayOperate(r.Revision, ad.ScopeOf(caller, config.Operate))
 			o.Rollouts = append(o.Rollouts, r)
@@ -99,7 +99,11 @@ func (ad *Admin) addSecrets(o *api.Overview, caller Caller, request api.Overview
 		}
 		listed = slices.DeleteFunc(listed, func(l api.Listed) bool { return !sees.Has(l.Name) }) // the verb get shows no users
 		soon := time.Now().Add(time.Duration(ad.Config().AlertCertWithin))
-		o.Secrets = paging.Secrets(listed, request.Secrets, status, ad.Rotations.List(sees), soon)
+		adminOf := map[string]int{}
+		for _, rotation := range ad.Config().Rotations {
+			adminOf[rotation.AdminSecret]++
+		}
+		o.Secrets = paging.Secrets(listed, request.Secrets, status, ad.Rotations.List(sees), adminOf, soon)
 	}
 	if request.ChangesBefore != nil {
 		o.Changes, err = ad.LatestChanges(sees, *request.ChangesBefore)

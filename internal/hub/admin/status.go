@@ -12,6 +12,7 @@ import (
 	"postern/internal/hub/registry"
 	"postern/internal/hub/store"
 	"postern/internal/hub/vault"
+	"postern/internal/wire"
 )
 
 // Status reports every node that has not been revoked, the checks and the rollouts in progress.
@@ -22,12 +23,34 @@ func (ad *Admin) Status(caller Caller, request api.StatusRequest) (api.Status, e
 	}
 	status := ad.statusOfFleet(sees)
 	status.Overdue = ad.overdueOrWhyNot(sees)
-	for _, r := range ad.Rollouts.List(sees, namesFor(request)) {
+	for _, r := range ad.listRollouts(sees, namesFor(request)) {
 		if needsWatching(r.Rollout) {
 			status.Rollouts = append(status.Rollouts, r.Rollout)
 		}
 	}
 	return status, nil
+}
+
+// noActiveHub is why nothing is checked or rolled out while the hubs have no majority.
+const noActiveHub = "no hub is active"
+
+func (ad *Admin) lacksActiveHub() bool {
+	return ad.Membership.Stale != nil && ad.Membership.Hubs().Active == ""
+}
+
+// listRollouts corrects what a standby's copy says: a pause is only in the active hub's memory.
+func (ad *Admin) listRollouts(sees access.Scope, mostNames int) []api.RolloutBrief {
+	rollouts := ad.Rollouts.List(sees, mostNames)
+	for i := range rollouts {
+		switch r := &rollouts[i]; {
+		case ad.Membership.Stale == nil || r.State != api.RolloutRunning:
+		case ad.lacksActiveHub():
+			r.State, r.Reason = api.RolloutPaused, noActiveHub
+		default:
+			r.Reason = "it may be paused, which only the active hub knows"
+		}
+	}
+	return rollouts
 }
 
 // overdueOrWhyNot does not fail, since the rest of the status is still of use.
@@ -50,6 +73,12 @@ func (ad *Admin) statusOfFleet(sees access.Scope) api.Status {
 		Checks: ad.listChecks(sees), Nodes: ad.viewNodes(nodes, sees), Rollouts: []api.Rollout{},
 		Rotations: ad.rotationsToWatch(sees),
 		Hubs:      ad.Membership.hubsFor(sees), Stale: ad.Membership.Stale,
+	}
+	if ad.lacksActiveHub() {
+		for i := range status.Checks {
+			c := &status.Checks[i]
+			c.Verdict, c.Reason, c.LatencyUS = wire.Unmeasured, noActiveHub, 0
+		}
 	}
 	if sees.All {
 		status.FailingWebhooks, status.Backup = ad.Alerts.Failing(), ad.Backups.Status()

@@ -112,6 +112,9 @@ func (v *view) Filtered() bool {
 	return cmp.Or(v.Params.Get("q"), v.Params.Get("state"), v.Params.Get("node"), v.Params.Get("name")) != ""
 }
 
+// CanSend is false while a resumed rollout would reach no node.
+func (v *view) CanSend() bool { return v.Vault == api.Unlocked && !v.Unconfirmed }
+
 // pager is where a page stands in its list. A link is empty at that end.
 type pager struct {
 	First, Last, Matching int

@@ -53,7 +53,12 @@ func partsOf[State ~string](counts map[State]int, order []State) (parts []part) 
 
 // NodeTotal counts the nodes.
 func (v *view) NodeTotal() total {
-	return total{Title: "Nodes", Word: "online", Page: "./"}.of(partsOf(v.NodeCounts, []api.NodeState{api.Offline, api.Cloned, api.StateUnknown, api.Online}))
+	word := api.Online
+	if v.Stale != nil { // "0 of 6 online" would be a guess
+		word = api.StateUnknown
+	}
+	states := []api.NodeState{api.Offline, api.Cloned, api.StateUnknown, api.Online}
+	return total{Title: "Nodes", Word: string(word), Page: "./"}.of(partsOf(v.NodeCounts, states))
 }
 
 // TargetTotal counts the targets.
@@ -64,6 +69,16 @@ func (v *view) TargetTotal() total {
 // reach counts the targets that a change concerns.
 func reach(c api.ChangeBrief) total {
 	return total{Word: string(wire.Current)}.of(partsOf(c.Targets, api.TargetStates))
+}
+
+// StillOn counts the nodes that have a change which was taken back.
+func (v *view) StillOn(revision uint64) int {
+	for _, r := range v.Rollouts {
+		if r.Revision == revision && r.TakenBack {
+			return r.Released
+		}
+	}
+	return 0
 }
 
 // CheckTotal counts the checks.

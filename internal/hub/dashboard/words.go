@@ -15,8 +15,11 @@ func functions(command string) template.FuncMap {
 	return template.FuncMap{
 		"ago": cli.Ago, "count": cli.Count, "percent": cli.Percent, "latency": cli.Latency,
 		"stamp": stamp, "until": until, "number": number, "join": strings.Join,
-		"spans": func(message string) []span { return spans(message, command) }, "nodeAdvice": nodeAdvice, "targetAdvice": targetAdvice,
 		"list": func(items ...any) []any { return items },
+
+		"spans":        func(message string) []span { return spans(message, command) },
+		"spansAsTyped": func(message string) []span { return spans(message, "postern") },
+		"nodeAdvice":   nodeAdvice, "targetAdvice": targetAdvice, "explained": explained,
 
 		"latencyPlot": func(c api.CheckSeries) curve { return latencyPlot(c.Samples, c.Every, time.Now()) },
 		"hourPlot":    hourPlot, "dayPlot": dayPlot, "progress": progress,

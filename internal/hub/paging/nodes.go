@@ -72,10 +72,10 @@ func wordsOfNode(n *api.Node) []string {
 
 func brief(n *api.Node) api.NodeBrief {
 	n.SortTargets()
-	more := max(0, len(n.Targets)-briefTargets)
+	more, leftovers := max(0, len(n.Targets)-briefTargets), len(n.Leftovers)
 	n.Targets, n.Grants, n.GrantedBy, n.Sources, n.Leftovers = n.Targets[:len(n.Targets)-more], nil, nil, nil, nil
 	for i := range n.Targets {
 		n.Targets[i].Selectors = nil
 	}
-	return api.NodeBrief{Node: *n, More: more}
+	return api.NodeBrief{Node: *n, More: more, LeftoverCount: leftovers}
 }

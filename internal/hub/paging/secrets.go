@@ -10,7 +10,16 @@ import (
 
 // Secrets pages secrets: those with a rotation in trouble first, then those that expire before soon.
 // status gives their users, and rotations is all that the caller may see.
-func Secrets(secrets []api.Listed, q api.Query, status api.Status, rotations []api.Rotation, soon time.Time) api.Page[api.SecretBrief] {
+// adminOf counts the rotations of each admin's secret.
+func Secrets(
+	secrets []api.Listed, q api.Query, status api.Status, rotations []api.Rotation, adminOf map[string]int, soon time.Time,
+) api.Page[api.SecretBrief] {
+	derived := map[string]int{}
+	for i := range secrets {
+		for _, source := range secrets[i].Origin.OrZero().Sources {
+			derived[source]++
+		}
+	}
 	rotationOf := map[string]*api.Rotation{}
 	for i, r := range rotations {
 		rotationOf[r.Secret], rotationOf[r.UserSecret] = &rotations[i], &rotations[i]
@@ -28,6 +37,7 @@ func Secrets(secrets []api.Listed, q api.Query, status api.Status, rotations []a
 			both := names.SelectorsOf(s.Name)
 			return api.SecretBrief{
 				Listed: *s, Expiring: expires(s), Targets: targets[both[0]] + targets[both[1]], Checks: len(checks[s.Name]), Rotation: rotationOf[s.Name],
+				Derived: derived[s.Name], AdminOf: adminOf[s.Name],
 			}
 		},
 	}.page(secrets, q)

@@ -69,7 +69,7 @@ func TestPagesCountWhatTheyDoNotList(t *testing.T) {
 	// db1 was held before, so it is not in the first wave, and still awaits the first change.
 	page := pagesOf(t, hub)
 	for path, wanted := range map[string][]string{
-		"node?name=web1":   {"the first 200", "app/K0199", "postern node show web1"},
+		"node?name=web1":   {"the first 200", "app/K0199", " node show web1</code>"},
 		"rollouts":         {"3,000 secrets", "on 1 of 2 nodes"},
 		"held":             {"app/K0007:1", "and 2,992 more"},
 		"held?q=k2999+DB1": {"push-db1/a", "push-db1/b"},

@@ -46,7 +46,7 @@ func expectEveryPage(t *testing.T, s *scene, b *browser) {
 		shows      map[string]string
 	}{
 		{"fleet", "", map[string]string{
-			nodeNames: "cache1,mail1,db1,web2,vpn1,web1", "#node-mail1": "It keeps its files", "#node-cache1": "postern retry cache1/redis-conf",
+			nodeNames: "cache1,mail1,db1,web2,vpn1,web1", "#node-mail1": "It keeps its files", "#node-cache1": "postern --socket " + s.Socket + " retry cache1/redis-conf",
 			".total p": "5 of 6 online,7 of 10 current,1 of 4 up", "#menu a": "Fleet,Checks 2,Rollouts 1,Held 1,Secrets,Changes,Audit",
 		}},
 		{"node", "node?name=db1", map[string]string{"#targets .state": "held,current", "#facts": "role=db", "#received": "tls/key", "#checks .row": "reports"}},
@@ -55,7 +55,7 @@ func expectEveryPage(t *testing.T, s *scene, b *browser) {
 		{"rollouts", "rollouts", map[string]string{".rollout": "Wave 1 of 2, on 1 of 2 nodes"}},
 		{"held", "held", map[string]string{".pushes tbody": "db1 / pg-password held added db/PASSWORD:1"}},
 		{"review", "review?node=db1", map[string]string{".decision button": "Approve 1 target,Deny 1 target"}},
-		{"secrets", "secrets", map[string]string{"#secret-tls\\/key": "4 targets", "#secret-db\\/PASSWORD": "1 target, 4 checks idle last never"}},
+		{"secrets", "secrets", map[string]string{"#secret-tls\\/key": "4 targets", "#secret-db\\/PASSWORD": "1 target 4 checks idle no turn yet"}},
 		{"changes", "changes", map[string]string{
 			"#revision-7": "app/API_TOKEN:2 1 of 2 targets 1 staged", "#revision-3": "0 of 1 target 1 held", "#revision-2": "4 of 4 targets",
 		}},
@@ -211,7 +211,7 @@ func expectTextToStayText(t *testing.T, hub *testfleet.Hub, b *browser) {
 	b.shows("#node-odd1 .state", "failed") // by a live update
 	b.open("node?name=odd1")
 	b.shows("#facts", markup)
-	b.shows("#target-env", strings.ReplaceAll(markup, "`", ""))
+	b.shows("#target-env", strings.ReplaceAll(markup, "`", "'"))
 	b.await(`document.querySelectorAll("#planted").length`, "0")
 	b.await(overflows, "false")
 }

@@ -49,7 +49,7 @@ func expectAdviceThatFits(t *testing.T, hub *testfleet.Hub, b *browser) {
 	advice := "#node-" + long + " .why code"
 	b.await(fmt.Sprintf(`(e => { e.scrollIntoView(); const r = e.getClientRects()[0]; return document.elementFromPoint(r.x+2, r.y+2) == e })(document.querySelector(%q))`, advice), "true")
 	command := b.eval(textsOf(advice))
-	hub.Run("status", "--socket", hub.Socket).Exits(0, "`postern --socket "+hub.Socket+" "+strings.TrimPrefix(command, "postern ")+"`")
+	hub.Run("status", "--socket", hub.Socket).Exits(0, "`"+command+"`")
 	hub.Run(strings.Fields(command)[1:]...).OK()
 	nodes[0].AwaitFile(long, "kept")
 	expectFiles(t, nodes[1], long, "edited")
@@ -168,6 +168,15 @@ func pagesFor(u unixUser) func(path string, wanted ...string) string {
 	return pagesBehind(u.t, strings.TrimSpace(link))
 }
 
+func expectPageToLack(t *testing.T, page string, unwanted ...string) {
+	t.Helper()
+	for _, words := range unwanted {
+		if strings.Contains(page, words) {
+			t.Errorf("the page has %q:\n%s", words, page)
+		}
+	}
+}
+
 func TestDashboardSaysWhatNeedsWiderAccess(t *testing.T) {
 	hub := startSharedHub(t)
 	setTogether(t, hub, "shop/KEY", "s", "pay/KEY", "p")
@@ -177,16 +186,11 @@ func TestDashboardSaysWhatNeedsWiderAccess(t *testing.T) {
 	hub.AwaitTarget("own", "key", wire.Held)
 	hub.Reconfigure("[[access]]\nuser = \"61001\"\nverbs = [\"ls\"]\nprefixes = [\"shop\"]\n[[rollout]]\nprefix = \"pay\"\nwaves = [1]")
 	scoped, page := pagesFor(unixUser{t, hub, 61001, nil}), pagesOf(t, hub)
-	lacks := func(text string, unwanted ...string) {
-		t.Helper()
-		for _, words := range unwanted {
-			if strings.Contains(text, words) {
-				t.Errorf("the page has %q:\n%s", words, text)
-			}
-		}
-	}
-	lacks(scoped("review?node=both&name=env", "you need wider access"), "no longer held", "pay/", `href="audit`)
-	lacks(scoped("review?node=own&name=key", "you need the verb <code>approve</code>"), `name="verb"`, "wider access")
+	expectPageToLack(t, scoped("review?node=both&name=env", "you need wider access"), "no longer held", "pay/", `href="audit`)
+	expectPageToLack(t, scoped("review?node=own&name=key", "you need the verb <code>approve</code>"), `name="verb"`, "wider access")
+	expectPageToLack(t, scoped("review?node=elsewhere", "you need wider access"), "no longer held")
+	expectPageToLack(t, scoped("checks", "no checks that you may see"), "[[check]]")
+	scoped("check?name=elsewhere", "no such check that you may see")
 
 	hub.Run("approve", "--all").OK()
 	hub.AwaitTarget("both", "env", wire.Current)
@@ -197,10 +201,10 @@ func TestDashboardSaysWhatNeedsWiderAccess(t *testing.T) {
 		}
 		return nil
 	})
-	lacks(page("rollouts", `href="review?node=both&amp;name=env"`, "rollout abort"), "rollout resume")
-	lacks(scoped("secrets", "shop/KEY", "2 targets"), "pay")
-	lacks(scoped("changes", "shop/KEY:1"), "pay", `id="revision-2"`, "more")
-	lacks(scoped("rollouts", "No rollout is in progress in shop"), "pay")
+	expectPageToLack(t, page("rollouts", `href="review?node=both&amp;name=env"`, "rollout abort"), "rollout resume")
+	expectPageToLack(t, scoped("secrets", "shop/KEY", "2 targets"), "pay")
+	expectPageToLack(t, scoped("changes", "shop/KEY:1"), "pay", `id="revision-2"`, "more")
+	expectPageToLack(t, scoped("rollouts", "No rollout is in progress in shop"), "pay")
 }
 
 func TestDashboardListsSecretsChangesAndHubs(t *testing.T) {

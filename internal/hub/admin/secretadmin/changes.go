@@ -1,6 +1,8 @@
 package secretadmin
 
 import (
+	"errors"
+
 	"postern/internal/api"
 	"postern/internal/hub/access"
 	"postern/internal/hub/lists"
@@ -20,6 +22,9 @@ func (ad *Secrets) LatestChanges(sees access.Scope, before uint64) (page api.Cha
 	var changes [][]vault.Version
 	err = ad.DB.View(func(tx store.Tx) error {
 		changes, err = vault.LatestChanges(tx, before, mostChanges+1, sees.Has)
+		for _, versions := range changes {
+			err = errors.Join(err, dateByMove(tx, &versions[0]))
+		}
 		return err
 	})
 	if len(changes) > mostChanges {
@@ -32,7 +37,26 @@ func (ad *Secrets) LatestChanges(sees access.Scope, before uint64) (page api.Cha
 	return page, err
 }
 
-// followChange asks of each target what `--wait` asks.
+// dateByMove gives v the time and actor of the `mv` that brought it, if one did. A moved version
+// keeps its own, so those of the move are only in the removal of the old name.
+func dateByMove(tx store.Tx, v *vault.Version) error {
+	from := v.Origin.OrZero().MovedFrom
+	if from == "" {
+		return nil
+	}
+	history, err := vault.History(tx, from)
+	if api.CodeOf(err) == api.CodeNotFound { // the old name was purged
+		return nil
+	}
+	for _, old := range history {
+		if old.Revision == v.Revision {
+			v.Time, v.Actor = old.Time, old.Actor
+		}
+	}
+	return err
+}
+
+// followChange asks of each target what `--wait` asks. For a change that was taken back, its rollout has the answer.
 func (ad *Secrets) followChange(versions []vault.Version, sees access.Scope) api.ChangeBrief {
 	first, numbers := versions[0], map[string]uint64{}
 	brief := api.ChangeBrief{Revision: first.Revision, Time: first.Time, Actor: first.Actor, Targets: map[wire.TargetState]int{}}
@@ -47,8 +71,10 @@ func (ad *Secrets) followChange(versions []vault.Version, sees access.Scope) api
 	}
 	brief.Versions = sees.TrimVersions(versions[:min(len(versions), briefNames)])
 	brief.More = len(versions) - len(brief.Versions)
+	if brief.TakenBack {
+		return brief
+	}
 	wanted := lists.Want(first.Revision, numbers)
-	wanted.Abandoned = brief.TakenBack
 	users, _ := ad.Fleet.Concerned(wanted)
 	for _, id := range users {
 		for _, outcome := range ad.Fleet.Outcomes(id, wanted) {

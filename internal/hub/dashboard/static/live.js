@@ -50,8 +50,9 @@
     if (lost.textContent !== text) lost.textContent = text; // or a screen reader would repeat it
     lost.hidden = !trouble;
     button.hidden = !isLive();
-    button.textContent = paused ? "paused" : trouble ? "lost" : "live";
-    button.className = `dot ${trouble ? "failed" : paused ? "unmeasured" : "up"}`;
+    const isCopy = document.getElementById("stale") !== null;
+    button.textContent = paused ? "paused" : trouble ? "lost" : isCopy ? "copy" : "live";
+    button.className = `dot ${trouble ? "failed" : paused || isCopy ? "unmeasured" : "up"}`;
   }
 
   // load returns the page as it is now, or else why it cannot. A page that stands still only asks whether the hub answers.
