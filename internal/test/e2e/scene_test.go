@@ -68,8 +68,9 @@ func newScene(t *testing.T) *scene {
 	s.AwaitTarget("web2", "app-env", wire.Current)
 	s.Set("app/API_TOKEN", s.value+"2").OK()
 
+	// Each has its own user, or the refusal of billing would make the others wait.
 	for name, from := range map[string]string{"shop": "web1", "billing": "web1", "search": "web2", "reports": "db1"} {
-		settings += fmt.Sprintf("[[check]]\nname = %q\nkind = \"http\"\nurl = \"%s/%[1]s\"\nca_file = \"ca.pem\"\nuser = \"monitor\"\nsecret = \"db/PASSWORD\"\nfrom = [%[3]q]\nevery = \"1s\"\n",
+		settings += fmt.Sprintf("[[check]]\nname = %q\nkind = \"http\"\nurl = \"%s/%[1]s\"\nca_file = \"ca.pem\"\nuser = %[1]q\nsecret = \"db/PASSWORD\"\nfrom = [%[3]q]\nevery = \"1s\"\n",
 			name, s.shop.URL, from)
 	}
 	s.Reconfigure(settings + "[[rotation]]\ncheck = \"shop\"\ncommands = \"vendor\"\n")
