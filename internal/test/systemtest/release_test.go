@@ -256,3 +256,41 @@ func TestUpgradeFromTheFirstReleaseByTarball(t *testing.T) {
 	f.set("app/KEY", "three")
 	m.isHealthy()
 }
+
+// Here the vault no longer has what the files hold: it has pruned one version, and a restore has lost another.
+// The hub has no boot key, and is still locked when the node is upgraded.
+func TestUpgradeFromTheFirstReleaseKeepsWhatOnlyFilesHave(t *testing.T) {
+	f := &releasedFleet{fleet: &fleet{network: newNetwork(t)}}
+	f.hub = f.released("hub", "postern")
+	f.hub.setKey(hubConfig, "keep_versions", "2")
+	f.initHub()
+	f.hub.sh("for name in PRUNED LOST KEPT; do echo first | postern set app/$name; done")
+	node := f.released("node", "postern-node")
+	node.pipe(f.invite("node"), "postern-node enroll")
+	f.start(node, loggedTarget("pruned", takes("app/PRUNED"), "require_approval = true")+
+		loggedTarget("lost", takes("app/LOST"))+loggedTarget("kept", takes("app/KEPT"), "cache = false"))
+	f.hub.eventually("postern approve node/pruned")
+	node.sh("for name in pruned lost kept; do postern-node wait $name; done")
+	f.hub.sh("for value in second third fourth; do echo $value | postern set app/PRUNED; done; postern backup old.age")
+	f.set("app/LOST", "after the backup")
+	f.hub.pipe(passphrase, "systemctl stop postern.socket postern; mv /var/lib/postern lost; postern restore old.age; systemctl start postern")
+	f.hub.pipe(passphrase, "postern unlock; postern confirm --yes")
+	bothAreHeld := "postern approve >held; grep -q lost held && grep -q pruned held"
+	f.hub.eventually(bothAreHeld)
+	before := node.sh(filesAndReloads)
+
+	f.hub.follow("", "sudo apt install ./postern_*.deb")
+	f.hubSays("LOCKED")
+	node.follow("", "sudo apt install ./postern-node_*.deb")
+	f.hub.eventually("postern node ls | grep online")
+	f.hub.pipe(passphrase, "postern unlock")
+	f.hub.sh("echo other | postern set app/OTHER")
+	node.sh("postern-node wait kept")
+	f.hub.eventually(bothAreHeld)
+	node.expect(filesAndReloads, before)
+
+	node.sh("rm /srv/files/pruned /srv/files/lost; systemctl restart postern-node")
+	node.eventually("grep -x first /srv/files/pruned && grep -x 'after the backup' /srv/files/lost")
+	f.hub.sh("postern approve node/pruned")
+	node.eventually("grep -x fourth /srv/files/pruned")
+}
