@@ -75,18 +75,19 @@ func findGroup(name string, ask func(query) (string, error)) (int, error) {
 }
 
 // GroupsOf returns those of a user's supplementary groups that can be found.
-func GroupsOf(name string) (gids []int) {
+// complete is false if the directory has not answered in time.
+func GroupsOf(name string) (gids []int, complete bool) {
 	var texts []string
 	if local, err := user.Lookup(name); err == nil {
 		texts, _ = local.GroupIds()
 	}
-	entry, _ := system.ask(query{"initgroups", name})
+	entry, err := system.ask(query{"initgroups", name})
 	for _, text := range append(texts, strings.Fields(strings.TrimPrefix(entry, name))...) {
 		if gid, ok := Number(text); ok {
 			gids = append(gids, gid)
 		}
 	}
-	return gids
+	return gids, !errors.Is(err, ErrSlow)
 }
 
 // NameOf returns the user's name, or else the number. Access rules use names, so a name from the directory counts

@@ -47,7 +47,7 @@ func TestNamesFromADirectory(t *testing.T) {
 			t.Errorf("%s is %d, %v", name, got, err)
 		}
 	}
-	if got := GroupsOf("ada@corp"); !slices.Equal(got, []int{70200, 70300}) {
+	if got, complete := GroupsOf("ada@corp"); !complete || !slices.Equal(got, []int{70200, 70300}) {
 		t.Errorf("the groups are %v", got)
 	}
 	// The directory's "root" and "1000" must not pass for this machine's.

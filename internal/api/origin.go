@@ -40,6 +40,7 @@ type Stop string
 // The reasons.
 const (
 	AccessEnded   Stop = "access-ended"
+	AuthorUnknown Stop = "author-unknown"
 	TemplateFails Stop = "template-fails"
 )
 
@@ -48,6 +49,8 @@ func (o Origin) WhyStopped() string {
 	switch o.Stopped {
 	case AccessEnded:
 		return o.Author + ", who defined it, may no longer get its sources"
+	case AuthorUnknown:
+		return o.Author + ", who defined it, or a group cannot be looked up: it is gone, or its directory is down"
 	case TemplateFails:
 		return o.Author + "'s template fails on the new values of its sources"
 	}

@@ -290,6 +290,7 @@ func (h *Hub) Tasks() []func(context.Context) error {
 	return []func(context.Context) error{
 		h.tidyLazily, h.Checks.Plan, h.monitor.RaiseAlerts, h.Alerts.Deliver, h.monitor.SendHeartbeats, h.Rollouts.Drive,
 		h.Rotations.Run, h.Members.RetireKeys, h.Members.ExpireNodes, h.Backups.Run, h.Journal.Run,
+		func(ctx context.Context) error { return h.Changes.KeepCatchingUp(ctx, h.Log) },
 	}
 }
 

@@ -39,37 +39,10 @@ func RightsOf(cfg *config.Hub, caller localapi.Caller) []api.Right {
 
 // RightsOfUser is those of Rights that a user would have at the next login. The user may be gone.
 func RightsOfUser(cfg *config.Hub, name string) []api.Right {
-	caller := atNextLogin(name)
+	caller := atNextLogin(name).caller
 	return slices.DeleteFunc(Rights(cfg), func(r api.Right) bool {
 		return !slices.Contains(r.Members, caller.Name) && !applies(config.Access{User: r.User, Group: r.Group}, caller)
 	})
-}
-
-// OfUser is Of for a user who is not calling, and may be gone. It may wait a few seconds for a directory.
-func OfUser(cfg *config.Hub, name string, verb config.Verb) Scope {
-	hasID := func(rule config.Access) bool {
-		_, isNumber := account.Number(rule.User)
-		return isNumber
-	}
-	if len(Groups(cfg)) == 0 && !slices.ContainsFunc(cfg.Access, hasID) { // the name alone decides
-		return Of(cfg, localapi.Caller{UID: -1, Name: name}, verb)
-	}
-	caller := atNextLogin(name)
-	if !Knows(cfg, caller) {
-		return Scope{}
-	}
-	return Of(cfg, caller, verb)
-}
-
-func atNextLogin(name string) localapi.Caller {
-	caller := localapi.Caller{UID: -1, Name: name}
-	if uid, isNumber := account.Number(name); isNumber {
-		caller.UID, caller.Name = uid, account.NameOf(uid)
-	}
-	if user, err := account.FindUser(caller.Name); err == nil {
-		caller.UID, caller.Groups = user.UID, append(account.GroupsOf(caller.Name), user.GID)
-	}
-	return caller
 }
 
 func declared(cfg *config.Hub) []api.Right {

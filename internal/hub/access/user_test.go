@@ -18,16 +18,18 @@ func TestAnAbsentUserHasWhatTheAccountsGive(t *testing.T) {
 	for what, c := range map[string]struct {
 		cfg  *config.Hub
 		name string
-		want bool
+		want Answer
 	}{
-		"by name":                  {rule("nobody", ""), "nobody", true},
-		"by id":                    {rule(nobody.Uid, ""), "nobody", true},
-		"by group":                 {rule("", nobody.Gid), "nobody", true},
-		"by another group":         {rule("", "0"), "nobody", false},
-		"an account that has gone": {rule("", nobody.Gid), "postern-test-gone", false},
+		"by name":                       {rule("nobody", ""), "nobody", Yes},
+		"by id":                         {rule(nobody.Uid, ""), "nobody", Yes},
+		"by group":                      {rule("", nobody.Gid), "nobody", Yes},
+		"by another group":              {rule("", "0"), "nobody", No},
+		"an account that has gone":      {rule("", nobody.Gid), "postern-test-gone", Unknown},
+		"gone, and no rule could apply": {rule("nobody", ""), "postern-test-gone", No},
+		"a group that is not found":     {rule("", "postern-test-gone"), "nobody", Unknown},
 	} {
-		if got := OfUser(c.cfg, c.name, config.Get).Has("db/PW"); got != c.want {
-			t.Errorf("%s: got %t", what, got)
+		if got := LookUp(c.cfg, c.name).May(c.cfg, config.Get, "db/PW"); got != c.want {
+			t.Errorf("%s: got %d", what, got)
 		}
 	}
 }

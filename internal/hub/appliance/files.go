@@ -55,7 +55,8 @@ func asService(cfg *config.Hub, work func() error) error {
 	if err != nil || os.Geteuid() != 0 || cfg.Path != config.DefaultPath || !Service.Managed() {
 		return work()
 	}
-	return user.WithFileRights(account.GroupsOf(User), work)
+	groups, _ := account.GroupsOf(User)
+	return user.WithFileRights(groups, work)
 }
 
 func readerFor(cfg *config.Hub) func(path string) ([]byte, error) {

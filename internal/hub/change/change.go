@@ -35,10 +35,12 @@ type Change struct {
 	Generated bool
 
 	edit    *vault.Edit
-	authors authors
+	authors *authors
 	// defined is the names that get their versions last, and reinstated those that a rollout has put in force again.
 	defined    map[string]definition
 	reinstated []string
+	// retried is the stopped values that are derived again, though no source has moved.
+	retried []string
 	// read is the versions that the caller has had copied or derived from.
 	read      map[audit.Secret]bool
 	templates []secret.Value

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"postern/internal/api"
+	"postern/internal/hub/access"
 	"postern/internal/hub/config"
 	"postern/internal/hub/vault"
 	"postern/internal/names"
@@ -29,9 +30,14 @@ func (c *Change) Define(name string, recipe *Recipe) error {
 	if err := c.need(config.Get, recipe.sources...); err != nil {
 		return err
 	}
-	if !c.authors.may(c.Author, config.Get, recipe.sources) {
+	switch c.authors.ask(c.Author, config.Get, recipe.sources) {
+	case access.Unknown:
+		return api.CodeForbidden.Errorf("%s would not follow its sources, so nothing was stored: the active hub cannot "+
+			"look up %s, or a group in its config: is the directory down?", name, c.Author)
+	case access.No:
 		return api.CodeForbidden.Errorf("%s would not follow its sources, so nothing was stored: the active hub's "+
 			"users and groups do not give %s the verb \"get\" on them, though this session has it", name, c.Author)
+	case access.Yes:
 	}
 	return c.define(name, definition{Recipe: recipe, author: c.Author, isNew: true})
 }
@@ -112,10 +118,10 @@ func (c *Change) derive() error {
 
 func (d *deriver) findStale() (err error) {
 	defined := slices.Collect(maps.Keys(d.defined))
-	if d.stale, err = vault.AllDependents(d.Tx, slices.Concat(defined, d.Moved())); err != nil {
+	if d.stale, err = vault.AllDependents(d.Tx, slices.Concat(defined, d.retried, d.Moved())); err != nil {
 		return err
 	}
-	for _, name := range slices.Concat(defined, d.reinstated) {
+	for _, name := range slices.Concat(defined, d.retried, d.reinstated) {
 		head, _ := vault.Head(d.Tx, name) // not found is version 0
 		if _, isDefined := d.defined[name]; isDefined || head.Origin.IsDerived() {
 			d.stale[name] = head
@@ -205,8 +211,12 @@ func (d *deriver) produce(name string, head vault.Version, recipe definition, de
 		p.madeFrom = append(p.madeFrom, vault.RefTo(s.Name, s.Number))
 	}
 	before := *cmp.Or(recipe.original, &head)
-	if !d.authors.may(recipe.author, config.Get, recipe.sources) {
+	switch d.authors.ask(recipe.author, config.Get, recipe.sources) {
+	case access.No:
 		return d.keep(before, api.AccessEnded)
+	case access.Unknown:
+		return d.keep(before, api.AuthorUnknown)
+	case access.Yes:
 	}
 	p.value, err = recipe.follow(sources)
 	switch {

@@ -4,6 +4,7 @@
 package change
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -61,7 +62,7 @@ type Request struct {
 	// It is nil for a writer with no person behind it, which takes over none.
 	MayTakeOver func(secrets []string) error
 	// Write makes the versions. Inspect, if set, then sees the vault as the change leaves it, and may refuse.
-	// Both may run twice.
+	// Both may run more than once.
 	Write, Inspect func(*Change) error
 }
 
@@ -71,15 +72,9 @@ func (w *Writer) Make(request Request) (result api.Edited, err error) {
 	if request.Purges {
 		commit = w.DB.Rewrite
 	}
-	err = w.Vault.With(func(keys *vault.Keys) error {
-		return commit(func(tx store.Tx) error {
-			c, err := w.prepare(tx, keys, request)
-			if err != nil {
-				return err
-			}
-			result = c.hide(c.Result)
-			return errors.Join(c.record(), w.assumeRecovered(c), w.publish(c))
-		})
+	err = w.transact(commit, request, func(c *Change) error {
+		result = c.hide(c.Result)
+		return errors.Join(c.record(), w.assumeRecovered(c), w.publish(c))
 	})
 	return result, err
 }
@@ -88,22 +83,26 @@ var errRehearsed = errors.New("the change was only rehearsed")
 
 // Rehearse makes a change exactly as Make would, shows it to look, and stores nothing.
 func (w *Writer) Rehearse(request Request, look func(*Change) error) error {
-	err := w.Vault.With(func(keys *vault.Keys) error {
-		return w.DB.Update(func(tx store.Tx) error {
-			c, err := w.prepare(tx, keys, request)
-			if err == nil {
-				err = look(c)
-			}
-			if err == nil {
-				err = errRehearsed
-			}
-			return err
-		})
-	})
+	err := w.transact(w.DB.Update, request, func(c *Change) error { return cmp.Or(look(c), errRehearsed) })
 	if errors.Is(err, errRehearsed) {
 		return nil
 	}
 	return err
+}
+
+// transact prepares a change in a transaction of commit's, and lets finish end it.
+func (w *Writer) transact(commit func(func(store.Tx) error) error, request Request, finish func(*Change) error) error {
+	return withAuthors(func(a *authors) error {
+		return w.Vault.With(func(keys *vault.Keys) error {
+			return commit(func(tx store.Tx) error {
+				c, err := w.prepare(tx, keys, request, a)
+				if err != nil {
+					return err
+				}
+				return finish(c)
+			})
+		})
+	})
 }
 
 // Step commits a rollout's own step, which may move names between versions that are stored.
@@ -118,12 +117,17 @@ func (w *Writer) Step(actor string, step func(*Change) error) error {
 	})
 }
 
-func (w *Writer) prepare(tx store.Tx, keys *vault.Keys, request Request) (*Change, error) {
+func (w *Writer) prepare(tx store.Tx, keys *vault.Keys, request Request, a *authors) (*Change, error) {
 	c := newChange(tx, keys, request)
-	c.authors = newAuthors(w.Rights())
+	c.authors = a
+	a.follow(w.Rights())
 	defer c.clearTemplates()
 	for _, step := range []func(*Change) error{request.Write, w.Stager.Reinstate, (*Change).derive, (*Change).describe} {
-		if err := step(c); err != nil {
+		err := step(c)
+		if len(a.missing) > 0 { // then even its error may be wrong
+			return nil, errAuthorsMissing
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

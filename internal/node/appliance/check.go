@@ -41,7 +41,8 @@ func CheckReadable(cfg *config.Node) error {
 	if err != nil {
 		return err
 	}
-	groups := append(account.GroupsOf(User), service.GID) // systemd gives the service these too
+	groups, _ := account.GroupsOf(User) // systemd gives the service these too
+	groups = append(groups, service.GID)
 	for _, group := range cfg.Groups {
 		if id, err := account.FindGroup(group); err == nil {
 			groups = append(groups, id)

@@ -145,6 +145,8 @@ func TestALinkStopsWithItsAuthorsAccessUntilItIsTakenOver(t *testing.T) {
 	author.expect(0, "created", "", "link app/PW db/PW")
 	author.expect(0, "created", "", `set app/URL --template u:{{"db/PW"|secret}}`)
 	hub.Reconfigure(rules)
+	root.expect(3, "STOPPED: 61001, who defined it, or a group cannot be looked up", "second", "set db/PW --dry-run")
+	hub.Reconfigure(strings.Replace(rules, `["db"]`, `["other"]`, 1))
 	root.expect(3, "do not follow this change (app/PW, app/URL)", "second", "set db/PW --dry-run")
 	root.expect(3, "STOPPED: 61001, who defined it, may no longer get its sources", "second", "set db/PW --wait")
 	root.expect(0, "first", "", "get app/PW")
