@@ -42,10 +42,10 @@ type Keeper struct {
 	receipts chan wire.Receipt
 }
 
-// sighting says since when a file has had a stamp.
+// sighting says since when a file has had a stamp, and when that was last seen.
 type sighting struct {
-	stamp string
-	since time.Time
+	stamp       string
+	since, last time.Time
 }
 
 // New makes a keeper of those targets that are sources.
@@ -64,20 +64,22 @@ func (k *Keeper) Configure(targets []config.Target) {
 	k.wake.Raise()
 }
 
-// describe also notes when a file changes. It believes the file's own time only at first sight,
-// since a copy can keep an old one. The caller holds k.mu.
+// describe also notes when a file changes. It believes the file's own time only if that is after the last look,
+// since a copy can keep an old one. That look may be long ago, if the process was frozen. The caller holds k.mu.
 func (k *Keeper) describe(t *config.Target) wire.Source {
-	source, since := wire.Source{Target: t.Name, Name: t.Source}, time.Now()
+	source, now := wire.Source{Target: t.Name, Name: t.Source}, time.Now()
 	before, isKnown := k.seen[t.Path]
+	since := now
 	if info, err := os.Stat(t.Path); err == nil {
 		source.Stamp = fmt.Sprintf("%x-%x-%x", info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano())
-		if !isKnown && info.ModTime().Before(since) {
+		if info.ModTime().After(before.last) && info.ModTime().Before(now) {
 			since = info.ModTime()
 		}
 	}
-	if !isKnown || before.stamp != source.Stamp {
-		k.seen[t.Path] = sighting{source.Stamp, since}
+	if isKnown && before.stamp == source.Stamp {
+		since = before.since
 	}
+	k.seen[t.Path] = sighting{source.Stamp, since, now}
 	return source
 }
 
