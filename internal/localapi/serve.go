@@ -1,6 +1,7 @@
 package localapi
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -103,13 +104,21 @@ func decode(r *http.Request, into any) error {
 	if _, buffered := r.Body.(bufferedBody); !buffered {
 		defer clear(body)
 	}
-	switch err := fastjson.UnmarshalStrict(body, into); {
-	case errors.Is(err, fastjson.ErrUnknownField): // or a misspelt dry_run would make a real change
-		return &Error{Code: Invalid, Err: errors.New("the request has a field that this call does not take")}
-	case err != nil: // the decoder's own words may quote a value
-		return &Error{Code: Invalid, Err: errors.New("malformed request")}
+	_, takesString := into.(*string)
+	switch text := bytes.TrimSpace(body); {
+	case len(text) == 0:
+		return malformed("it is empty; a call that takes nothing takes {}")
+	case takesString && string(text) == "null": // a script's missing field must not become "", which can mean all
+		return malformed("it is null, and this call takes a string")
+	}
+	if err := fastjson.UnmarshalStrict(body, into); err != nil { // strict, or a misspelt dry_run would make a real change
+		return malformed(fastjson.Explain(err))
 	}
 	return nil
+}
+
+func malformed(why string) error {
+	return &Error{Code: Invalid, Err: errors.New("malformed request: " + why)}
 }
 
 // Serve runs until ctx ends, and then lets calls in progress answer.

@@ -104,6 +104,8 @@ func (w *progress) collect(changed []wire.NodeID, late bool) (outcomes []api.Use
 func (w *progress) checkUsed() error {
 	secrets := slices.Sorted(maps.Keys(w.wanted.Versions))
 	switch {
+	case len(w.settled) == 0 && len(secrets) == 0:
+		return api.CodeNotFound.Errorf("there is no name to wait for")
 	case len(w.settled) == 0:
 		return api.CodeNotFound.Errorf("the change is stored, but no target uses %s", names.Summarise(secrets))
 	case !w.inSomeFile:

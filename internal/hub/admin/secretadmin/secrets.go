@@ -22,6 +22,11 @@ func (ad *Secrets) Set(ctx context.Context, caller Caller, request api.SetReques
 	if err := cmp.Or(request.CheckSize(), request.Check()); err != nil {
 		return result, err
 	}
+	for name := range request.IfVersion {
+		if _, given := request.Values[name]; !given { // or a misspelt name would drop the condition
+			return result, api.CodeInvalid.Errorf("if_version has a name that is not in values, so nothing was stored")
+		}
+	}
 	secrets := slices.Sorted(maps.Keys(request.Values))
 	err = ad.Perform(caller, "set", secrets, func(a audit.Act) error {
 		if len(secrets) == 0 {
@@ -67,6 +72,9 @@ func setAll(c *change.Change, secrets []string, request api.SetRequest) error {
 
 // Rollback makes an earlier value current again, or undoes a revision. Either is a new revision.
 func (ad *Secrets) Rollback(ctx context.Context, caller Caller, request api.RollbackRequest) (result api.Edited, err error) {
+	if request.Revision != 0 && request.Ref != (api.Ref{}) {
+		return result, api.CodeInvalid.Errorf("give either a name or a revision, and not both")
+	}
 	secrets, what := []string{request.Name}, request.Name
 	write := func(c *change.Change) error { return c.Rollback(request.Ref) }
 	if request.Revision != 0 {
