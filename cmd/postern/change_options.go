@@ -107,6 +107,9 @@ func (e *changeCommand) printDryRun(edited api.Edited) error {
 		}
 	}
 	saySideEffects(edited)
+	if edited.NeedsForce {
+		cli.Say("This change needs --force.")
+	}
 	cli.Say("Nothing was stored.")
 	return cmp.Or(err, checkForecast(edited))
 }

@@ -2,12 +2,14 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"postern/internal/api"
 	"postern/internal/cli"
+	"postern/internal/names"
 )
 
 func (h *hubClient) who() *cobra.Command {
@@ -51,7 +53,11 @@ func printUsage(who api.Usage) error {
 		table.Row("rotation "+rotation, "logs in with it as the admin user")
 	}
 	for _, name := range who.Derived {
-		table.Row(name, "is derived from it")
+		if _, stopped := slices.BinarySearch(who.Stopped, name); stopped {
+			table.Row(name, "is derived from it, but STOPPED")
+		} else {
+			table.Row(name, "is derived from it")
+		}
 	}
 	for _, user := range who.ReachedThroughDerived {
 		table.Row(user, "uses a value that is derived from it")
@@ -63,6 +69,9 @@ func printUsage(who api.Usage) error {
 	}
 	if who.ReachedThroughDerived != nil {
 		fmt.Printf("Through derived values it reaches %d more.\n", len(who.ReachedThroughDerived))
+	}
+	if who.Stopped != nil {
+		fmt.Printf("What uses %s has an earlier value: `postern ls` says why.\n", names.Summarise(who.Stopped))
 	}
 	if why := who.Origin.OrZero().WhyStopped(); why != "" {
 		fmt.Printf("It has stopped following %s: %s.\n", strings.Join(who.Origin.Sources, ", "), why)

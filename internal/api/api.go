@@ -164,6 +164,8 @@ type Edited struct {
 	Remains []string `json:"remains,omitempty"`
 	// LostBy lists the targets and checks that still use a name which was moved away.
 	LostBy []string `json:"lost_by,omitempty"`
+	// NeedsForce says that the change of a dry run would be refused without Force.
+	NeedsForce bool `json:"needs_force,omitempty"`
 	// Targets lists those that select a changed name. In a dry run, each has its Effect.
 	Targets []Use `json:"targets,omitempty"`
 	// Checks is those that a dry run would run again.
@@ -261,6 +263,8 @@ type Usage struct {
 	// Origin is that of the current version, and Derived the secrets that follow it, directly or not.
 	Origin  *Origin  `json:"origin,omitempty"`
 	Derived []string `json:"derived,omitempty"`
+	// Stopped is those of Derived that have kept an earlier value.
+	Stopped []string `json:"stopped,omitempty"`
 	// ReachedThroughDerived lists the targets and checks that use the Derived secrets.
 	ReachedThroughDerived []string `json:"reached_through_derived,omitempty"`
 }

@@ -17,6 +17,7 @@ import (
 
 // DryRun says what a change would do, once that is in the audit log.
 func (w *Writer) DryRun(request Request) (result api.Edited, err error) {
+	request.dryRun = true
 	row := request.Act
 	var guessed *exposure.Record
 	err = w.Rehearse(request, func(c *Change) error {
@@ -32,6 +33,15 @@ func (w *Writer) DryRun(request Request) (result api.Edited, err error) {
 		row.Name(edited.Name)
 	}
 	return result, w.DB.Update(func(tx store.Tx) error { return errors.Join(row.Record(tx), guessed.Store(tx)) })
+}
+
+// NeedForce returns the refusal of a change that lacks --force. A dry run goes on, to show what --force would do.
+func (c *Change) NeedForce(refusal error) error {
+	if !c.dryRun {
+		return refusal
+	}
+	c.Result.NeedsForce = true
+	return nil
 }
 
 // Changed is what an edit has made or carried, without the names that it leaves as they are.

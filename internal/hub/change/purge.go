@@ -29,7 +29,11 @@ func (c *Change) Purge(secrets []string, forced bool) error {
 		return err
 	}
 	if p.live != nil && !forced {
-		return api.CodeConflict.Errorf("the purge would also delete the values that are derived from it, %s: pass --force if that is meant", names.Summarise(p.live))
+		refusal := api.CodeConflict.Errorf("the purge would also delete the values that are derived from it, %s: "+
+			"pass --force if that is meant", names.Summarise(p.live))
+		if err := c.NeedForce(refusal); err != nil {
+			return err
+		}
 	}
 	c.Delta.Purged = map[string]wire.Moment{}
 	for _, name := range all {

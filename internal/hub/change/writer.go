@@ -52,6 +52,8 @@ type Request struct {
 	Verified bool
 	// Purges says that it deletes versions, so it needs a fresh database file.
 	Purges bool
+	// dryRun says that it is only shown to its writer.
+	dryRun bool
 	// Rights is nil for a writer with no person behind it.
 	Rights Rights
 	// Author is the writer as the derived values that it defines record it: see api.Origin.

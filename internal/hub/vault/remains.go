@@ -8,11 +8,11 @@ import (
 )
 
 // Remains lists the names that still have a value of the purged ones in some version, whole or in a derived value.
-// It looks at their Family. Values count as equal only between names that mayCompare allows, or along copies:
+// It looks at their Family, and at that of what they were links to.
+// Values count as equal only between names that mayCompare allows, or along copies:
 // more would let a caller test guesses.
 func (k *Keys) Remains(tx store.Tx, purged []string, mayCompare func(name string) bool) (holders []string, err error) {
-	family := Family(tx, purged)
-	if len(family) == len(purged) {
+	if !HasOrigins(tx) {
 		return nil, nil
 	}
 	fingerprints, err := k.Fingerprinter(tx)
@@ -27,7 +27,12 @@ func (k *Keys) Remains(tx store.Tx, purged []string, mayCompare func(name string
 			r.add(ValueRef(key))
 		}
 	}
-	for _, name := range family {
+	// The source of a link is not in the link's family.
+	related := slices.Clone(purged)
+	for ref := range r.has {
+		related = append(related, ref.Name())
+	}
+	for _, name := range Family(tx, related) {
 		history, err := History(tx, name)
 		if err != nil {
 			return nil, err

@@ -151,6 +151,7 @@ func TestALinkStopsWithItsAuthorsAccessUntilItIsTakenOver(t *testing.T) {
 	root.expect(3, "STOPPED: 61001, who defined it, may no longer get its sources", "second", "set db/PW --wait")
 	root.expect(0, "first", "", "get app/PW")
 	root.expect(0, "STOPPED", "", "ls app")
+	root.expect(0, "What uses app/PW, app/URL has an earlier value", "", "who db/PW")
 	root.expect(0, "It has stopped following db/PW", "", "who app/PW")
 	root.expect(0, "stopped following their sources: app/PW, app/URL", "", "status")
 

@@ -248,6 +248,10 @@ func TestAPurgeNamesWhatStillHasItsValues(t *testing.T) {
 		w.Edited(w.Hub.Move(ctx, Root, api.CopyRequest{From: "old/PW", To: "new/PW"}))
 		expect(w, "the old name of a move", purge(Root, "old/PW"), "new/PW")
 		expect(w, "the last", purge(Root, "new/PW"), "")
+
+		w.Set("src/PW@1")
+		w.Edited(w.Hub.Derive(ctx, Root, api.DeriveRequest{Name: "app/LINK", Link: "src/PW"}))
+		expect(w, "the source of a link", purge(Root, "app/LINK"), "src/PW")
 	})
 }
 

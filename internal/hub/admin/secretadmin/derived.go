@@ -17,6 +17,9 @@ import (
 
 // Derive has a name follow other secrets, which the caller must be allowed to read.
 func (ad *Secrets) Derive(ctx context.Context, caller Caller, request api.DeriveRequest) (result api.Edited, err error) {
+	if request.Link != "" && request.Template.Len() > 0 {
+		return result, api.CodeInvalid.Errorf("give either a template or a link, and not both")
+	}
 	recipe, err := change.LinkTo(request.Link)
 	if request.Link == "" {
 		recipe, err = change.ParseTemplate(request.Template.Value)
@@ -55,8 +58,9 @@ func (ad *Secrets) Move(ctx context.Context, caller Caller, request api.CopyRequ
 			return err
 		}
 		c.Result.LostBy = slices.Concat(ad.usersOf(old), ad.Fleet.Suppliers(old))
-		if len(c.Result.LostBy) > 0 && !request.Force && !request.DryRun {
-			return api.CodeConflict.Errorf("%s would lose a secret that is in use, so nothing was moved: pass --force to move it anyway", names.Summarise(c.Result.LostBy))
+		if len(c.Result.LostBy) > 0 && !request.Force {
+			return c.NeedForce(api.CodeConflict.Errorf("%s would lose a secret that is in use, so nothing was moved: "+
+				"pass --force to move it anyway", names.Summarise(c.Result.LostBy)))
 		}
 		return nil
 	})

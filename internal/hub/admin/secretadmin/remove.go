@@ -44,17 +44,20 @@ func (ad *Secrets) remove(c *change.Change, secrets []string, request api.Remove
 			return err
 		}
 	}
-	if !request.Force && !request.DryRun {
+	if !request.Force {
 		if users := ad.usersOf(secrets); users != nil {
 			what := secrets[0] + " is"
 			if len(secrets) > 1 {
 				what = "some of these names are"
 			}
-			return api.CodeConflict.Errorf("%s in use by %s: pass --force to remove it anyway", what, names.Summarise(users))
+			refusal := api.CodeConflict.Errorf("%s in use by %s: pass --force to remove it anyway", what, names.Summarise(users))
+			if err := c.NeedForce(refusal); err != nil {
+				return err
+			}
 		}
 	}
 	if request.Purge {
-		return c.Purge(secrets, request.Force || request.DryRun)
+		return c.Purge(secrets, request.Force)
 	}
 	for _, name := range secrets {
 		if err := c.Remove(name); err != nil {

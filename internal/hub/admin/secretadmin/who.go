@@ -35,6 +35,11 @@ func (ad *Secrets) Who(caller Caller, name string) (api.Usage, error) {
 	err = ad.DB.View(func(tx store.Tx) error {
 		derived, err := vault.AllDependents(tx, []string{name})
 		who.Derived = slices.Sorted(maps.Keys(derived))
+		for _, dependent := range who.Derived {
+			if derived[dependent].Origin.Stopped != "" && sees.Has(dependent) {
+				who.Stopped = append(who.Stopped, dependent)
+			}
+		}
 		return err
 	})
 	visible := slices.DeleteFunc(slices.Clone(who.Derived), func(name string) bool { return !sees.Has(name) })
