@@ -22,7 +22,7 @@ type ownership struct {
 	ownersGroup int
 }
 
-// accountError is a user or group that does not exist yet, or whose directory is down.
+// accountError is a user or group that does not exist yet, or that cannot be looked up because its service is down.
 type accountError struct{ error }
 
 // lookUpOwnership is done for each job, since a user may be made after boot.
@@ -52,10 +52,12 @@ func numeric(id string) int {
 	return -1
 }
 
-// forFile decides a file's access. What is not configured stays as it was last
-// written, or else as a file that is being adopted has it. Either may be nil.
-// notAdopted says that an existing file's access could not be trusted, and the operator may miss it.
-func (o ownership) forFile(at place, existing *ledger.Found, last *ledger.File) (access durable.Access, notAdopted bool, err error) {
+// forFile decides a file's access. What is not configured stays as it was last written (last), or
+// else as the file that is being taken over has it (existing). Either may be nil.
+// notAdopted says that the existing file's access differs, and was not kept because it cannot be trusted.
+func (o ownership) forFile(
+	at place, existing *ledger.Found, last *ledger.File,
+) (access durable.Access, notAdopted bool, err error) {
 	adopts := last == nil && existing != nil && at.Vouches(at.name)
 	switch {
 	case last != nil:
@@ -65,7 +67,8 @@ func (o ownership) forFile(at place, existing *ledger.Found, last *ledger.File) 
 	default:
 		access, err = o.forNewFile(at)
 	}
-	if access.Mode &^= 0o007; at.wild {
+	access.Mode &^= 0o007
+	if at.fromWildcard {
 		access.Mode &^= 0o111
 	}
 	if o.UID >= 0 {
@@ -81,8 +84,8 @@ func (o ownership) forFile(at place, existing *ledger.Found, last *ledger.File) 
 	return access, last == nil && existing != nil && !adopts && existing.Access != access && !allConfigured, err
 }
 
-// withoutRoot is for a node that wrote its files as root, and now runs as a user who cannot give root a
-// file. That user takes root's place. This follows from who the node is: nothing is taken from the file.
+// withoutRoot is for a node that wrote its files as root, and now runs as a user who cannot give a file
+// to root. It puts that user in root's place. Nothing is taken from the file itself.
 func withoutRoot(access durable.Access) durable.Access {
 	if os.Geteuid() == 0 {
 		return access
@@ -98,7 +101,7 @@ func withoutRoot(access durable.Access) durable.Access {
 	return access
 }
 
-// forRewrite is withoutRoot, but for an owner or a group that is configured.
+// forRewrite is withoutRoot, except that a configured owner or group stays.
 func (o ownership) forRewrite(access durable.Access) durable.Access {
 	own := withoutRoot(access)
 	if o.UID < 0 {
@@ -128,11 +131,12 @@ func (o ownership) forNewFile(at place) (access durable.Access, err error) {
 	return access, err
 }
 
-// completeACL gives a file that was recorded with no word on its ACL the one that it has.
+// completeACL is for a file whose record, from the first format, has no ACL. It takes the ACL that the file has.
 func completeACL(written ledger.File, at place, existing *ledger.Found) *ledger.File {
 	if written.ACLUnknown && existing != nil && at.Vouches(at.name) {
 		recorded := written.Access
-		if recorded.ACL = existing.ACL; recorded == existing.Access {
+		recorded.ACL = existing.ACL
+		if recorded == existing.Access {
 			written.Access = recorded
 		}
 	}

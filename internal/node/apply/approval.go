@@ -12,12 +12,14 @@ import (
 	"postern/internal/wire"
 )
 
-// heldError is values that lack an approval. That is no failure, and is not retried.
+// heldError says that values lack an approval. It is not reported as a failure, and is not retried.
 type heldError struct{ error }
 
-// checkApproval returns what the target will remember if its values are written.
-// content is the digest of what they render to, or zero if they do not.
-func (p *pass) checkApproval(j *job, c *config.Target, proof secret.Value, content wire.Digest) (ledger.Approvals, error) {
+// checkApproval returns the approvals that the target will remember if its values are written.
+// content is the digest of the rendered files, or zero if rendering failed.
+func (p *pass) checkApproval(
+	j *job, c *config.Target, proof secret.Value, content wire.Digest,
+) (ledger.Approvals, error) {
 	r, had := j.record, j.record.Approvals
 	// Being in the cache is not enough: another config may write values that this one only observed or left out.
 	asBefore := j.values == r.Values && (c.Observe || c.Recipe == r.Recipe)

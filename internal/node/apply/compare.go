@@ -2,7 +2,7 @@ package apply
 
 import "postern/internal/wire"
 
-// comparison answers one note about one written stamp, and says nothing once either has moved on.
+// comparison says how the written values differ from those in a note. It is reported only while both stamps are current.
 type comparison struct {
 	wire.Comparison
 	note, written wire.Stamp

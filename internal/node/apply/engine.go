@@ -1,10 +1,13 @@
 // Package apply keeps the node's files as its config and the hub's values say.
 //
-// One goroutine, Run, does all the writing. It takes every target that is due
-// (schedule.go) into one pass (pass.go), which is a transaction over their files
-// and hooks. Targets whose units must be watched for a while finish later, as a
-// trial (trial.go). The ledger package makes all that safe against a crash.
-// Values stay in their envelopes, except while a pass renders them.
+// One goroutine, Engine.Run, does all the writing. Start at Engine.work. It takes each
+// target that is due (schedule.go) as a job (job.go) into one pass (pass.go), which is a
+// transaction over their files and hooks. A job whose units must be watched for a while
+// finishes later, in a trial (trial.go). The ledger package makes all that safe against
+// a crash. Values stay in their envelopes, except while a pass renders them.
+//
+// A job is a change, which has new values or a new config, or it is upkeep, which
+// only checks that the files are as their record says.
 package apply
 
 import (
@@ -51,53 +54,55 @@ type Engine struct {
 	Options
 	// Pulse shows whether Run is stuck.
 	Pulse service.Pulse
-	// wake has Run look at the targets, and asked says that it is not only for upkeep.
+	// wake makes Run look at the targets. asked also cuts short the pause before tidying up.
 	wake, asked backoff.Signal
-	// errands is work on the leftovers that other goroutines wait for.
-	errands chan func(ledger.Survey)
+	// requests carries work that other goroutines wait for, and that Run does between passes.
+	requests chan func(ledger.Survey)
 
 	// Only Run touches these.
 	ledger    *ledger.Ledger
 	pacer     pacer
 	watcher   *watcher
 	trials    []*trial
-	lookout   lookout
+	unitWatch unitWatch
 	surveyDue time.Time
-	// withdrawalFailed has the next survey ask for the withdrawals again.
+	// withdrawalFailed makes the next survey ask the hub for the withdrawals again.
 	withdrawalFailed bool
-	// previews keeps a pass from making directories.
-	previews bool
+	// isPreview keeps a pass from making directories.
+	isPreview bool
 
-	// stowing keeps a sweep from deleting envelopes that no target has yet. It is taken before mu.
+	// stowing keeps a sweep from deleting envelopes that no target has yet. It is locked before mu.
 	stowing sync.Mutex
 
 	mu      sync.Mutex
 	config  *config.Node
 	targets []*target
-	// partial holds new values back while the rest of their revision is on its way.
+	// partial makes new values wait while the rest of their revision is on its way.
 	partial bool
 	// reconfigured says that the ledger has yet to follow the config.
 	reconfigured bool
-	// withdrawals have yet to reach the ledger, and forgot is the digest of the last that came.
+	// withdrawals have yet to reach the ledger. forgot is the digest of the last list of them, for the beat.
 	withdrawals []wire.Withdrawal
 	forgot      wire.Digest
 	keeps       wire.Keeps
 	leftovers   []ledger.Leftover
 	// recentWithdrawals are those that the targets' records may not show yet.
 	recentWithdrawals []wire.Withdrawal
-	// leftoverGone says that something else may have deleted one.
+	// leftoverGone says that something else may have deleted a leftover file.
 	leftoverGone bool
 }
 
 // Open loads what an earlier run stored. It writes no target until Run.
 func Open(options Options, cfg *config.Node) (*Engine, error) {
-	stored, err := ledger.Open(ledger.Options{Disk: options.Disk, State: options.State, Identity: options.Identity, Log: options.Log})
+	stored, err := ledger.Open(ledger.Options{
+		Disk: options.Disk, State: options.State, Identity: options.Identity, Log: options.Log,
+	})
 	if err != nil {
 		return nil, err
 	}
 	e := &Engine{
-		Options: options, wake: backoff.NewSignal(), asked: backoff.NewSignal(), errands: make(chan func(ledger.Survey), 1),
-		ledger: stored, pacer: pacer{}, keeps: stored.Keeps(),
+		Options: options, wake: backoff.NewSignal(), asked: backoff.NewSignal(),
+		requests: make(chan func(ledger.Survey), 1), ledger: stored, pacer: pacer{}, keeps: stored.Keeps(),
 	}
 	for _, c := range cfg.Targets {
 		e.targets = append(e.targets, &target{name: c.Name, record: stored.Record(c.Name)})
@@ -108,7 +113,7 @@ func Open(options Options, cfg *config.Node) (*Engine, error) {
 
 // Configure replaces the targets.
 func (e *Engine) Configure(cfg *config.Node) {
-	e.ask(func() {
+	e.updateAndWake(func() {
 		var targets []*target
 		for i := range cfg.Targets {
 			c := &cfg.Targets[i]
@@ -140,10 +145,11 @@ func (e *Engine) Offer(reply *wire.Reply) {
 	for i := range reply.Notes {
 		comparisons[i] = e.compare(&reply.Notes[i])
 	}
-	e.ask(func() {
+	e.updateAndWake(func() {
 		e.partial = reply.More
 		if reply.Withdrawals != nil {
-			e.withdrawals, e.forgot = append(e.withdrawals, reply.Withdrawals...), wire.DigestWithdrawals(reply.Withdrawals)
+			e.withdrawals = append(e.withdrawals, reply.Withdrawals...)
+			e.forgot = wire.DigestWithdrawals(reply.Withdrawals)
 			e.recentWithdrawals = append(e.recentWithdrawals, reply.Withdrawals...)
 		}
 		for _, a := range arrivals {
@@ -191,7 +197,7 @@ func (e *Engine) configOf(name string) *config.Target {
 
 // Retry applies the named targets now, over any drift.
 func (e *Engine) Retry(names []string) {
-	e.ask(func() {
+	e.updateAndWake(func() {
 		for _, name := range names {
 			if t := e.find(name); t != nil {
 				t.retry()
@@ -200,19 +206,19 @@ func (e *Engine) Retry(names []string) {
 	})
 }
 
-// Want is for a service that is about to start, and needs the named target. What
-// has failed for want of that service, or has left it with no file, is tried again.
+// Want is for a service that is about to start, and needs the named target. Work that failed
+// because that service was down, or that left the target with no file, is tried again.
 func (e *Engine) Want(name string) {
 	ready := slices.ContainsFunc(e.Status(), func(s Status) bool { return s.Name == name && s.Ready })
-	e.ask(func() {
+	e.updateAndWake(func() {
 		if t := e.find(name); t != nil {
 			t.want(ready)
 		}
 	})
 }
 
-// ask is update for work that someone waits for.
-func (e *Engine) ask(change func()) {
+// updateAndWake is update for work that someone waits for. It wakes Run.
+func (e *Engine) updateAndWake(change func()) {
 	e.update(func() {
 		change()
 		e.asked.Raise()
@@ -220,7 +226,7 @@ func (e *Engine) ask(change func()) {
 	})
 }
 
-// update changes the targets under the lock, and tells the hub if that is news.
+// update changes the targets under the lock, and raises News if the report has changed.
 func (e *Engine) update(change func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -247,8 +253,8 @@ func (e *Engine) Run(ctx context.Context) error {
 	return nil
 }
 
-// tidyAfter leaves the disk to the report and to the services that were just
-// reloaded, before the syncs that only tidy up. The pass is durable without them.
+// tidyAfter delays the syncs that only tidy up, so that the report and the services
+// that were just reloaded get the disk first. The pass is durable without those syncs.
 const tidyAfter = 100 * time.Millisecond
 
 func (e *Engine) work(ctx context.Context) {
@@ -277,14 +283,14 @@ func (e *Engine) rest(ctx context.Context, wait time.Duration) {
 	backoff.Sleep(ctx, wait, e.wake)
 }
 
-// finish takes in the jobs that have ended.
+// finish gives the results of jobs that have ended to their targets.
 func (e *Engine) finish(jobs []*job) {
 	keeps := e.ledger.Keeps()
 	e.update(func() {
 		for _, j := range jobs {
 			j.target.finish(j, e.ledger.Record(j.config.Name), e.Log)
 			if j.isChange {
-				e.forgot = wire.Digest{} // the same withdrawals may concern what it has brought
+				e.forgot = wire.Digest{} // the same withdrawals may apply to the new values
 			}
 		}
 		e.keeps = keeps

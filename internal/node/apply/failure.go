@@ -11,19 +11,20 @@ import (
 var (
 	// quietRetry is for failures that no service noticed, such as a user that does not exist yet.
 	quietRetry = backoff.Policy{First: 2 * time.Second, Most: 5 * time.Minute}
-	// loudRetry is for those where each try reloads a service.
+	// loudRetry is for failures where each try reloads a service.
 	loudRetry = backoff.Policy{First: time.Minute, Most: time.Hour}
 )
 
-// failure is why a job failed. Targets that fail by one hook share one.
+// failure is why a job failed. Targets that fail in the same run of a hook share one failure.
 type failure struct {
-	// reason is for the log and the hub, and holds no value.
+	// reason is for the log and the hub, and contains no value.
 	reason string
-	// output is a hook's, which may. It stays in this process's memory.
+	// output is what a hook printed. It may contain a value, so it stays in this process's memory.
 	output string
 	policy backoff.Policy
-	// sparesFirstFiles says that it is no fault of the values, or that it may be for want of those very files.
-	sparesFirstFiles bool
+	// keepsFirstFiles says that a target's first files stay in place. The values are
+	// not at fault, or the service may have failed only because it lacked those files.
+	keepsFirstFiles bool
 	// lacksApproval says that nothing is wrong: the target, or a partner, only waits for an approval.
 	lacksApproval bool
 
@@ -35,19 +36,19 @@ func failureOf(err error) *failure {
 	return &failure{reason: wire.Printable(err.Error()), policy: quietRetry}
 }
 
-// reloadFailure is failureOf a service.
+// reloadFailure is failureOf for a service that failed to reload.
 func reloadFailure(err error) *failure {
 	f := failureOf(err)
-	f.policy, f.sparesFirstFiles = loudRetry, true
+	f.policy, f.keepsFirstFiles = loudRetry, true
 	return f
 }
 
-// ofPartner is the failure of a target that goes back with the named one. It
-// leaves out the cause, which may name a secret that its own readers may not see.
+// ofPartner returns the failure of a target that is undone together with the named one. It leaves
+// out the cause, which may name a secret that those who can see this target may not see.
 func (f *failure) ofPartner(name string) *failure {
 	if f.lacksApproval {
 		return &failure{reason: waitsForPartner(name), lacksApproval: true}
 	}
 	reason := fmt.Sprintf("it shares a hook with target %s, which has failed, so neither changes", name)
-	return &failure{reason: reason, policy: f.policy, sparesFirstFiles: f.sparesFirstFiles}
+	return &failure{reason: reason, policy: f.policy, keepsFirstFiles: f.keepsFirstFiles}
 }

@@ -31,30 +31,34 @@ type planner struct {
 type place struct {
 	safepath.Folder
 	name string
-	// key is the file's among those rendered, and secret the one that it holds in a directory target.
+	// key names the file among the rendered ones. In a directory target, secret is the secret that it contains.
 	key, secret string
-	// wild says that the hub chose the name, through a wildcard.
-	wild bool
+	// fromWildcard says that the hub chose the name, through a wildcard.
+	fromWildcard bool
 }
 
 func (pl *planner) planFiles() (err error) {
 	j := pl.job
-	resolver := safepath.Resolver{Disk: pl.pass.Disk, Create: !pl.config.Observe && !pl.pass.previews, Owner: max(pl.owner.UID, 0)}
+	resolver := safepath.Resolver{
+		Disk: pl.pass.Disk, Create: !pl.config.Observe && !pl.pass.isPreview, Owner: max(pl.owner.UID, 0),
+	}
 	if pl.config.Format == render.Directory {
 		err = pl.planFolder(resolver)
 	} else {
 		var at place
-		if at.Folder, at.name, err = resolver.FolderOf(pl.config.Path); err == nil {
-			at.Folder = pl.pass.hold(j, at.Folder)
+		at.Folder, at.name, err = resolver.FolderOf(pl.config.Path)
+		if err == nil {
+			at.Folder = pl.pass.keepOpen(j, at.Folder)
 			err = pl.planFile(at)
 		}
 	}
-	j.first = j.first || len(j.changes) == len(j.planned.Files) && len(j.changes) > 0 &&
-		!slices.ContainsFunc(j.changes, func(c *ledger.Change) bool { return c.Kind != ledger.Create }) && !pl.hasLastGoodHere()
+	createsAll := len(j.changes) > 0 && len(j.changes) == len(j.planned.Files) &&
+		!slices.ContainsFunc(j.changes, func(c *ledger.Change) bool { return c.Kind != ledger.Create })
+	j.first = j.first || createsAll && !pl.hasLastGoodHere()
 	return err
 }
 
-// hasLastGoodHere is whether the record can put files back where these go.
+// hasLastGoodHere reports whether the record has values from which files at this path can be written again.
 func (pl *planner) hasLastGoodHere() bool {
 	r := pl.job.record
 	return r.Values != nil && len(r.Files) > 0 && (r.Layout == nil || r.Layout.Path == pl.config.Path)
@@ -66,21 +70,23 @@ func (pl *planner) planFolder(resolver safepath.Resolver) error {
 	if err != nil {
 		return err
 	}
-	folder = p.hold(j, folder)
+	folder = p.keepOpen(j, folder)
 	origins, listed := pl.config.Renderer.Origins(j.opened), pl.config.Renderer.ListedKeys()
 	for _, key := range slices.Sorted(maps.Keys(j.rendered)) {
 		_, isListed := slices.BinarySearch(listed, key)
 		at := place{folder, key, key, origins[key], !isListed}
 		stat, err := folder.Stat(key)
 		isLink := err == nil && stat.Mode&unix.S_IFMT == unix.S_IFLNK
-		if isLink && at.wild {
-			return fmt.Errorf("%s is a link, and a name from a wildcard follows none: remove it, or list %s in secrets", folder.Path(key), at.secret)
+		if isLink && at.fromWildcard {
+			return fmt.Errorf("%s is a link, and a name from a wildcard follows none: remove it, or list %s in secrets",
+				folder.Path(key), at.secret)
 		}
 		if isLink || err == nil && stat.Uid != 0 {
 			if at.Folder, at.name, err = resolver.FolderOf(folder.Path(key)); err != nil {
 				return err
 			}
-			if at.Folder = p.hold(j, at.Folder); at.wild && at.Path(at.name) != folder.Path(key) {
+			at.Folder = p.keepOpen(j, at.Folder)
+			if at.fromWildcard && at.Path(at.name) != folder.Path(key) {
 				return fmt.Errorf("%s was replaced while it was being looked at", folder.Path(key))
 			}
 		}
@@ -127,10 +133,13 @@ func (pl *planner) planFile(at place) error {
 	if last != nil && (!sameContent || existing.Access != access) {
 		access = pl.owner.forRewrite(access)
 	}
-	wanted := ledger.File{Digest: pl.digests[at.key], Access: access, Secret: at.secret, Before: ledger.BeforeOf(last, existing)}
-	wanted.NotAdopted = notAdopted || last != nil && last.NotAdopted && !j.bringsNews()
+	wanted := ledger.File{
+		Digest: pl.digests[at.key], Access: access, Secret: at.secret, Before: ledger.BeforeOf(last, existing),
+	}
+	wanted.NotAdopted = notAdopted || last != nil && last.NotAdopted && !j.differsFromRecord()
 	if wanted.NotAdopted && !pl.config.Observe {
-		note := fmt.Sprintf("another user could have put %s there, so its owner and mode were not kept: set owner, group and mode", path)
+		note := fmt.Sprintf("another user could have put %s there, so its owner and mode were not kept: "+
+			"set owner, group and mode", path)
 		if notAdopted {
 			p.Log.Warn(note, "target", pl.config.Name)
 		}
@@ -142,18 +151,18 @@ func (pl *planner) planFile(at place) error {
 
 	if sameContent && existing.Access == wanted.Access {
 		if !*pl.config.Cache && !pl.config.Observe {
-			p.ledger.Hallmark(at.Dir, at.name, *existing)
+			p.ledger.SignTime(at.Dir, at.name, *existing)
 		}
 		return nil
 	}
-	if existing != nil && last != nil && !j.overDrift {
+	if existing != nil && last != nil && !j.overwriteDrift {
 		edited := existing.Digest != last.Digest && !sameContent
 		if edited || withoutRoot(existing.Access) != withoutRoot(last.Access) {
 			j.planned.Files[path], j.found = *last, drifted(path, edited)
 			return nil
 		}
 	}
-	if at.wild {
+	if at.fromWildcard {
 		if err := p.checkUnreserved(pl.config, at); err != nil {
 			return err
 		}
@@ -171,7 +180,7 @@ func (pl *planner) planFile(at place) error {
 		c.Quotes = p.ledger.FindQuotes(at.Dir, at.name, *existing, pl.valuesIn(at), j.planned.Origin)
 		c.Brings = j.planned.Origin.Narrow(at.secret)
 	}
-	passedBefore := last != nil && last.Digest == wanted.Digest || existing == nil && !j.bringsNews()
+	passedBefore := last != nil && last.Digest == wanted.Digest || existing == nil && !j.differsFromRecord()
 	j.newContent, j.untried = true, j.untried || !passedBefore
 	return nil
 }

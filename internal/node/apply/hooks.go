@@ -31,7 +31,7 @@ type hook struct {
 	timeout time.Duration
 }
 
-// key is the same for the targets that share a hook. A unit is one service, be it reloaded or restarted.
+// key is the same for the targets that share a hook. Reloading and restarting one unit count as the same hook.
 func (h hook) key() string {
 	if h.isUnit() {
 		return h.argv[0]
@@ -66,7 +66,7 @@ func reloadHooks(c *config.Target) (hooks []hook) {
 	return hooks
 }
 
-// sharedHooks is the keys of those hooks of c's that may see other targets' files too.
+// sharedHooks returns the keys of those of c's hooks that may see other targets' files too.
 func sharedHooks(c *config.Target) (keys []string) {
 	if c.Observe {
 		return nil
@@ -113,8 +113,10 @@ func (h hook) run(p *pass, evenIfStopped bool) (acted bool, f *failure) {
 		err = fmt.Errorf("it took longer than hook_timeout (%s)", h.timeout)
 	}
 	err = fmt.Errorf("%s %s failed: %w", h.kind, h.argv[0], err)
-	if f = reloadFailure(err); h.kind == validateCommand {
+	if h.kind == validateCommand {
 		f = failureOf(err)
+	} else {
+		f = reloadFailure(err)
 	}
 	f.output = output
 	return acted, f
@@ -125,7 +127,7 @@ func runCommand(ctx context.Context, launch Launcher, argv []string) (output str
 	if err != nil {
 		return "", err
 	}
-	// The pipe is drained for as long as anything holds it, so a hook may leave a daemon behind.
+	// The pipe is read for as long as any process has it open, so a hook may leave a daemon running.
 	var last tail
 	drained := make(chan struct{})
 	go func() {

@@ -30,7 +30,7 @@ func (e *Engine) InForce(name string) (*ledger.Record, error) {
 		return nil, err
 	}
 	values, err := e.ledger.Inline(r.Values)
-	return r.Holding(values), err
+	return r.WithValues(values), err
 }
 
 func (e *Engine) usableRecord(name string) (*ledger.Record, error) {
@@ -81,13 +81,14 @@ func Variables(l *ledger.Ledger, r *ledger.Record) (secret.Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A template names its secrets in full, so there no later one wins.
+	// In other formats a later secret overrides an earlier one with the same key. A template uses both.
 	if r.Layout.Format == render.Template {
 		origins := byKey.Origins(opened)
 		for _, name := range slices.Sorted(maps.Keys(opened)) {
 			selected := slices.ContainsFunc(r.Layout.Secrets, func(s names.Selector) bool { return s.Matches(name) })
 			if key := names.Key(name); selected && name != seal.ApprovalField && origins[key] != name {
-				return nil, fmt.Errorf("%s and %s would both be the variable %s: use a target with another format", name, origins[key], key)
+				return nil, fmt.Errorf("%s and %s would both be the variable %s: use a target with another format",
+					name, origins[key], key)
 			}
 		}
 	}

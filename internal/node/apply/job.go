@@ -18,40 +18,44 @@ import (
 type job struct {
 	target *target // only for use under Engine.mu
 	config *config.Target
+	// shared has the keys of the hooks that it may share with partners.
 	shared []string
-	// values is nil if there are none to render, and lost is why they have no envelope.
+	// values is nil if there are none to render. lost is set if their envelope could not be stored.
 	values *ledger.Values
 	lost   error
 	// isChange is false for upkeep, which renders the record's own values.
-	isChange, overDrift, payReload bool
-	// retracts says that it renders nothing, and takes the record's files back.
+	isChange bool
+	// overwriteDrift replaces a drifted file, and forceReload reloads even if no file changes.
+	overwriteDrift, forceReload bool
+	// retracts says that it renders nothing, and restores what was there before the record's files.
 	retracts bool
-	// mixed says that partners with values of other revisions are in the pass,
-	// and wasDue that the job is there for its own sake, and not only for theirs.
-	mixed, wasDue bool
+	// mixed says that partners with values of other revisions are in the pass.
+	mixed bool
+	// wasDue is false if the job is in the pass only because a partner is due.
+	wasDue bool
 	// requested says that `postern retry` has asked for this change.
 	requested bool
 
-	// What plan works out. The plaintext goes once it is staged.
+	// What plan works out. The plaintext is cleared once it is staged.
 	opened, rendered secret.Set
 	toStage          []newFile
 	changes          []*ledger.Change
-	// planned is the record once the changes stand.
+	// planned is what the record will be if the job succeeds.
 	planned *ledger.Record
 	dirs    []string
 	found   finding
-	// newContent is whether a service would read other bytes, and untried
-	// whether those bytes have yet to pass the hooks.
+	// newContent says that a service would read other bytes, and untried
+	// that those bytes have never passed the hooks.
 	newContent, untried bool
-	// first says that no service has loaded a file of this target, so there is no better one to go back to.
+	// first says that no service has loaded a file of this target, so there is no good file to go back to.
 	first bool
 
 	// How the pass ended.
 	record *ledger.Record
-	// reloads is whether its reload hooks were due.
+	// reloads says that its reload hooks were due.
 	reloads bool
-	// stands is whether the files are as planned. They can be despite a
-	// failure, if only their reload is owed.
+	// stands says that the files are as planned. They can be despite a
+	// failure, if only the reload failed.
 	stands  bool
 	failure *failure
 	// held says that the failure is only the lack of an approval.
@@ -108,11 +112,12 @@ func (p *pass) plan(j *job) (err error) {
 		j.opened = nil
 	}()
 	digests, err := p.render(j, c)
-	if _, j.held = errors.AsType[heldError](err); err != nil {
+	_, j.held = errors.AsType[heldError](err)
+	if err != nil {
 		return err
 	}
 	// The same values again, such as after a restart, are no reason to undo a hand edit.
-	j.overDrift = j.overDrift || c.OnDrift == config.Repair || j.bringsNews()
+	j.overwriteDrift = j.overwriteDrift || c.OnDrift == config.Repair || j.differsFromRecord()
 
 	err = (&planner{p, j, c, owner, digests}).planFiles()
 	if c.Observe {
@@ -130,13 +135,13 @@ func (p *pass) plan(j *job) (err error) {
 func (j *job) failPlan(err error) {
 	j.failure, j.changes = failureOf(err), nil
 	j.failure.lacksApproval = j.held
-	_, j.failure.sparesFirstFiles = errors.AsType[accountError](err)
+	_, j.failure.keepsFirstFiles = errors.AsType[accountError](err)
 }
 
 func (j *job) waitsForPartner() bool { return !j.held && j.failure != nil && j.failure.lacksApproval }
 
-// bringsNews reports whether the job has other values than the record, or another config for them.
-func (j *job) bringsNews() bool {
+// differsFromRecord reports whether the job has other values than the record, or another config for them.
+func (j *job) differsFromRecord() bool {
 	return j.record.Recipe != j.planned.Recipe || j.record.Stamp.Hash != j.planned.Stamp.Hash
 }
 
@@ -147,12 +152,13 @@ func lastGood(c *config.Target, r *ledger.Record) *config.Target {
 	if was == nil || was.Path != c.Path || c.Observe || r.Observed {
 		return nil
 	}
-	renderer, err := render.New(was.Format, was.Secrets, was.Template)
+	renderer, err := render.NewForNode(was.NodeName, was.Format, was.Secrets, was.Template)
 	if err != nil {
 		return nil
 	}
 	good := *c
-	good.Format, good.Secrets, good.Template, good.Renderer, good.Recipe = was.Format, was.Secrets, was.Template, renderer, r.Recipe
+	good.Format, good.Secrets, good.Template, good.NodeName = was.Format, was.Secrets, was.Template, was.NodeName
+	good.Renderer, good.Recipe = renderer, r.Recipe
 	good.Owner, good.Group, good.Mode = was.Owner, was.Group, was.Mode
 	return &good
 }
@@ -164,7 +170,8 @@ func (p *pass) render(j *job, c *config.Target) (digests map[string]wire.Digest,
 	delete(j.opened, seal.ApprovalField)
 	var content wire.Digest
 	var renderErr error
-	if j.rendered, renderErr = c.Renderer.Render(j.opened); renderErr == nil {
+	j.rendered, renderErr = c.Renderer.Render(j.opened)
+	if renderErr == nil {
 		digests, content = p.ledger.DigestAll(j.rendered)
 	}
 	// An unapproved value is held, and not failed, whatever is wrong with it.
@@ -183,10 +190,22 @@ func (p *pass) render(j *job, c *config.Target) (digests map[string]wire.Digest,
 	}
 	values, err := p.ledger.Stow(j.values, !*c.Cache)
 	j.planned = &ledger.Record{
-		Recipe: c.Recipe, Stamp: j.values.Push.Stamp, Values: values, Origin: ledger.OriginOf(j.values, j.opened), Content: content,
-		Layout: &ledger.Layout{Path: c.Path, Format: c.Format, Secrets: c.Secrets, Template: c.Template, Owner: c.Owner, Group: c.Group, Mode: c.Mode},
-		Files:  map[string]ledger.File{}, Observed: c.Observe, Approvals: approvals, InMemory: !*c.Cache,
-		ReloadOwed: j.record.ReloadOwed, NeverLoaded: j.record.NeverLoaded, DeleteOnRemove: c.OnRemove == config.Delete,
+		Recipe:  c.Recipe,
+		Stamp:   j.values.Push.Stamp,
+		Values:  values,
+		Origin:  ledger.OriginOf(j.values, j.opened),
+		Content: content,
+		Layout: &ledger.Layout{
+			Path: c.Path, Format: c.Format, Secrets: c.Secrets, Template: c.Template, NodeName: c.NodeName,
+			Owner: c.Owner, Group: c.Group, Mode: c.Mode,
+		},
+		Files:          map[string]ledger.File{},
+		Observed:       c.Observe,
+		Approvals:      approvals,
+		InMemory:       !*c.Cache,
+		ReloadOwed:     j.record.ReloadOwed,
+		NeverLoaded:    j.record.NeverLoaded,
+		DeleteOnRemove: c.OnRemove == config.Delete,
 	}
 	if !j.isChange {
 		j.planned.Refused = j.record.Refused

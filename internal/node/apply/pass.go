@@ -20,7 +20,7 @@ type pass struct {
 	// reloads are the hooks that have been run, or are about to be.
 	reloads hookGroups
 	dirs    map[string]*durable.Dir
-	// files is how many the node will have.
+	// files is how many files the node will have after the pass.
 	files int
 	// reserved is made when first needed.
 	reserved *reserved
@@ -48,15 +48,15 @@ func (p *pass) changing() []*job {
 	return slices.DeleteFunc(p.live(), func(j *job) bool { return len(j.changes) == 0 })
 }
 
-// hold keeps a folder open until the pass ends, once however many files are in it.
-func (p *pass) hold(j *job, folder safepath.Folder) safepath.Folder {
+// keepOpen keeps a folder open until the pass ends. All jobs share one handle for it.
+func (p *pass) keepOpen(j *job, folder safepath.Folder) safepath.Folder {
 	path := folder.Path("")
 	if !slices.Contains(j.dirs, path) {
 		j.dirs = append(j.dirs, path)
 	}
-	if held := p.dirs[path]; held != nil {
+	if open := p.dirs[path]; open != nil {
 		_ = folder.Close()
-		folder.Dir = held
+		folder.Dir = open
 	}
 	p.dirs[path] = folder.Dir
 	return folder
@@ -73,7 +73,7 @@ func (p *pass) release() {
 	}
 }
 
-// batchBytes is how much plaintext may gather before it is staged, whatever the size of the revision.
+// batchBytes limits the plaintext in memory: this much is staged at a time, whatever the size of the revision.
 const batchBytes = 2 << 20
 
 func (p *pass) planAndStage() {
@@ -88,7 +88,8 @@ func (p *pass) planAndStage() {
 			j.failure, j.changes = f, nil
 		}
 		if len(j.changes) > 0 {
-			batch, size = append(batch, j), size+j.plaintextSize()
+			batch = append(batch, j)
+			size += j.plaintextSize()
 		} else {
 			j.dropPlaintext()
 		}
@@ -104,12 +105,13 @@ func (p *pass) planAndStage() {
 	}
 }
 
-// stage writes the new files side by side, so that their syncs share the disk's flushes.
+// stage writes the new files concurrently, so that their syncs share the disk's flushes.
 func (p *pass) stage(jobs []*job) {
 	changes := map[string][]*ledger.Change{}
 	for _, j := range jobs {
 		defer j.dropPlaintext()
-		changes[j.config.Name], j.changes[0].Origin = j.changes, j.planned.Origin
+		changes[j.config.Name] = j.changes
+		j.changes[0].Origin = j.planned.Origin
 	}
 	if err := p.ledger.Begin(changes); err != nil {
 		for _, j := range jobs {
@@ -155,21 +157,21 @@ func (p *pass) validateStaged() {
 	}
 }
 
-// swap does all that can be done beforehand first, so that the files of one
+// swap makes all the backups before any rename, so that the files of one
 // revision change within microseconds of each other.
 func (p *pass) swap() {
 	p.eachChange(func(j *job, c *ledger.Change) error { return p.ledger.BackUp(j.config.Name, c) })
-	// Backups that may be needed must be on disk before the files that they stand in for are gone.
+	// A backup that may be needed must be on disk before its file is replaced.
 	jobs := p.changing()
 	if len(jobs) > 1 || slices.ContainsFunc(jobs, mayBeUndone) {
 		p.syncDirs()
 	}
-	p.setUnproven(true)
+	p.setUnvalidated(true)
 	p.eachChange(func(_ *job, c *ledger.Change) error { return c.Swap() })
 	p.syncDirs()
 }
 
-// mayBeUndone is false for one file with no hook to come: once swapped, it is good.
+// mayBeUndone is false for a single file with no hook, since nothing can fail after its swap.
 func mayBeUndone(j *job) bool {
 	return len(j.changes) > 1 || j.config.Validate != nil || reloadHooks(j.config) != nil
 }
@@ -198,12 +200,12 @@ func (p *pass) syncDirs() {
 	})
 }
 
-func (p *pass) setUnproven(unproven bool) {
+func (p *pass) setUnvalidated(unvalidated bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, j := range p.changing() {
-		j.target.unproven, j.target.paths = unproven, j.planned.Paths()
-		if !unproven {
+		j.target.unvalidated, j.target.paths = unvalidated, j.planned.Paths()
+		if !unvalidated {
 			j.target.inPlace = j.planned
 		}
 	}
@@ -223,22 +225,25 @@ func (p *pass) validateInPlace() {
 			}
 		}
 	}
-	// From here a service may start: it may be the one that a reload waits for.
-	p.setUnproven(false)
+	// From here a service may start. A reload may be waiting for that very start.
+	p.setUnvalidated(false)
 }
 
 // conclude makes the jobs' outcomes durable, and returns the jobs.
 func (p *pass) conclude() []*job {
 	outcomes := make([]ledger.Outcome, len(p.jobs))
 	for i, j := range p.jobs {
-		j.settleReload(p.reloads.of(j))
-		if j.stands = j.stands || j.failure == nil; j.stands {
+		j.noteReloadOwed(p.reloads.of(j))
+		j.stands = j.stands || j.failure == nil
+		if j.stands {
 			j.record = j.planned
 		}
 		if j.stands && !j.isChange && !j.retracts && len(j.changes) > 0 {
 			p.pacer.spend(repairKey(j.config.Name), repairPace)
 		}
-		outcomes[i] = ledger.Outcome{Target: j.config.Name, Record: j.record, Stands: j.stands, Retracted: j.retracts && j.stands}
+		outcomes[i] = ledger.Outcome{
+			Target: j.config.Name, Record: j.record, Stands: j.stands, Retracted: j.retracts && j.stands,
+		}
 	}
 	if err := p.ledger.Commit(outcomes); err != nil {
 		for _, j := range p.changing() {

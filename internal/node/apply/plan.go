@@ -17,7 +17,8 @@ type Plan struct {
 
 // IsEmpty reports whether the files would surely stay as they are, and no target would stop working.
 func (p Plan) IsEmpty() bool {
-	return len(p.Leftovers)+len(p.Deleted) == 0 && !slices.ContainsFunc(p.Targets, func(t TargetPlan) bool { return t.Outcome != Unchanged })
+	changes := func(t TargetPlan) bool { return t.Outcome != Unchanged }
+	return len(p.Leftovers)+len(p.Deleted) == 0 && !slices.ContainsFunc(p.Targets, changes)
 }
 
 // Outcome is what would become of a target.
@@ -39,7 +40,8 @@ type TargetPlan struct {
 	Outcome Outcome      `json:"outcome"`
 	Reason  string       `json:"reason,omitempty"`
 	Files   []FileChange `json:"files,omitempty"`
-	// Unsent is the selectors whose values the hub has yet to send for this target. They make it Unknown, unless it is held.
+	// Unsent has the selectors whose values the hub has yet to send for this target.
+	// They make it Unknown, unless it is held.
 	Unsent []names.Selector `json:"unsent,omitempty"`
 
 	// The hooks that would run. For an Unknown target they run only if its content changes.
@@ -61,7 +63,7 @@ type FileChange struct {
 	Action FileAction `json:"action"`
 }
 
-// LeftFile is a file that its target would keep up no more.
+// LeftFile is a file that its target would no longer update.
 type LeftFile struct {
 	Path   string `json:"path"`
 	Target string `json:"target"`

@@ -28,7 +28,7 @@ func Preview(cfg *config.Node, s Snapshot, id *identity.Identity) (Plan, error) 
 	if err := l.Follow(cfg); err != nil {
 		return Plan{}, err
 	}
-	e := &Engine{Options: Options{Disk: l.Disk, Identity: id, Log: l.Log}, ledger: l, config: cfg, previews: true}
+	e := &Engine{Options: Options{Disk: l.Disk, Identity: id, Log: l.Log}, ledger: l, config: cfg, isPreview: true}
 	p := &pass{Engine: e, dirs: map[string]*durable.Dir{}, files: l.FileCount()}
 	plan := Plan{Targets: []TargetPlan{}}
 	for i := range cfg.Targets {
@@ -48,7 +48,7 @@ func Preview(cfg *config.Node, s Snapshot, id *identity.Identity) (Plan, error) 
 			return Plan{}, err
 		}
 	}
-	survey, err := l.Survey(ledger.Outlook{Targets: cfg.Targets, Deletes: true})
+	survey, err := l.Survey(ledger.SurveyOptions{Targets: cfg.Targets, Deletes: true})
 	plan.Deleted, plan.Leftovers = filesOf(survey.Deleted, nil), filesOf(survey.Leftovers, s.Records)
 	return plan, err
 }
@@ -82,21 +82,23 @@ func (p *pass) preview(c *config.Target, s Snapshot) TargetPlan {
 	return plan
 }
 
-// planInNewFolder stands in for the planner where a real pass would first make a directory.
+// planInNewFolder does the planner's work where a real pass would first make a directory.
 func (j *job) planInNewFolder() {
 	for _, key := range slices.Sorted(maps.Keys(j.rendered)) {
 		path := safepath.Real(filepath.Join(j.config.Path, key))
 		j.planned.Files[path] = ledger.File{}
-		j.changes = append(j.changes, &ledger.Change{Kind: ledger.Create, Dir: filepath.Dir(path), Name: filepath.Base(path)})
+		change := &ledger.Change{Kind: ledger.Create, Dir: filepath.Dir(path), Name: filepath.Base(path)}
+		j.changes = append(j.changes, change)
 	}
-	j.newContent, j.untried = len(j.changes) > 0, j.bringsNews()
+	j.newContent, j.untried = len(j.changes) > 0, j.differsFromRecord()
 }
 
 func (p *pass) filesChangedBy(j *job) (files []FileChange) {
 	for _, c := range j.changes {
 		file := FileChange{filepath.Join(c.Dir, c.Name), FileAction(c.Kind)}
 		if c.Kind == ledger.Replace {
-			if found, err := p.ledger.Examine(c.Folder, c.Name); err == nil && found.Digest == j.planned.Files[file.Path].Digest {
+			found, err := p.ledger.Examine(c.Folder, c.Name)
+			if err == nil && found.Digest == j.planned.Files[file.Path].Digest {
 				file.Action = SetAccess
 			}
 		}
@@ -107,7 +109,7 @@ func (p *pass) filesChangedBy(j *job) (files []FileChange) {
 
 // describe fills in the outcome of a job that has been planned.
 func (t *TargetPlan) describe(j *job, hold *Hold) {
-	changes := len(t.Files) > 0 || j.payReload && reloadHooks(j.config) != nil
+	changes := len(t.Files) > 0 || j.forceReload && reloadHooks(j.config) != nil
 	switch {
 	case j.held, j.waitsForPartner():
 		t.Outcome, t.Reason = NeedsApproval, j.failure.reason
@@ -134,7 +136,7 @@ func (t *TargetPlan) describe(j *job, hold *Hold) {
 	if c.Validate != nil && (mayWrite || j.untried) {
 		t.Validate = c.Validate
 	}
-	if mayWrite || j.newContent || j.payReload {
+	if mayWrite || j.newContent || j.forceReload {
 		t.Reload, t.ReloadUnits, t.RestartUnits = c.Reload, c.ReloadUnits, c.RestartUnits
 	}
 }
@@ -145,9 +147,10 @@ func (p *pass) pretend(j *job, plan TargetPlan) error {
 		return nil
 	}
 	c, was := j.config, j.record.Layout
-	// Whatever the values turn out to be, the files in the old place are kept up no more.
+	// Whatever the values turn out to be, the files in the old place are no longer updated.
 	if plan.Outcome == Unknown && was != nil {
-		moves := safepath.Real(was.Path) != safepath.Real(c.Path) || (was.Format == render.Directory) != (c.Format == render.Directory)
+		moves := safepath.Real(was.Path) != safepath.Real(c.Path) ||
+			(was.Format == render.Directory) != (c.Format == render.Directory)
 		if moves || c.Observe {
 			j.planned.Files, j.planned.Stamp = nil, wire.Stamp{}
 		}
@@ -158,7 +161,7 @@ func (p *pass) pretend(j *job, plan TargetPlan) error {
 	return p.ledger.Commit([]ledger.Outcome{{Target: c.Name, Record: j.planned, Stands: true}})
 }
 
-// filesOf lists the leftovers' files, but for those that were left over in before.
+// filesOf lists the leftovers' files, except those that the records in before already had as leftovers.
 func filesOf(leftovers []ledger.Leftover, before map[string]*ledger.Record) []LeftFile {
 	known := map[string]bool{}
 	for _, r := range before {

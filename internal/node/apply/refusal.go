@@ -7,9 +7,9 @@ import (
 	"postern/internal/node/ledger"
 )
 
-// A stopped unit passes any values, since nothing reads them. So values that a
-// unit has failed on are remembered, also over a reboot, and are tried again only
-// while it runs. Otherwise they would replace the last good file for good.
+// Any values seem to work while their unit is stopped, since nothing reads them. So values that a
+// unit has failed with are remembered, even across a reboot, and are tried again only
+// while it runs. Otherwise they would permanently replace the last good file.
 
 func (j *job) refusalBy(unit string) ledger.Refusal {
 	return ledger.Refusal{Stamp: j.values.Push.Stamp.Hash, Recipe: j.config.Recipe, Unit: unit}

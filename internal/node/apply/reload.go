@@ -10,13 +10,13 @@ type hookGroup struct {
 	hook
 	jobs []*job
 
-	// ran is whether the hook has been run in this pass, acted whether that
-	// touched the service, and failure how its last run ended.
+	// ran says that the hook has been run in this pass, and acted that this
+	// touched the service. failure is how its last run ended.
 	ran, acted bool
 	failure    *failure
-	// stale says that files have gone back since it ran.
+	// stale says that files were undone after it ran, so it must run again.
 	stale bool
-	// awaited says that the unit was left to a start that is already queued, as at boot.
+	// awaited says that the unit was not touched, because its start is already queued, as at boot.
 	awaited bool
 	// restarts is the unit's count of restarts, as last seen in a trial.
 	restarts *uint32
@@ -31,7 +31,8 @@ type hookGroups []*hookGroup
 func (groups *hookGroups) add(h hook, j *job) {
 	i := slices.IndexFunc(*groups, func(g *hookGroup) bool { return g.equal(h) })
 	if i < 0 {
-		i, *groups = len(*groups), append(*groups, &hookGroup{hook: h})
+		i = len(*groups)
+		*groups = append(*groups, &hookGroup{hook: h})
 	}
 	g := (*groups)[i]
 	g.jobs, g.timeout = append(g.jobs, j), max(g.timeout, h.timeout)
@@ -42,10 +43,11 @@ func (groups hookGroups) of(j *job) hookGroups {
 }
 
 // reload runs each reload hook once. If one fails, the new files that share it
-// go back, and every service that may have read them is reloaded again.
+// are undone, and every service that may have read them is reloaded again.
 func (p *pass) reload() {
 	for _, j := range p.live() {
-		if j.reloads = j.newContent || j.payReload; j.reloads {
+		j.reloads = j.newContent || j.forceReload
+		if j.reloads {
 			for _, h := range reloadHooks(j.config) {
 				p.reloads.add(h, j)
 			}
@@ -55,8 +57,9 @@ func (p *pass) reload() {
 		if len(g.live()) == 0 {
 			continue
 		}
-		if p.runReload(g); g.failure != nil {
-			p.takeBack(g)
+		p.runReload(g)
+		if g.failure != nil {
+			p.undoAfterReload(g)
 		} else {
 			g.awaited = p.isAboutToStart(g)
 		}
@@ -73,13 +76,13 @@ func (p *pass) isAboutToStart(g *hookGroup) bool {
 	return err == nil && (health.Starting || !health.Stopped)
 }
 
-// takeBack undoes what a reload that failed was run for.
-func (p *pass) takeBack(g *hookGroup) {
+// undoAfterReload undoes the files for which a failed reload was run.
+func (p *pass) undoAfterReload(g *hookGroup) {
 	before := p.live()
-	p.failTogether(g.failure, slices.DeleteFunc(g.live(), func(j *job) bool { return !j.goesBackOn(g.failure) })...)
+	p.failTogether(g.failure, slices.DeleteFunc(g.live(), func(j *job) bool { return !j.isUndoneBy(g.failure) })...)
 	for _, j := range before {
 		if j.failure != nil && j.isChange && g.isUnit() && g.acted {
-			j.record = j.record.Refusing(j.refusalBy(g.argv[0]))
+			j.record = j.record.WithRefusal(j.refusalBy(g.argv[0]))
 		}
 		for _, other := range p.reloads.of(j) {
 			other.stale = other.stale || other.ran && j.failure != nil
@@ -97,7 +100,7 @@ func (p *pass) reloadAgain() {
 
 func (p *pass) runReload(g *hookGroup) {
 	g.stale = false
-	// While a file cannot be put back, the service would read it beside those that were.
+	// While one file cannot be put back, the service would read it together with the old files of its partners.
 	for _, j := range p.jobs {
 		if err := p.ledger.Stuck(j.config.Name); err != nil && slices.Contains(j.shared, g.key()) {
 			g.failure = failureOf(fmt.Errorf("%s %s waits for target %s: %w", g.kind, g.argv[0], j.config.Name, err))
@@ -107,26 +110,27 @@ func (p *pass) runReload(g *hookGroup) {
 	p.pacer.spend(g.paceKey(), g.pace())
 	// A service that the first run brought down must be brought back.
 	g.acted, g.failure = g.run(p, g.acted)
-	if g.ran = true; g.isUnit() && g.acted && g.failure == nil {
+	g.ran = true
+	if g.isUnit() && g.acted && g.failure == nil {
 		p.forgetTrouble(g.argv[0])
 	}
 }
 
-// settleReload records whether a service still runs on other content than j's files have.
-func (j *job) settleReload(groups hookGroups) {
-	var unpaid *failure
+// noteReloadOwed records whether a service still runs on other content than j's files have.
+func (j *job) noteReloadOwed(groups hookGroups) {
+	var failed *failure
 	for _, g := range groups {
 		if g.failure != nil {
-			unpaid = g.failure
+			failed = g.failure
 		}
 	}
 	switch {
 	case !j.reloads:
 	case j.failure == nil:
 		j.planned.NeverLoaded = j.first
-		j.planned = j.planned.Owing(unpaid != nil)
-		j.stands, j.failure = true, unpaid
-	case unpaid != nil:
-		j.record, j.reloadFailure = j.record.Owing(true), unpaid
+		j.planned = j.planned.WithReloadOwed(failed != nil)
+		j.stands, j.failure = true, failed
+	case failed != nil:
+		j.record, j.reloadFailure = j.record.WithReloadOwed(true), failed
 	}
 }

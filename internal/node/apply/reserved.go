@@ -15,11 +15,11 @@ import (
 	"postern/internal/safepath"
 )
 
-// reserved is the files that a name from a wildcard must not reach, whatever
-// links lead to them: whoever may set a secret would gain more than that.
+// reserved is the files that a name from a wildcard must not replace, whatever links lead
+// to them. Otherwise whoever may set a secret could change what the node writes or runs.
 type reserved struct {
 	state string
-	// own is the node's config and templates, and targets each target's file or folder, by real path.
+	// own has the node's config and templates. targets has the targets' names, by the real path of their file or folder.
 	own     map[string]bool
 	targets map[string][]string
 	// words are those of all commands that the node runs.
@@ -32,13 +32,14 @@ type commandWord struct {
 	owner string
 	// path is real if the word is absolute. Otherwise it is only a file's name, since a script may change its folder.
 	path string
-	// runs is whether the word stands where a program or a script does.
+	// runs says that the word is in the position of a program or a script.
 	runs bool
 }
 
 var (
-	// runsNext is programs that run their first operand.
-	runsNext = regexp.MustCompile(`^(\.|source|exec|env|sudo|doas|nice|nohup|setsid|flock|timeout|(ba|da|a|k|z|fi)?sh|(python|perl|ruby|php|lua|node|tclsh)[0-9.]*|g?awk|make)$`)
+	// runsNext matches programs that run their first operand.
+	runsNext = regexp.MustCompile(`^(\.|source|exec|env|sudo|doas|nice|nohup|setsid|flock|timeout|` +
+		`(ba|da|a|k|z|fi)?sh|(python|perl|ruby|php|lua|node|tclsh)[0-9.]*|g?awk|make)$`)
 	// notOperand is options, settings of variables and numbers, as in `timeout 5 env A=1 sh -e script`.
 	notOperand  = regexp.MustCompile(`^([-+].*|\w+=.*|[0-9.]+[smhd]?)$`)
 	shellTokens = regexp.MustCompile("[;&|(`\n]|[^;&|()`<>\"'\\s]+")
@@ -107,9 +108,11 @@ func (p *pass) checkUnreserved(c *config.Target, at place) error {
 	}
 	r, path := p.reserved, at.Path(at.name)
 	refuse := func(format string, args ...any) error {
-		return fmt.Errorf("%s would replace %s, which is %s: a name from a wildcard may not", at.secret, path, fmt.Sprintf(format, args...))
+		return fmt.Errorf("%s would replace %s, which is %s: a name from a wildcard may not",
+			at.secret, path, fmt.Sprintf(format, args...))
 	}
-	if strings.HasPrefix(at.name, ledger.TemporaryPrefix) || r.own[path] || r.own[filepath.Dir(path)] || names.Under(path, r.state) {
+	isTemporary := strings.HasPrefix(at.name, ledger.TemporaryPrefix)
+	if isTemporary || r.own[path] || r.own[filepath.Dir(path)] || names.Under(path, r.state) {
 		return refuse("one of the node's own files")
 	}
 	for _, other := range slices.Concat(r.targets[path], r.targets[at.Path("")]) {

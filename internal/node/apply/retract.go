@@ -24,7 +24,9 @@ func (p *pass) planRetraction(j *job) error {
 	if j.config.Paused {
 		return errors.New(config.WhyPaused)
 	}
-	j.planned = &ledger.Record{Approvals: r.Approvals, ReloadOwed: r.ReloadOwed, NeverLoaded: r.NeverLoaded, DeleteOnRemove: r.DeleteOnRemove}
+	j.planned = &ledger.Record{
+		Approvals: r.Approvals, ReloadOwed: r.ReloadOwed, NeverLoaded: r.NeverLoaded, DeleteOnRemove: r.DeleteOnRemove,
+	}
 	j.rendered = secret.Set{}
 	for path, written := range p.ledger.FilesOf(j.config.Name) {
 		if err := p.planPutBack(j, path, written); err != nil {
@@ -39,7 +41,7 @@ func (p *pass) planPutBack(j *job, path string, written ledger.File) error {
 	folder, name, err := safepath.Resolver{Disk: p.Disk, Owner: written.UID}.FolderOf(path)
 	var found ledger.Found
 	if err == nil {
-		folder = p.hold(j, folder)
+		folder = p.keepOpen(j, folder)
 		found, err = p.ledger.Examine(folder.Dir, name)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
@@ -53,7 +55,7 @@ func (p *pass) planPutBack(j *job, path string, written ledger.File) error {
 	if !before.Absent {
 		content, err := p.ledger.ReadBefore(folder.Dir, name, before)
 		switch {
-		// A file that has been replaced by hand holds the change no more.
+		// A file that has been replaced by hand no longer contains the change.
 		case err != nil && !p.ledger.IsWritten(found, written):
 			return nil
 		case err != nil:

@@ -8,7 +8,7 @@ import (
 	"postern/internal/node/ledger"
 )
 
-// checkEvery is how often files are compared with their record unprompted. It
+// checkEvery is how often files are compared with their record even if nothing has happened. That
 // finds what inotify cannot, such as a mount that hides a file.
 const checkEvery = 30 * time.Second
 
@@ -16,11 +16,11 @@ var (
 	// restartPace stays under systemd's default of five starts in ten seconds, with one left for a rollback.
 	restartPace = backoff.Pace{Burst: 2, Gap: 4 * time.Second}
 	reloadPace  = backoff.Pace{Burst: 5, Gap: 500 * time.Millisecond}
-	// repairPace bounds a fight with another program over a file.
+	// repairPace limits the repairs of a file that another program keeps changing.
 	repairPace = backoff.Pace{Burst: 5, Gap: 10 * time.Second}
 )
 
-// pacer holds, for each thing that is paced, the time at which its whole burst is back.
+// pacer has, for each thing that is rate-limited, the time at which it may use its whole burst again.
 type pacer map[string]time.Time
 
 func (p pacer) spend(key string, rate backoff.Pace) {
@@ -45,7 +45,7 @@ func (e *Engine) takeDue() (jobs []*job, wait time.Duration) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.reconfigured || e.withdrawals != nil {
-		return nil, 0 // the ledger must hear of these first
+		return nil, 0 // the ledger must follow these first
 	}
 	e.asked.Lower()
 	now, wait := time.Now(), checkEvery
@@ -64,7 +64,8 @@ func (e *Engine) takeDue() (jobs []*job, wait time.Duration) {
 			j := t.startJob(nil, false)
 			j.retracts = true
 			jobs = append(jobs, j)
-		case !e.isOnTrial(t.name) && reached(later(t.upkeep.due, e.pacer.allowedAt(repairKey(t.name), repairPace))):
+		case !e.isOnTrial(t.name) &&
+			reached(later(t.upkeep.due, e.pacer.allowedAt(repairKey(t.name), repairPace))):
 			jobs = append(jobs, t.startJob(t.record.Values, false))
 			t.upkeep.due = now.Add(checkEvery)
 		}
@@ -72,41 +73,45 @@ func (e *Engine) takeDue() (jobs []*job, wait time.Duration) {
 	return jobs, wait
 }
 
-// dueChanges starts the new values that are due. Partners whose values have failed
-// go along, since a new key may be just what the new certificate lacked. If that
-// fails too, each revision is tried alone, so that a bad one holds up no other.
+// dueChanges starts the jobs whose new values are due. Partners whose values have failed are
+// tried with them, since a new key may be just what the new certificate lacked. If that
+// fails too, each revision is tried alone, so that a bad one delays no other.
 func (e *Engine) dueChanges(reached func(time.Time) bool) map[*target]*job {
-	e.holdBackPartners()
-	jobs, heldUntil := map[*target]*job{}, e.pacedRevisions()
-	waiting := slices.DeleteFunc(slices.Clone(e.targets), func(t *target) bool { return t.next == nil || t.awaits != "" || e.partial })
+	e.waitForPartners()
+	jobs, pacedUntil := map[*target]*job{}, e.pacedRevisions()
+	waiting := slices.DeleteFunc(slices.Clone(e.targets), func(t *target) bool {
+		return t.next == nil || t.awaits != "" || e.partial
+	})
 	for _, partners := range connected(waiting, func(t *target) []string { return t.shared }) {
 		var notBefore time.Time
 		for _, t := range partners {
-			notBefore = later(notBefore, heldUntil[t.next.Push.Stamp.Revision])
+			notBefore = later(notBefore, pacedUntil[t.next.Push.Stamp.Revision])
 		}
 		isDue := func(t *target) bool { return reached(later(t.change.due, notBefore)) }
 		if slices.ContainsFunc(partners, e.awaitsTrial) || !slices.ContainsFunc(partners, isDue) {
 			continue
 		}
 		cohorts := connected(partners, (*target).cohortKeys)
-		if i := slices.IndexFunc(cohorts, func(cohort []*target) bool {
+		mustGoAlone := func(cohort []*target) bool {
 			return slices.ContainsFunc(cohort, func(t *target) bool { return t.alone })
-		}); i >= 0 {
+		}
+		if i := slices.IndexFunc(cohorts, mustGoAlone); i >= 0 {
 			cohorts = cohorts[i : i+1]
 		}
 		for _, cohort := range cohorts {
 			wasDue := slices.ContainsFunc(cohort, isDue)
 			for _, t := range cohort {
-				jobs[t] = t.startJob(t.next, true)
-				jobs[t].mixed, jobs[t].wasDue, jobs[t].lost = len(cohorts) > 1, wasDue, t.lost
-				jobs[t].requested, t.requested = t.requested, false
+				j := t.startJob(t.next, true)
+				j.mixed, j.wasDue, j.lost, j.requested = len(cohorts) > 1, wasDue, t.lost, t.requested
+				t.requested = false
+				jobs[t] = j
 			}
 		}
 	}
 	return jobs
 }
 
-// cohortKey is the same for partners whose new values came in one revision.
+// cohortKey is the same for a cohort: partners whose new values came in the same revision.
 type cohortKey struct {
 	hook     string
 	revision uint64
@@ -123,36 +128,41 @@ func (t *target) cohortKeys() (keys []cohortKey) {
 
 // awaitsTrial reports whether a change to t would disturb a unit that is being watched.
 func (e *Engine) awaitsTrial(t *target) bool {
+	isDisturbed := func(j *job) bool { return j.config.Name == t.name || overlap(j.shared, t.shared) }
 	return slices.ContainsFunc(e.trials, func(other *trial) bool {
-		return slices.ContainsFunc(other.jobs, func(j *job) bool { return j.config.Name == t.name || overlap(j.shared, t.shared) })
+		return slices.ContainsFunc(other.jobs, isDisturbed)
 	})
 }
 
 // pacedRevisions says until when each revision must wait for a hook that ran
-// too often. A revision waits whole, and later changes replace it meanwhile.
+// too often. All of a revision waits, and later changes replace it meanwhile.
 func (e *Engine) pacedRevisions() map[uint64]time.Time {
-	heldUntil := map[uint64]time.Time{}
+	pacedUntil := map[uint64]time.Time{}
 	for _, t := range e.targets {
 		if t.next == nil {
 			continue
 		}
 		revision := t.next.Push.Stamp.Revision
 		for _, h := range reloadHooks(t.config) {
-			heldUntil[revision] = later(heldUntil[revision], e.pacer.allowedAt(h.paceKey(), h.pace()))
+			pacedUntil[revision] = later(pacedUntil[revision], e.pacer.allowedAt(h.paceKey(), h.pace()))
 		}
 	}
-	return heldUntil
+	return pacedUntil
 }
 
 func (t *target) startJob(v *ledger.Values, isChange bool) *job {
-	j := &job{target: t, config: t.config, shared: t.shared, record: t.record, values: v, isChange: isChange, overDrift: t.overDrift}
-	// A reload that keeps failing waits out its back-off, however often the file is checked.
-	j.payReload = t.payReload || t.record.ReloadOwed && (isChange || t.upkeep.failure == nil || !t.upkeep.failure.retryAt.After(time.Now()))
-	t.overDrift, t.payReload = false, false
+	j := &job{
+		target: t, config: t.config, shared: t.shared, record: t.record,
+		values: v, isChange: isChange, overwriteDrift: t.overwriteDrift,
+	}
+	// A reload that keeps failing waits for its back-off, however often the file is checked.
+	mayRetry := isChange || t.upkeep.failure == nil || !t.upkeep.failure.retryAt.After(time.Now())
+	j.forceReload = t.forceReload || t.record.ReloadOwed && mayRetry
+	t.overwriteDrift, t.forceReload = false, false
 	return j
 }
 
-// checkSoon has the targets that match compared with their files, once an editor has had time to finish.
+// checkSoon schedules a check of the matching targets' files, after a pause that lets an editor finish.
 func (e *Engine) checkSoon(matches func(*target) bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

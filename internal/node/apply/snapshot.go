@@ -33,16 +33,16 @@ func (h *Hold) lastsUnder(c *config.Target) bool {
 	return h != nil && slices.Equal(h.Selectors, c.Secrets) && (*c.RequireApproval || !h.RequireApproval)
 }
 
-// KeepValuesOf drops the values of all but the targets in force. The hub has sent the others no changes.
+// KeepValuesOf drops the values of all targets except those in force. The hub sends the others no changes.
 func (s Snapshot) KeepValuesOf(inForce []config.Target) {
 	for name, r := range s.Records {
 		if !slices.ContainsFunc(inForce, func(c config.Target) bool { return c.Name == name }) {
-			s.Records[name] = r.Holding(nil)
+			s.Records[name] = r.WithValues(nil)
 		}
 	}
 }
 
-// Snapshot is taken between two passes. Large envelopes stay in the state directory, if the node's key opens them there.
+// Snapshot is taken between two passes. A large envelope stays in its file, if the node's key can open it there.
 func (e *Engine) Snapshot(ctx context.Context) (Snapshot, error) {
 	return betweenPasses(ctx, e, func(ledger.Survey) (s Snapshot, err error) {
 		s = e.copyTargets()
@@ -55,7 +55,7 @@ func (e *Engine) Snapshot(ctx context.Context) (Snapshot, error) {
 			return inline
 		}
 		for name, r := range s.Records {
-			s.Records[name] = r.Holding(portable(r.Values))
+			s.Records[name] = r.WithValues(portable(r.Values))
 		}
 		for name, v := range s.Pending {
 			s.Pending[name] = portable(v)
@@ -77,7 +77,7 @@ func (e *Engine) copyTargets() Snapshot {
 			s.Held[t.name] = &Hold{Reason: waitsForPartner(t.awaits), Selectors: t.config.Secrets}
 		}
 		if t.withheld.reason == config.WhyPaused { // the hub has other values for it
-			s.Records[t.name] = t.record.Holding(nil)
+			s.Records[t.name] = t.record.WithValues(nil)
 		}
 		if t.inPlace != nil {
 			s.Records[t.name] = t.inPlace

@@ -20,7 +20,8 @@ func (e *Engine) Report(beat *wire.Beat) {
 		l := leftover.Leftover
 		l.Selectors = l.Selectors[:min(len(l.Selectors), room)]
 		l.Path, l.Reason = wire.Printable(l.Path), wire.Printable(l.Reason)
-		beat.Leftovers, room = append(beat.Leftovers, l), room-len(l.Selectors)
+		beat.Leftovers = append(beat.Leftovers, l)
+		room -= len(l.Selectors)
 	}
 }
 
@@ -44,10 +45,12 @@ func (e *Engine) Working() bool {
 			watched = append(watched, t.shared...)
 		}
 	}
-	return slices.ContainsFunc(e.targets, func(t *target) bool { return !overlap(t.shared, watched) && t.report().State == wire.Applying })
+	return slices.ContainsFunc(e.targets, func(t *target) bool {
+		return !overlap(t.shared, watched) && t.report().State == wire.Applying
+	})
 }
 
-// Leftovers lists the files that no target keeps up any more.
+// Leftovers lists the files that Postern wrote and no longer updates.
 func (e *Engine) Leftovers() []ledger.Leftover {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -73,7 +76,7 @@ func (e *Engine) Status() []Status {
 	statuses := make([]Status, len(e.targets))
 	paths := make([][]string, len(e.targets))
 	for i, t := range e.targets {
-		statuses[i] = Status{TargetReport: t.report(), Path: t.config.Path, Ready: !t.unproven}
+		statuses[i] = Status{TargetReport: t.report(), Path: t.config.Path, Ready: !t.unvalidated}
 		statuses[i].Retrying = statuses[i].State == wire.Applying && t.retrying != ""
 		if f := t.failure(); f != nil {
 			statuses[i].HookOutput, statuses[i].RetryAt = f.output, f.retryAt

@@ -40,10 +40,11 @@ type target struct {
 	// takenBack says that the hub has taken back the change that the files hold.
 	takenBack bool
 
+	// offered is the stamp of the last push or note from the hub.
 	offered wire.Stamp
 	// withheld is why the target may not have what it was last offered.
 	withheld finding
-	// missed is the revisions whose values it was kept from, until it is offered others.
+	// missed has the revisions whose values it was refused, until it is offered others.
 	missed   []uint64
 	compared *comparison
 	pending
@@ -51,19 +52,19 @@ type target struct {
 	unapproved *ledger.Values
 	// upkeep is the work of keeping the files as the record has them.
 	upkeep task
-	// retraction is the work of taking them back, for as long as the hub asks for that.
+	// retraction is the work of restoring what was there before, for as long as the hub asks for that.
 	retraction task
-	// overDrift has the next job replace a drifted file, and payReload has it reload in any case.
-	overDrift, payReload bool
+	// overwriteDrift makes the next job replace a drifted file, and forceReload makes it reload in any case.
+	overwriteDrift, forceReload bool
 	// retrying is the failure that is being tried again, on request.
 	retrying string
 
 	// found is what the last job found, if it did not fail.
 	found finding
-	// unproven is true while new files are in place and may yet fail validation,
+	// unvalidated is true while new files are in place and may yet fail validation,
 	// and onTrial while their units are being watched.
-	unproven, onTrial bool
-	// unitTrouble says which of its units has failed since.
+	unvalidated, onTrial bool
+	// unitTrouble says which of its units has failed since the last apply.
 	unitTrouble string
 	// paths are the files that the target has or is about to have, and inherited the leftovers in their place.
 	paths, inherited []string
@@ -72,13 +73,13 @@ type target struct {
 // pending is values that have not been applied under the present config.
 type pending struct {
 	next *ledger.Values
-	// lost is why next has no envelope.
+	// lost is set if next's envelope could not be stored.
 	lost error
 	// change is the work of applying them.
 	change task
 	// revisions are those that have brought next, or values that it has replaced.
 	revisions []uint64
-	// alone says that the values failed beside those of other revisions, and are now to be tried without them.
+	// alone says that the values failed together with those of other revisions, and must now be tried without them.
 	alone bool
 	// requested says that `postern retry` has asked for their next try.
 	requested bool
@@ -107,7 +108,7 @@ type finding struct {
 func (t *target) configure(c *config.Target) {
 	if t.config == nil {
 		t.found, t.paths = finding{state: wire.Applying}, t.record.Paths()
-		// With no offer to report, it hears again from the hub whether its values are still taken back.
+		// If it reports no offer, the hub says again whether its values are still taken back.
 		t.takenBack = t.record.TakenBack
 		if t.record.Values != nil && !t.takenBack {
 			t.offered = t.record.Values.Push.Stamp
@@ -120,7 +121,10 @@ func (t *target) configure(c *config.Target) {
 	for _, h := range reloadHooks(c) {
 		hooks = append(hooks, string(h.kind)+" "+h.argv[0])
 	}
-	t.config, t.hooks, t.shared, t.unapproved = c, wire.Printable(strings.Join(hooks, ", ")), sharedHooks(c), nil
+	t.config = c
+	t.hooks = wire.Printable(strings.Join(hooks, ", "))
+	t.shared = sharedHooks(c)
+	t.unapproved = nil
 	// The edit may be of require_approval or approvers, or may end a pause. The hub then makes its offer again.
 	if t.withheld.state == wire.Held || resumes && t.withheld.state != "" {
 		t.offered, t.withheld = wire.Stamp{}, finding{}
@@ -138,8 +142,8 @@ func (t *target) configure(c *config.Target) {
 	}
 }
 
-// adopt takes in a record that has changed outside a job.
-func (t *target) adopt(r *ledger.Record) {
+// setRecord takes in a record that has changed outside a job.
+func (t *target) setRecord(r *ledger.Record) {
 	if r == t.record || t.onTrial {
 		return
 	}
@@ -153,7 +157,7 @@ func (t *target) adopt(r *ledger.Record) {
 	t.reconsider()
 }
 
-// reconsider works out what the present config needs from the values at hand.
+// reconsider works out whether the values that the target has are enough for the present config.
 func (t *target) reconsider() {
 	if t.next != nil && !t.next.Cover(t.config.Secrets) {
 		t.pending, t.offered = pending{}, wire.Stamp{}
@@ -173,9 +177,9 @@ func (t *target) reconsider() {
 func (t *target) offer(a arrival) {
 	stamp := a.values.Push.Stamp
 	if stamp.Hash == t.offered.Hash && stamp.Approval == t.offered.Approval {
-		return // a reply crossed the beat that would have said so
+		return // the hub sent this again before it saw the beat that reported it
 	}
-	// Values that cannot be stored wait out their back-off, however often they come.
+	// Values that cannot be stored wait for their back-off, however often they come.
 	if t.lost == nil || a.lost == nil {
 		t.change, t.retrying = task{due: time.Now()}, ""
 	}
@@ -198,6 +202,7 @@ func (t *target) offerWhilePaused(a arrival) {
 	}
 }
 
+// block takes in a note, in which the hub says why it sends no values.
 func (t *target) block(note wire.Note) {
 	if note.State != wire.Held && note.State != wire.Denied {
 		note.State = wire.Blocked
@@ -223,7 +228,8 @@ func (t *target) noteRetry() {
 }
 
 func (t *target) retry() {
-	if t.noteRetry(); t.change.failure != nil {
+	t.noteRetry()
+	if t.change.failure != nil {
 		t.change = task{due: time.Now(), failures: t.change.failures}
 	}
 	t.requested = t.next != nil
@@ -231,12 +237,14 @@ func (t *target) retry() {
 		t.retraction = task{due: time.Now(), failures: t.retraction.failures}
 	}
 	t.upkeep, t.found = task{due: time.Now()}, finding{state: wire.Applying}
-	t.overDrift, t.payReload = true, t.unitTrouble != ""
+	t.overwriteDrift, t.forceReload = true, t.unitTrouble != ""
 }
 
-// want leaves failed values alone while there is a good file: the service would start on them.
+// want schedules the target's work now. It does not retry failed values while
+// there is a good file, since the service would then start with them.
 func (t *target) want(ready bool) {
-	if t.upkeep.due = time.Now(); t.upkeep.failure != nil {
+	t.upkeep.due = time.Now()
+	if t.upkeep.failure != nil {
 		t.upkeep.failure = new(*t.upkeep.failure) // it may be shared
 		t.upkeep.failure.retryAt = time.Now()
 	}
@@ -251,7 +259,7 @@ func (t *target) finish(j *job, record *ledger.Record, log *slog.Logger) {
 	if j.stands && j.isChange && t.next == j.values && j.values != t.record.Values {
 		t.takenBack = false
 	}
-	t.record, t.paths, t.unproven, t.onTrial = record, record.Paths(), false, false
+	t.record, t.paths, t.unvalidated, t.onTrial = record, record.Paths(), false, false
 	t.inPlace = nil
 	latest := j.isChange && t.next == j.values
 	switch {
@@ -261,7 +269,7 @@ func (t *target) finish(j *job, record *ledger.Record, log *slog.Logger) {
 			t.pending, t.unapproved = pending{}, j.values
 			t.withheld = finding{wire.Held, "the node requires approval, and " + j.failure.reason}
 		}
-	case j.waitsForPartner(): // it stays due, and holdBackPartners decides whether it must go on waiting
+	case j.waitsForPartner(): // it stays due, and waitForPartners decides whether it must go on waiting
 	case j.retracts && !j.stands:
 		if t.mustRetract() {
 			t.retraction.failed(j.failure)
@@ -289,14 +297,16 @@ func (t *target) finish(j *job, record *ledger.Record, log *slog.Logger) {
 	if j.retracts && j.stands {
 		t.retraction = task{}
 	}
-	if t.reconsider(); t.report().State != wire.Applying {
+	t.reconsider()
+	if t.report().State != wire.Applying {
 		t.retrying = ""
 	}
 	t.logOutcome(j, before, log)
 }
 
 func (t *target) changeFailed(j *job) {
-	switch t.alone = j.mixed && j.wasDue; {
+	t.alone = j.mixed && j.wasDue
+	switch {
 	case t.alone:
 		t.change.due = time.Now()
 	case j.wasDue:
@@ -336,8 +346,9 @@ func (t *target) failure() *failure {
 func (t *target) report() wire.TargetReport {
 	c := t.config
 	r := wire.TargetReport{
-		Name: t.name, Selectors: c.Secrets, Offered: t.offered, Observe: c.Observe, RequireApproval: *c.RequireApproval, Hooks: t.hooks,
-		Format: string(c.Format), Folder: c.Format == render.Directory && !c.Observe && (t.record.Folder || len(t.inherited) > 0),
+		Name: t.name, Selectors: c.Secrets, Offered: t.offered, Observe: c.Observe,
+		RequireApproval: *c.RequireApproval, Hooks: t.hooks, Format: string(c.Format),
+		Folder: c.Format == render.Directory && !c.Observe && (t.record.Folder || len(t.inherited) > 0),
 	}
 	r.UnitFailed = t.unitTrouble != "" && !t.onTrial && t.found.state != wire.Applying
 	if c.Observe || !t.record.Observed {

@@ -21,7 +21,7 @@ func (e *Engine) tidy() {
 	e.reconfigured, e.withdrawals, e.leftoverGone = false, nil, false
 	e.mu.Unlock()
 
-	undone, err := e.ledger.Settle()
+	undone, err := e.ledger.Finish()
 	for _, name := range undone {
 		e.Log.Warn("undid an apply that was cut short", "target", name)
 	}
@@ -40,13 +40,13 @@ func (e *Engine) tidy() {
 		e.noteWithdrawal(e.ledger.Withdraw(withdrawals))
 	}
 	err = errors.Join(err, e.recordTakenBack())
-	var errand func(ledger.Survey)
+	var request func(ledger.Survey)
 	select {
-	case errand = <-e.errands:
+	case request = <-e.requests:
 	default:
 	}
-	if undone != nil || reconfigured || withdrawals != nil || errand != nil || !e.surveyDue.After(time.Now()) {
-		err = errors.Join(err, e.survey(errand))
+	if undone != nil || reconfigured || withdrawals != nil || request != nil || !e.surveyDue.After(time.Now()) {
+		err = errors.Join(err, e.survey(request))
 	}
 	if len(e.trials) == 0 {
 		e.mu.Lock()
@@ -83,18 +83,18 @@ func (e *Engine) noteWithdrawal(err error) {
 }
 
 // survey brings the targets' records and the list of leftovers up to date.
-func (e *Engine) survey(errand func(ledger.Survey)) error {
-	e.adoptRecords(nil)
+func (e *Engine) survey(request func(ledger.Survey)) error {
+	e.refreshRecords(nil)
 	s, err := e.surveyLeftovers()
-	if errand != nil {
-		errand(s)
+	if request != nil {
+		request(s)
 		s, err = e.surveyLeftovers()
 	}
-	_, settleErr := e.ledger.Settle()
+	_, finishErr := e.ledger.Finish()
 	e.watcher.followLeftovers(s.Leftovers)
-	e.adoptRecords(&s)
+	e.refreshRecords(&s)
 	e.surveyDue = time.Now().Add(checkEvery)
-	return errors.Join(err, settleErr)
+	return errors.Join(err, finishErr)
 }
 
 func (e *Engine) surveyLeftovers() (ledger.Survey, error) {
@@ -104,18 +104,20 @@ func (e *Engine) surveyLeftovers() (ledger.Survey, error) {
 		busy[t.name] = e.partial || t.onTrial || t.next != nil && t.change.failure == nil && t.awaits == ""
 	}
 	e.mu.Unlock()
-	return e.ledger.Survey(ledger.Outlook{Targets: targets, Busy: busy, Deletes: true})
+	return e.ledger.Survey(ledger.SurveyOptions{Targets: targets, Busy: busy, Deletes: true})
 }
 
-func (e *Engine) adoptRecords(s *ledger.Survey) {
+func (e *Engine) refreshRecords(s *ledger.Survey) {
 	keeps := e.ledger.Keeps()
 	e.update(func() {
 		for _, t := range e.targets {
-			if t.adopt(e.ledger.Record(t.name)); s != nil {
+			t.setRecord(e.ledger.Record(t.name))
+			if s != nil {
 				t.inherited = s.Inherited[t.name]
 			}
 		}
-		if e.keeps = keeps; s != nil {
+		e.keeps = keeps
+		if s != nil {
 			e.leftovers = s.Leftovers
 		}
 	})
@@ -141,21 +143,25 @@ func (e *Engine) sweep() error {
 
 // Prune deletes or releases leftover files, between two passes.
 func (e *Engine) Prune(ctx context.Context, request ledger.PruneRequest) (ledger.Pruned, error) {
-	return betweenPasses(ctx, e, func(s ledger.Survey) (ledger.Pruned, error) { return e.ledger.Prune(s.Leftovers, request) })
+	return betweenPasses(ctx, e, func(s ledger.Survey) (ledger.Pruned, error) {
+		return e.ledger.Prune(s.Leftovers, request)
+	})
 }
 
-// betweenPasses has Run do some work, and waits for it.
-func betweenPasses[Result any](ctx context.Context, e *Engine, work func(ledger.Survey) (Result, error)) (Result, error) {
+// betweenPasses makes Run do some work, and waits for the result.
+func betweenPasses[Result any](
+	ctx context.Context, e *Engine, work func(ledger.Survey) (Result, error),
+) (Result, error) {
 	var result, none Result
 	done := make(chan error, 1)
-	errand := func(s ledger.Survey) {
+	request := func(s ledger.Survey) {
 		var err error
 		result, err = work(s)
 		done <- err
 	}
 	select {
-	case e.errands <- errand:
-		e.ask(func() {})
+	case e.requests <- request:
+		e.updateAndWake(func() {})
 	case <-ctx.Done():
 	}
 	select {

@@ -10,13 +10,14 @@ import (
 )
 
 // trial is the rest of a pass, for partners whose units have been reloaded or
-// restarted. systemd calls that done once the process runs, and a service often
-// reads its files a moment later. The old files are kept until it has settled.
+// restarted. systemd reports success once the process runs, and a service often reads its
+// files a moment later. So the old files are kept until the unit has run for its settle time.
 type trial struct {
 	*pass
 	began, deadline time.Time
 	settle          time.Duration
-	// withdrawn came meanwhile. The jobs' records are from before, and would bring those values back.
+	// withdrawn has the withdrawals that came during the trial. The jobs' records
+	// are older, and would bring those values back.
 	withdrawn []wire.Withdrawal
 }
 
@@ -36,7 +37,8 @@ func (p *pass) beginTrials() {
 		t := &trial{pass: &pass{Engine: p.Engine, ctx: p.ctx, jobs: jobs}, began: time.Now()}
 		for _, g := range p.reloads {
 			own := *g
-			if own.jobs = slices.DeleteFunc(g.live(), func(j *job) bool { return !slices.Contains(jobs, j) }); len(own.jobs) > 0 {
+			own.jobs = slices.DeleteFunc(g.live(), func(j *job) bool { return !slices.Contains(jobs, j) })
+			if len(own.jobs) > 0 {
 				t.reloads = append(t.reloads, &own)
 			}
 			for _, j := range own.jobs {
@@ -61,7 +63,7 @@ func (p *pass) beginTrials() {
 	}
 }
 
-// isOnTrial also knows of a target that was taken out of the config and put back meanwhile.
+// isOnTrial goes by name, so it also finds a target that was taken out of the config and put back meanwhile.
 func (e *Engine) isOnTrial(name string) bool {
 	return slices.ContainsFunc(e.trials, func(t *trial) bool {
 		return slices.ContainsFunc(t.jobs, func(j *job) bool { return j.config.Name == name })
@@ -76,7 +78,8 @@ func (e *Engine) followTrials() (wait time.Duration) {
 			wait = min(wait, lookEvery)
 			continue
 		}
-		e.trials, wait = slices.DeleteFunc(e.trials, func(other *trial) bool { return other == t }), 0
+		e.trials = slices.DeleteFunc(e.trials, func(other *trial) bool { return other == t })
+		wait = 0
 		t.reloadAgain()
 		e.finish(t.conclude())
 		t.withdrawAgain()
@@ -102,7 +105,7 @@ func (e *Engine) endTrials() {
 	}
 }
 
-// isOver looks at the units, and takes back the files of one that has failed.
+// isOver looks at the units, and undoes the files of one that has failed.
 func (t *trial) isOver() bool {
 	over := true
 	for _, g := range t.reloads {
@@ -110,15 +113,16 @@ func (t *trial) isOver() bool {
 			continue
 		}
 		trouble, err := t.examine(g)
-		// What cannot be seen is neither well nor broken, so it gets as long as a hook would.
+		// A unit whose state is unknown is neither well nor broken, so it gets as long as a hook would.
 		if err != nil && time.Since(t.deadline) < g.timeout {
 			over = false
 			continue
 		}
-		if err = errors.Join(trouble, err); err != nil {
+		if err := errors.Join(trouble, err); err != nil {
 			after := time.Since(t.began).Round(100 * time.Millisecond)
-			g.failure = reloadFailure(fmt.Errorf("%s after the %s %s, %w: see `journalctl -u %[3]s`", after, g.kind, g.argv[0], err))
-			t.takeBack(g)
+			err = fmt.Errorf("%s after the %s %s, %w: see `journalctl -u %[3]s`", after, g.kind, g.argv[0], err)
+			g.failure = reloadFailure(err)
+			t.undoAfterReload(g)
 			return true
 		}
 	}
@@ -134,8 +138,9 @@ func (t *trial) examine(g *hookGroup) (trouble, err error) {
 		if health.Starting && time.Since(t.began) < g.timeout {
 			t.deadline = time.Now().Add(t.settle)
 		}
-		// A start that is called off says nothing about the files.
-		if g.acted = g.acted || !health.Stopped; !g.acted {
+		// A start that was cancelled says nothing about the files.
+		g.acted = g.acted || !health.Stopped
+		if !g.acted {
 			return nil, nil
 		}
 	}

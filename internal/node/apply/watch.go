@@ -63,7 +63,7 @@ func concerns(path string, files []string) bool {
 }
 
 // follow watches the directories that the jobs' files really are in. It is
-// called after each pass, since a directory may be new or made anew.
+// called after each pass, since a directory may be new or may have been replaced.
 func (w *watcher) follow(jobs []*job) {
 	if w.notify == nil {
 		return

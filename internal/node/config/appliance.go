@@ -35,11 +35,11 @@ type Appliance struct {
 	VPS           VPS      `toml:"vps"`
 }
 
-// VPS is the [vps] table: a machine that refuses what it was not told to accept.
+// VPS is the [vps] table: a firewall that refuses everything that it is not told to accept.
 type VPS struct {
 	Enable   bool  `toml:"enable"`
 	TCPPorts []int `toml:"tcp_ports"`
-	// UDPPorts is nil if the key is absent, and empty if it says "none".
+	// UDPPorts is nil if the key is absent, and empty for udp_ports = [].
 	UDPPorts []int `toml:"udp_ports"`
 	// TrustedInterfaces are those on which everything is accepted. A name may end in *.
 	TrustedInterfaces []string `toml:"trusted_interfaces"`
@@ -62,7 +62,8 @@ func (c *Node) checkAppliance(file *tomlfile.File) error {
 	}
 	for i, t := range c.Targets {
 		if c.Profile == Unprivileged && len(t.ReloadUnits)+len(t.RestartUnits) > 0 {
-			err := fmt.Errorf("target %q: the unprivileged profile may not reload or restart units: use the default profile", t.Name)
+			err := fmt.Errorf("target %q: the unprivileged profile may not reload or restart units: "+
+				"use the default profile", t.Name)
 			problems = append(problems, file.At(err, "target", i))
 		}
 	}
@@ -85,7 +86,7 @@ func checkPorts(ports []int) error {
 	return nil
 }
 
-// checkInterfaces leaves nothing in a name that a firewall rule could read as more than text.
+// checkInterfaces allows only characters that have no special meaning in a firewall rule.
 func checkInterfaces(interfaces []string) error {
 	const (
 		longest = 15 // the kernel's limit

@@ -21,8 +21,8 @@ func (c *Node) parseApprovers() error {
 		}
 		c.ApproverKeys = append(c.ApproverKeys, key)
 	}
-	// Approvers that guarded nothing would only look safe.
-	// A drop-in that guards its own target must not take the guard off everyone else's.
+	// With approvers, every target needs approval, unless some in the main file set require_approval = true.
+	// Those in drop-ins do not count: a drop-in must not remove the need for approval from other files' targets.
 	someGuarded := slices.ContainsFunc(c.Targets, func(t Target) bool {
 		return t.File == c.Path && t.RequireApproval != nil && *t.RequireApproval
 	})
@@ -30,7 +30,7 @@ func (c *Node) parseApprovers() error {
 	return nil
 }
 
-// ApproverFingerprints is how the hub is told of the approvers.
+// ApproverFingerprints returns the approvers in the form that the hub is told.
 func (c *Node) ApproverFingerprints() (fingerprints []string) {
 	for _, key := range c.ApproverKeys {
 		fingerprints = append(fingerprints, ssh.FingerprintSHA256(key))

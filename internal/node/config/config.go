@@ -1,5 +1,6 @@
 // Package config reads node.toml and node.d/, which alone decide what the node writes,
-// runs and connects to.
+// runs and connects to. Start at Node and Load. dropins.go handles a drop-in that has an error,
+// and lastgood.go and fallback.go a main file that has one.
 package config
 
 import (
@@ -73,9 +74,9 @@ type Node struct {
 	Fallback Reason `toml:"-"`
 	// Paused says that the keys for the whole node are older than those on disk. It then runs no check and no rotation.
 	Paused bool `toml:"-"`
-	// NeedsRestart is the keys whose edits are not in force.
+	// NeedsRestart lists the keys whose edits apply only after a restart.
 	NeedsRestart []string `toml:"-"`
-	// Broken is the drop-ins that are held back.
+	// Broken lists the drop-ins that have an error, and so are not used as they are written.
 	Broken []BrokenDropIn `toml:"-"`
 
 	// refused says which drop-in made the last reload fail.
@@ -94,14 +95,15 @@ func Load(path string) (*Node, error) {
 	return d.build()
 }
 
-// LoadUsable is Load for running a node: it holds back the drop-ins that have errors, and lists them in Broken.
+// LoadUsable is Load for running a node. A drop-in with an error does not fail it. It is
+// replaced by its last good text or left out, and is listed in Broken.
 func LoadUsable(path string) (*Node, error) { return loadUsable(path, false, savedSource(path)) }
 
 // LoadOutline is LoadUsable without reading template files, which early in a boot
 // may not be mounted. Their targets have no Renderer.
 func LoadOutline(path string) (*Node, error) { return loadUsable(path, true, savedSource(path)) }
 
-// Reload is LoadUsable for a node that runs on c, which is then the last good config even if it was not saved.
+// Reload is LoadUsable for a node that runs on c. It uses c as the last good config, even if c was never saved.
 func (c *Node) Reload() (*Node, error) {
 	return loadUsable(c.Path, false, func() source { return c.source })
 }
@@ -131,8 +133,10 @@ func (d *draft) build() (*Node, error) {
 	c.outline, c.source = d.outline, sourceOf(d.main, d.dropIns)
 	for i := range c.Targets {
 		t := &c.Targets[i]
-		if t.File = file.PathOf("target", i); d.fromCopy[t.File] && t.TemplateFile != "" {
-			c.source.Templates[t.Name], t.templateIsCopied = d.lastGood.Templates[t.Name], true
+		t.File = file.PathOf("target", i)
+		if d.fromCopy[t.File] && t.TemplateFile != "" {
+			c.source.Templates[t.Name] = d.lastGood.Templates[t.Name]
+			t.templateIsCopied = true
 		}
 	}
 	if c.absolutePath, err = filepath.Abs(c.Path); err != nil {
@@ -226,7 +230,7 @@ func (c *Node) KeepFrom(running *Node) {
 		}
 		*edited = old
 	}
-	if c.Mode != running.Mode { // a config for dialling need not say whom to admit
+	if c.Mode != running.Mode { // a config for dialling may have no hub_addresses
 		c.HubAddresses, c.HubNetworks, c.HubNames = running.HubAddresses, running.HubNetworks, running.HubNames
 	}
 	keep("mode", (*string)(&c.Mode), string(running.Mode))

@@ -23,7 +23,7 @@ type BrokenDropIn struct {
 	LeftOut bool
 }
 
-// Outcome says what the node does about it.
+// Outcome says what the node does about the drop-in.
 func (b BrokenDropIn) Outcome() string {
 	if b.LeftOut {
 		return b.Path + " is left out"
@@ -39,13 +39,14 @@ func (c *Node) DropInReason() Reason {
 	var reasons []string
 	for _, b := range c.Broken {
 		outcome := strings.TrimPrefix(b.Outcome(), filepath.Dir(b.Path)+"/")
-		reasons = append(reasons, fmt.Sprintf("%s (%s, and the other files are in force)", reasonFor(b.Path, b.Err), outcome))
+		reason := reasonFor(b.Path, b.Err)
+		reasons = append(reasons, fmt.Sprintf("%s (%s, and the other files are in force)", reason, outcome))
 	}
 	return Reason(strings.Join(reasons, "; "))
 }
 
-// Refusing returns a copy of the running config c, whose DropInReason names the drop-in for
-// which a reload failed as a whole. It returns nil if the cause lies elsewhere.
+// Refusing is for a reload that failed as a whole. If a drop-in is the cause, it returns a copy of
+// the running config c whose DropInReason names that drop-in. Otherwise it returns nil.
 func (c *Node) Refusing(cause error) *Node {
 	fault, ok := errors.AsType[*tomlfile.Error](cause)
 	if !ok || fault.Path == c.Path {
@@ -56,21 +57,23 @@ func (c *Node) Refusing(cause error) *Node {
 	return &noted
 }
 
-// DropInError has the full errors of the broken drop-ins, which may quote them.
+// DropInError returns the full errors of the broken drop-ins. They may quote the files, so they must stay on the node.
 func (c *Node) DropInError() (err error) {
 	for _, b := range c.Broken {
 		err = errors.Join(err, fmt.Errorf("%w\n%s, and the other files are in force", b.Err, b.Outcome()))
 	}
 	if kept := c.keptTargets(); err != nil && kept != nil {
-		err = fmt.Errorf("%w\nuntil that is mended, these targets go on as they last worked: %s", err, strings.Join(kept, ", "))
+		err = fmt.Errorf("%w\nuntil that is corrected, these targets go on as they last worked: %s",
+			err, strings.Join(kept, ", "))
 	}
 	return err
 }
 
-// DropIns counts those in force.
+// DropIns counts the drop-ins that are in force.
 func (c *Node) DropIns() int { return len(c.source.DropIns) - len(c.keptTargets()) }
 
-// Incomplete reports whether a broken drop-in may have targets that c lacks. Their files are no leftovers.
+// Incomplete reports whether a broken drop-in may have targets that c lacks.
+// The files of such targets must not be treated as leftovers.
 func (c *Node) Incomplete() bool { return c.source.Incomplete }
 
 // draft is the files from which a config is to be built.
@@ -85,13 +88,14 @@ type draft struct {
 }
 
 func readDraft(path string) (d draft, err error) {
-	if d.main, err = tomlfile.Read(path); err == nil {
+	d.main, err = tomlfile.Read(path)
+	if err == nil {
 		d.dropIns, err = tomlfile.ReadDropIns(path)
 	}
 	return d, err
 }
 
-// buildUsable builds the config, and holds back each drop-in that is at fault.
+// buildUsable builds the config. It replaces or leaves out each drop-in that has an error.
 func (d draft) buildUsable(lastGood func() source) (*Node, error) {
 	c, fault := d.build()
 	if fault == nil || d.dropIns == nil {
@@ -101,13 +105,15 @@ func (d draft) buildUsable(lastGood func() source) (*Node, error) {
 	onDisk := slices.Clone(d.dropIns)
 	var broken []BrokenDropIn
 	for {
-		// Of two files that clash the later is at fault, and that must not be the one that has worked.
-		slices.SortStableFunc(d.dropIns, func(a, b tomlfile.Source) int { return cmp.Compare(d.novelty(a), d.novelty(b)) })
+		// When two files clash, the later one gets the error. So put those that have worked before first.
+		slices.SortStableFunc(d.dropIns, func(a, b tomlfile.Source) int {
+			return cmp.Compare(d.novelty(a), d.novelty(b))
+		})
 		_, err := d.build()
 		if err == nil {
 			break
 		}
-		more := d.holdBack(tomlfile.ByFile(err))
+		more := d.setAsideBroken(tomlfile.ByFile(err))
 		if more == nil {
 			return nil, withBroken(err, broken)
 		}
@@ -124,8 +130,8 @@ func (d draft) buildUsable(lastGood func() source) (*Node, error) {
 	return c, nil
 }
 
-// withBroken adds the errors of the drop-ins that were held back to the one that could not be got round.
-// That one stays first, and so is the one that status names, unless it is about a drop-in's old text.
+// withBroken adds the errors of the broken drop-ins to err, which stops the whole config. status names
+// the first error. That is err, unless err is about a drop-in's old text: then it is the new text's error.
 func withBroken(err error, broken []BrokenDropIn) error {
 	faults := tomlfile.ByFile(err)
 	for _, b := range broken {
@@ -149,8 +155,8 @@ func (d *draft) novelty(dropIn tomlfile.Source) int {
 	return 0
 }
 
-// holdBack gives each drop-in at fault its last good text, or leaves it out where that is safe.
-func (d *draft) holdBack(faults map[string]error) (broken []BrokenDropIn) {
+// setAsideBroken gives each drop-in that has a fault its last good text, or leaves it out where that is safe.
+func (d *draft) setAsideBroken(faults map[string]error) (broken []BrokenDropIn) {
 	var rest []tomlfile.Source
 	for _, dropIn := range d.dropIns {
 		fault := faults[dropIn.Path]
@@ -175,7 +181,7 @@ var (
 	comment     = regexp.MustCompile(`#.*`)
 	word        = regexp.MustCompile(`\w+`)
 	vpsTable    = regexp.MustCompile(`\[\s*vps`)
-	// strayGuard finds such a key also below a [[target]], where it is the very error.
+	// strayGuard finds a key that limits the hub, even below a [[target]], where it does not belong.
 	strayGuard = regexp.MustCompile(`(?m)^\s*(approvers|allow_checks|allow_rotations)\s*=`)
 )
 
@@ -183,7 +189,9 @@ var (
 // approvers or [vps]. To run the other targets without that key might be less safe than not to run them.
 func mayHoldSettings(dropIn tomlfile.Source) bool {
 	text := comment.ReplaceAllString(strings.ReplaceAll(string(dropIn.Data), "\x00", ""), "") // it may be UTF-16
-	keys := slices.DeleteFunc(tomlfile.Keys(Node{}), func(key string) bool { return key == "target" || key == "rotation" })
+	keys := slices.DeleteFunc(tomlfile.Keys(Node{}), func(key string) bool {
+		return key == "target" || key == "rotation"
+	})
 	for line := range strings.Lines(firstTarget.Split(text, 2)[0]) {
 		key, _, assigns := strings.Cut(line, "=")
 		first := word.FindString(key)

@@ -33,7 +33,7 @@ func FallBack(path string, cause error) (*Node, error) {
 	return c, nil
 }
 
-// reasonFor keeps only the place of an error, whose words may quote what stands there.
+// reasonFor keeps only the place of an error, since the error's text may quote the file.
 func reasonFor(path string, cause error) Reason {
 	if reason, ok := errors.AsType[Reason](cause); ok {
 		return reason

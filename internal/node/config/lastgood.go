@@ -29,12 +29,14 @@ type source struct {
 	Templates map[string][]byte `json:"templates"`
 	// DropIns is the text of each, by its file's name.
 	DropIns map[string][]byte `json:"drop_ins,omitempty"`
-	// Incomplete says that some drop-in was held back.
+	// Incomplete says that some drop-in had an error, so targets may be missing.
 	Incomplete bool `json:"incomplete,omitempty"`
 }
 
 func sourceOf(main tomlfile.Source, dropIns []tomlfile.Source) source {
-	s := source{Version: sourceVersion, Config: main.Data, Templates: map[string][]byte{}, DropIns: map[string][]byte{}}
+	s := source{
+		Version: sourceVersion, Config: main.Data, Templates: map[string][]byte{}, DropIns: map[string][]byte{},
+	}
 	for _, dropIn := range dropIns {
 		s.DropIns[filepath.Base(dropIn.Path)] = dropIn.Data
 	}
@@ -53,15 +55,16 @@ func LastGoodPath(path string) string {
 	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".last-good")
 }
 
-// unfinished ends the name of a copy that is being written.
-const unfinished = ".new"
+// unfinishedSuffix ends the name of a copy that is being written.
+const unfinishedSuffix = ".new"
 
 // Digest is the same for two configs only if their text and their template files are.
 func (c *Node) Digest() string { return fmt.Sprintf("%x", sha256.Sum256(c.source.encode())) }
 
 // SameText reports whether c and other differ at most in their template files.
 func (c *Node) SameText(other *Node) bool {
-	return bytes.Equal(c.source.Config, other.source.Config) && maps.EqualFunc(c.source.DropIns, other.source.DropIns, bytes.Equal)
+	return bytes.Equal(c.source.Config, other.source.Config) &&
+		maps.EqualFunc(c.source.DropIns, other.source.DropIns, bytes.Equal)
 }
 
 // SaveLastGood makes c the last good copy. Only this user can write it, and
@@ -83,14 +86,14 @@ func (c *Node) SaveLastGood(group int) error {
 		if err == nil && oldAccess == access && bytes.Equal(old.Expose(), data) {
 			return nil
 		}
-		if err := dir.Remove(name + unfinished); err != nil {
+		if err := dir.Remove(name + unfinishedSuffix); err != nil {
 			return err
 		}
-		if err := dir.Create(name+unfinished, data, access); err != nil {
+		if err := dir.Create(name+unfinishedSuffix, data, access); err != nil {
 			return err
 		}
-		if err := dir.Rename(name+unfinished, name); err != nil {
-			return errors.Join(err, dir.Remove(name+unfinished))
+		if err := dir.Rename(name+unfinishedSuffix, name); err != nil {
+			return errors.Join(err, dir.Remove(name+unfinishedSuffix))
 		}
 		return dir.Sync()
 	})
@@ -102,10 +105,13 @@ func LoadLastGood(path string) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := draft{main: tomlfile.Source{Path: path, Data: saved.Config}, lastGood: saved, fromCopy: map[string]bool{path: true}}
+	d := draft{
+		main: tomlfile.Source{Path: path, Data: saved.Config}, lastGood: saved, fromCopy: map[string]bool{path: true},
+	}
 	for _, name := range slices.Sorted(maps.Keys(saved.DropIns)) {
 		dropIn := tomlfile.Source{Path: filepath.Join(tomlfile.DropInFolder(path), name), Data: saved.DropIns[name]}
-		d.dropIns, d.fromCopy[dropIn.Path] = append(d.dropIns, dropIn), true
+		d.dropIns = append(d.dropIns, dropIn)
+		d.fromCopy[dropIn.Path] = true
 	}
 	c, err := d.build()
 	if err != nil {
@@ -115,7 +121,7 @@ func LoadLastGood(path string) (*Node, error) {
 	return c, nil
 }
 
-// savedSource reads the last good copy when it is needed. One that cannot be used is as good as none.
+// savedSource returns a function that reads the last good copy. A copy that cannot be read counts as none.
 func savedSource(path string) func() source {
 	return func() source {
 		saved, err := readLastGood(path)
@@ -132,7 +138,7 @@ func readLastGood(path string) (saved source, err error) {
 		if err != nil {
 			return err
 		}
-		if access.Mode&0o022 != 0 || !mayDecide(access.UID, path) {
+		if access.Mode&0o022 != 0 || !mayChangeConfig(access.UID, path) {
 			return fmt.Errorf("another user could have written %s: remove it", dir.Path(name))
 		}
 		return durable.DecodeJSON(dir.Path(name), data.Expose(), sourceVersion, &saved)
@@ -140,15 +146,16 @@ func readLastGood(path string) (saved source, err error) {
 	return saved, err
 }
 
-// mayDecide reports whether a user is this one, or could change the config at path anyway.
-func mayDecide(uid int, path string) bool {
-	return uid == 0 || uid == os.Geteuid() || slices.ContainsFunc([]string{path, filepath.Dir(path)}, func(entry string) bool {
+// mayChangeConfig reports whether uid is this user, or one that could change the config at path anyway.
+func mayChangeConfig(uid int, path string) bool {
+	owns := func(entry string) bool {
 		info, err := os.Stat(entry)
 		return err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == uid
-	})
+	}
+	return uid == 0 || uid == os.Geteuid() || owns(path) || owns(filepath.Dir(path))
 }
 
-// forgetLastGood keeps the copy of a deleted config from standing in for the next one.
+// forgetLastGood deletes the copy of a deleted config, so that it is never used in place of a new one.
 func forgetLastGood(path string) error {
 	if err := os.Remove(LastGoodPath(path)); !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -15,11 +15,11 @@ import (
 // unnamed stands for {node} until the node's name is known.
 const unnamed = "NODE"
 
-// hardestName is as long as a name can be, and fits no variable's name. A target that
-// works with it works with any, so neither enrolment nor a new name can break a config.
+// hardestName is as long as a node's name can be, and is not valid as a variable's name. A target that works
+// with it works with any name, so neither enrolment nor renaming can break a config.
 var hardestName = "n-" + strings.Repeat("n", 61)
 
-// written is the keys of a target that may have {node} in them, as the config has them.
+// written has the keys of a target that may contain {node}, before the node's name is filled in.
 type written struct {
 	secrets []names.Selector
 	source  string
@@ -63,7 +63,7 @@ func (t *Target) bindUnnamed() (key string, err error) {
 	return t.bind(unnamed)
 }
 
-// renamedError says {node}, as the config does.
+// renamedError shows {node} in place of hardestName, as the config has it.
 type renamedError struct{ error }
 
 func (e renamedError) Error() string {
@@ -98,6 +98,7 @@ func (t *Target) bind(node string) (key string, err error) {
 	recipe := fmt.Appendf(nil, "%q %q %q %q %q %q %o %t %t",
 		t.Path, t.Secrets, t.Format, t.Template, t.Owner, t.Group, t.Mode, t.Observe, *t.Cache)
 	if strings.Contains(t.Template, names.NodePlaceholder) {
+		t.NodeName = node
 		recipe = append(recipe, node...)
 	}
 	t.Recipe = sha256.Sum256(recipe)

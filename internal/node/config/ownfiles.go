@@ -16,7 +16,7 @@ import (
 // config, its drop-ins and their folder, its last good copy and the template files. The paths are absolute,
 // may lead through links, and need not exist.
 func (c *Node) OwnFiles() []string {
-	own := []string{c.absolutePath, LastGoodPath(c.absolutePath), LastGoodPath(c.absolutePath) + unfinished}
+	own := []string{c.absolutePath, LastGoodPath(c.absolutePath), LastGoodPath(c.absolutePath) + unfinishedSuffix}
 	own = append(own, c.DropInFolder())
 	for _, name := range slices.Sorted(maps.Keys(c.source.DropIns)) {
 		own = append(own, filepath.Join(c.DropInFolder(), name))
@@ -32,7 +32,7 @@ func (c *Node) OwnFiles() []string {
 // DropInFolder is the absolute path of node.d/, in which any new file could become part of the config.
 func (c *Node) DropInFolder() string { return tomlfile.DropInFolder(c.absolutePath) }
 
-// checkOwnFiles keeps the hub from writing any of OwnFiles, or a new drop-in.
+// checkOwnFiles refuses a target that would let the hub write any of OwnFiles, or a new drop-in.
 func (c *Node) checkOwnFiles(file *tomlfile.File) (problems []error) {
 	own, dropIns := c.OwnFiles(), safepath.Real(c.DropInFolder())
 	for i, t := range c.Targets {

@@ -31,7 +31,7 @@ func (c *Node) pauseIfEdited() {
 
 var rotationTable = regexp.MustCompile(`\[\s*rotation`)
 
-// pauseEditedDropIns takes the drop-ins as they are on disk, before any was held back.
+// pauseEditedDropIns takes the drop-ins as they are on disk, before any was replaced or left out.
 func (c *Node) pauseEditedDropIns(onDisk []tomlfile.Source, used draft) {
 	inForce := map[string]bool{c.Path: true}
 	for _, old := range used.dropIns {

@@ -12,7 +12,10 @@ import (
 // has a folder of drop-ins of its own, it is read with that config's, which would stay in force.
 func LoadReplacement(path, livePath string) (*Node, error) {
 	d, err := readDraft(path)
-	if _, missing := os.Lstat(tomlfile.DropInFolder(path)); err == nil && errors.Is(missing, fs.ErrNotExist) {
+	if err != nil {
+		return nil, err
+	}
+	if _, statErr := os.Lstat(tomlfile.DropInFolder(path)); errors.Is(statErr, fs.ErrNotExist) {
 		d.dropIns, err = tomlfile.ReadDropIns(livePath)
 	}
 	if err != nil {

@@ -18,7 +18,8 @@ func (c *Node) compileRotations(file *tomlfile.File) error {
 	problems := []error{file.At(err, "allow_rotations")}
 	for i, r := range c.Rotations {
 		if key, err := checkRotation(r, c.Rotations[:i]); err != nil {
-			problems = append(problems, file.At(fmt.Errorf("rotation %q: %s: %w", r.Name, key, err), "rotation", i, key))
+			err = fmt.Errorf("rotation %q: %s: %w", r.Name, key, err)
+			problems = append(problems, file.At(err, "rotation", i, key))
 		}
 	}
 	return errors.Join(problems...)

@@ -34,7 +34,8 @@ func without(list, others []string) []string {
 func (c *Node) settings() map[string][]string {
 	var rotations, sources, guarded []string
 	for _, r := range c.Rotations {
-		rotations = append(rotations, fmt.Sprintf("%s (add %q, retire %q, makes_value %t)", r.Name, r.Add, r.Retire, r.MakesValue))
+		rotations = append(rotations,
+			fmt.Sprintf("%s (add %q, retire %q, makes_value %t)", r.Name, r.Add, r.Retire, r.MakesValue))
 	}
 	for _, t := range c.Targets {
 		if t.Source != "" {

@@ -73,10 +73,11 @@ func (s Starter) Write(ctx context.Context, path, hubURL string, otherHubs ...st
 	})
 }
 
-// Undo removes what Write wrote, of which written is the config. A password file that a flag named stays.
+// Undo removes the files that Write wrote. written is that config, loaded. A password file that a flag named stays.
 func (s Starter) Undo(written *Node) error {
 	err := os.Remove(written.Path)
-	if kept, _ := filepath.Abs(keptPasswordPath(written.Path)); s.ProxyPasswordFile == "" && written.ProxyPasswordFile == kept {
+	kept, _ := filepath.Abs(keptPasswordPath(written.Path))
+	if s.ProxyPasswordFile == "" && written.ProxyPasswordFile == kept {
 		err = errors.Join(err, os.Remove(kept))
 	}
 	return err
@@ -85,10 +86,12 @@ func (s Starter) Undo(written *Node) error {
 func stem(path string) string { return path[:len(path)-len(filepath.Ext(path))] }
 
 func (s *Starter) completeListening(ctx context.Context, hubURL string, otherHubs []string) error {
-	if s.Mode = Dial; s.Listen == "" && s.Advertise == "" && s.HubAddresses == nil && hubURL != "" {
+	if s.Listen == "" && s.Advertise == "" && s.HubAddresses == nil && hubURL != "" {
+		s.Mode = Dial
 		return nil
 	}
-	if s.Mode = Listen; s.Advertise == "" {
+	s.Mode = Listen
+	if s.Advertise == "" {
 		return errors.New("to listen, also give --advertise https://HOST:PORT, where the hub reaches this node")
 	}
 	if err := normaliseURL(&s.Advertise); err != nil {
@@ -123,12 +126,13 @@ func lookUpHubs(ctx context.Context, hubURLs []string) (addresses []string, _ er
 		if err != nil {
 			return nil, err
 		}
-		addresses = append(addresses, slices.DeleteFunc(found, func(a string) bool { return slices.Contains(addresses, a) })...)
+		found = slices.DeleteFunc(found, func(a string) bool { return slices.Contains(addresses, a) })
+		addresses = append(addresses, found...)
 	}
 	return addresses, nil
 }
 
-// Agrees says where s asks for something else than the config, which decides.
+// Agrees fails if the flags in s ask for something other than the config c has.
 func (s Starter) Agrees(c *Node) error {
 	err := errors.Join(normaliseURL(&s.Advertise), s.completeProxy())
 	if s.StateDir != "" && err == nil {
@@ -150,7 +154,8 @@ func (s Starter) Agrees(c *Node) error {
 		{"state_dir", s.StateDir != "" && s.StateDir != c.StateDir},
 	} {
 		if key.differs {
-			return fmt.Errorf("%s has another %s than the flags ask for: edit it there, or leave the flags out", c.Path, key.name)
+			return fmt.Errorf("%s has another %s than the flags ask for: edit it there, or leave the flags out",
+				c.Path, key.name)
 		}
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 	"postern/internal/node/proxy"
 )
 
-// keepProxy makes the proxy of enroll's environment that of the config at path,
+// keepProxy copies the proxy from enroll's environment into the config at path,
 // since a service does not get the environment of a shell. A password goes into
 // a private file beside the config.
 func (s *Starter) keepProxy(path, hubURL string) error {
@@ -31,7 +31,7 @@ func (s *Starter) keepProxy(path, hubURL string) error {
 	})
 }
 
-// keptPasswordPath differs for two configs in one folder.
+// keptPasswordPath is where keepProxy writes the password. It differs for two configs in one folder.
 func keptPasswordPath(config string) string {
 	if config == DefaultPath {
 		return filepath.Join(filepath.Dir(config), "proxy-password")

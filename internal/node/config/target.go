@@ -51,7 +51,9 @@ type Target struct {
 	File      string           `toml:"-"`
 	Approvers []ssh.PublicKey  `toml:"-"`
 	Renderer  *render.Renderer `toml:"-"`
-	// Recipe changes with every key that decides what is stored, given the values.
+	// NodeName is what {node} stands for in Template. It is empty if Template has no {node}.
+	NodeName string `toml:"-"`
+	// Recipe is a digest of every key that decides which files are made from the values.
 	Recipe wire.Digest `toml:"-"`
 	// Paused says that its text is older than the one on disk. It then takes no change, and is not pulled.
 	Paused bool `toml:"-"`
@@ -132,16 +134,21 @@ var unitName = regexp.MustCompile(`^[A-Za-z0-9:_.\\@][A-Za-z0-9:_.\\@-]*\.[a-z]+
 
 // compile checks a target and fills in what follows from it. It returns the key at fault.
 func (c *Node) compile(t *Target) (key string, err error) {
-	// It would hold no pull, and yet take the guard of approvers off every other target.
+	// It would not make a pull wait, and would remove the need for approval from every other target.
 	if t.Source != "" && t.RequireApproval != nil && *t.RequireApproval {
-		return "require_approval", errors.New("approvals guard only what is written, so a target with source takes no require_approval")
+		return "require_approval", errors.New("approvals guard only what is written, " +
+			"so a target with source takes no require_approval")
 	}
 	if t.Source != "" && t.OnRemove == Delete {
 		return "on_remove", errors.New("a target with source is only read, so it is never deleted")
 	}
-	t.Settle, t.OnRemove = cmp.Or(t.Settle, &c.Settle), cmp.Or(t.OnRemove, c.OnRemove)
-	t.HookTimeout, t.OnDrift, t.Cache = cmp.Or(t.HookTimeout, c.HookTimeout), cmp.Or(t.OnDrift, Report), cmp.Or(t.Cache, &c.Cache)
-	t.RequireApproval, t.Approvers = cmp.Or(t.RequireApproval, c.RequireApproval), c.ApproverKeys
+	t.Settle = cmp.Or(t.Settle, &c.Settle)
+	t.OnRemove = cmp.Or(t.OnRemove, c.OnRemove)
+	t.HookTimeout = cmp.Or(t.HookTimeout, c.HookTimeout)
+	t.OnDrift = cmp.Or(t.OnDrift, Report)
+	t.Cache = cmp.Or(t.Cache, &c.Cache)
+	t.RequireApproval = cmp.Or(t.RequireApproval, c.RequireApproval)
+	t.Approvers = c.ApproverKeys
 	for _, check := range []struct {
 		key string
 		err error
@@ -169,7 +176,10 @@ func (c *Node) compile(t *Target) (key string, err error) {
 }
 
 func (t *Target) checkSource() error {
-	if len(t.Secrets)+len(t.Format)+len(t.Template)+len(t.Owner)+len(t.Group)+len(t.Validate)+len(t.Reload)+len(t.ReloadUnits)+len(t.RestartUnits) > 0 || t.Mode != 0 {
+	setsContent := len(t.Secrets) > 0 || t.Format != "" || t.Template != ""
+	setsAccess := t.Owner != "" || t.Group != "" || t.Mode != 0
+	setsHooks := len(t.Validate)+len(t.Reload)+len(t.ReloadUnits)+len(t.RestartUnits) > 0
+	if setsContent || setsAccess || setsHooks {
 		return errors.New("a target with source is only read, so it takes only name and path")
 	}
 	return names.CheckSecret(t.Source)
@@ -194,7 +204,7 @@ func (c *Node) readTemplate(t *Target) error {
 		return err
 	}
 	t.Template, _, err = transform.String(unicode.BOMOverride(transform.Nop), string(text.Expose()))
-	if err == nil && t.Template == "" { // the target would pass for one without a template
+	if err == nil && t.Template == "" { // it would look like a target without a template
 		err = fmt.Errorf("%s is empty", t.TemplateFile)
 	}
 	if err != nil {
@@ -220,7 +230,10 @@ func checkCommand(argv []string, mayStage bool) error {
 
 // checkUnits adds ".service" as systemctl would.
 func checkUnits(units []string) error {
-	suffixes := []string{".service", ".socket", ".target", ".mount", ".path", ".timer", ".automount", ".swap", ".slice", ".scope", ".device"}
+	suffixes := []string{
+		".service", ".socket", ".target", ".mount", ".path", ".timer",
+		".automount", ".swap", ".slice", ".scope", ".device",
+	}
 	for i, unit := range units {
 		if !slices.Contains(suffixes, filepath.Ext(unit)) {
 			units[i] += ".service"
@@ -232,7 +245,7 @@ func checkUnits(units []string) error {
 	return nil
 }
 
-// checkApart keeps two targets from fighting over a file, and any from the node's own.
+// checkApart refuses a target that clashes with an earlier one, or that lies in the state directory.
 func (c *Node) checkApart(t *Target, earlier []Target) (key string, err error) {
 	if names.Under(t.Path, c.StateDir) || t.Path == "/" {
 		return "path", fmt.Errorf("%s cannot be written: choose a path outside state_dir", t.Path)
@@ -242,7 +255,9 @@ func (c *Node) checkApart(t *Target, earlier []Target) (key string, err error) {
 		switch {
 		case other.Name == t.Name:
 			return "name", fmt.Errorf("an earlier target has this name%s", other.elsewhere(t))
-		case other.Path == t.Path, other.Format == render.Directory && other.Path == t.Dir(), t.Format == render.Directory && t.Path == other.Dir():
+		case other.Path == t.Path,
+			other.Format == render.Directory && other.Path == t.Dir(),
+			t.Format == render.Directory && t.Path == other.Dir():
 			return "path", fmt.Errorf("target %q may write the same file%s", other.Name, other.elsewhere(t))
 		}
 	}

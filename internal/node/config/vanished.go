@@ -8,9 +8,9 @@ import (
 	"postern/internal/tomlfile"
 )
 
-// keepingVanished returns c, which was built from d, with the targets of the last good config that it lacks.
-// They may have moved into a broken drop-in, and a file that no target has would grow stale unseen.
-// Each becomes a drop-in of its own, so that one which clashes with a present target gives way alone.
+// keepingVanished returns c, which was built from d, plus the targets of the last good config that c lacks.
+// They may have moved into a broken drop-in, and otherwise their files would go stale unnoticed.
+// Each becomes a drop-in of its own, so that one which clashes with a present target can be dropped alone.
 func (d draft) keepingVanished(c *Node) *Node {
 	for kept := d.vanishedFrom(c); len(kept) > 0; {
 		wider := d
@@ -40,12 +40,13 @@ func (d draft) vanishedFrom(c *Node) (kept []tomlfile.Source) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
 		path := filepath.Join(tomlfile.DropInFolder(d.main.Path), name+keptEnding)
-		kept, d.fromCopy[path] = append(kept, tomlfile.Source{Path: path, Data: texts[name]}), true
+		kept = append(kept, tomlfile.Source{Path: path, Data: texts[name]})
+		d.fromCopy[path] = true
 	}
 	return kept
 }
 
-// keptEnding is not that of any drop-in on disk.
+// keptEnding ends the names of those drop-ins. No drop-in on disk can have it.
 const keptEnding = " (as it last worked)"
 
 // keptTargets names the targets that only the last good config has.

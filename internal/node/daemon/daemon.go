@@ -159,7 +159,7 @@ func (d *daemon) reload() error {
 
 func (d *daemon) logBrokenDropIns(cfg *config.Node) {
 	if reason := cfg.DropInReason(); reason != "" {
-		d.log.Error("a drop-in is held back: run `postern-node check-config`, correct it, and reload",
+		d.log.Error("a drop-in has an error: run `postern-node check-config`, correct it, and reload",
 			"reason", string(reason))
 	}
 }

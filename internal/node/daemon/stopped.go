@@ -23,13 +23,13 @@ func forgetValues(state *durable.Dir, log *slog.Logger) error {
 		return err
 	}
 	revokeErr := l.Revoke()
-	_, surveyErr := l.Survey(ledger.Outlook{Deletes: true})
+	_, surveyErr := l.Survey(ledger.SurveyOptions{Deletes: true})
 	return errors.Join(revokeErr, surveyErr, sweepAndClose(l))
 }
 
 // sweepAndClose deletes from the disk what the ledger has forgotten, and closes it.
 func sweepAndClose(l *ledger.Ledger) error {
-	_, err := l.Settle()
+	_, err := l.Finish()
 	return errors.Join(err, l.Sweep(nil), l.Close())
 }
 
@@ -60,24 +60,24 @@ func PruneStopped(cfg *config.Node, request ledger.PruneRequest) (pruned ledger.
 	}
 	end := sweepAndClose
 	defer func() { err = errors.Join(err, end(l)) }()
-	var outlook ledger.Outlook
+	var options ledger.SurveyOptions
 	if id == nil {
 		err = l.Revoke()
 	} else {
-		_, err = l.Settle()
+		_, err = l.Finish()
 	}
 	if err == nil && id != nil {
 		if request.DryRun {
 			l.Freeze() // the config may be half edited, and following it forgets values
 			end = (*ledger.Ledger).Close
 		}
-		outlook.Targets = cfg.Targets
+		options.Targets = cfg.Targets
 		err = l.Follow(cfg)
 	}
 	if err != nil {
 		return pruned, err
 	}
-	survey, err := l.Survey(outlook)
+	survey, err := l.Survey(options)
 	if err != nil {
 		return pruned, err
 	}

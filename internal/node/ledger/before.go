@@ -11,7 +11,7 @@ import (
 	"postern/internal/wire"
 )
 
-// Before is what stood at a file's path until Postern first wrote there. The zero
+// Before is what was at a file's path until Postern first wrote there. The zero
 // value is not known, as for a file from an older version of the node.
 type Before struct {
 	Absent bool `json:"absent,omitempty"`
@@ -20,7 +20,7 @@ type Before struct {
 	Access durable.Access `json:"access,omitzero"`
 }
 
-// BeforeOf takes what Postern last wrote at a path, and what is there now. Either may be nil.
+// BeforeOf returns the Before of a path, given what Postern last wrote there and what is there now. Either may be nil.
 func BeforeOf(last *File, existing *Found) Before {
 	switch {
 	case last != nil:
@@ -31,7 +31,7 @@ func BeforeOf(last *File, existing *Found) Before {
 	return Before{Digest: existing.Digest, Access: existing.Access}
 }
 
-// FilesOf is the files that a target's stamp stands for: its own, and those that a withdrawal has made leftovers.
+// FilesOf returns the files that a target's stamp describes: its own, and those that a withdrawal has made leftovers.
 func (l *Ledger) FilesOf(target string) map[string]File {
 	files := map[string]File{}
 	for name, r := range l.records {
@@ -42,8 +42,8 @@ func (l *Ledger) FilesOf(target string) map[string]File {
 	return files
 }
 
-// disown forgets the leftovers among them.
-func (l *Ledger) disown(target string) {
+// forgetWithdrawn deletes the records of the leftovers that withdrawals have made of a target's files.
+func (l *Ledger) forgetWithdrawn(target string) {
 	for _, name := range l.names() {
 		if l.records[name].wasWithdrawnFrom(target) {
 			l.set(name, nil)
@@ -75,5 +75,7 @@ func (l *Ledger) ReadBefore(folder *durable.Dir, name string, before Before) (co
 		}
 		content.Clear()
 	}
-	return secret.Value{}, errors.Join(fmt.Errorf("%s stays, for want of a copy from before Postern wrote it: remove or replace it by hand", path), err)
+	missing := fmt.Errorf("%s stays, for want of a copy from before Postern wrote it: "+
+		"remove or replace it by hand", path)
+	return secret.Value{}, errors.Join(missing, err)
 }

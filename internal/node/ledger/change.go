@@ -38,22 +38,27 @@ type Change struct {
 	// Digest is of the new content, and zero if InMemory.
 	Digest   wire.Digest `json:"digest,omitzero"`
 	InMemory bool        `json:"in_memory,omitempty"`
-	// Origin is of the new content of all a target's changes, and only the first has it.
+	// Origin describes the new content of all of a target's changes. Only the first change has it.
 	Origin Origin `json:"origin,omitzero"`
 
 	// Folder is Dir while a pass holds it open.
 	Folder *durable.Dir `json:"-"`
-	// Quotes are where the values stand in a file that Postern has never written.
+	// Quotes are the places of the values in the old file, if Postern did not write that file.
 	Quotes *Quotes `json:"-"`
-	// Brings is the origin of what replaces such a file.
+	// Brings is the origin of the content that replaces such a file.
 	Brings Origin `json:"-"`
-	// known is Digest while the process that made the change lives, also if InMemory.
+	// known is the new content's digest, even if InMemory. It is lost at a restart.
 	known wire.Digest
 }
 
 // NewChange begins a change to a file in a folder that is held open.
-func NewChange(kind ChangeKind, folder *durable.Dir, name string, owner int, digest wire.Digest, inMemory bool) *Change {
-	c := &Change{Kind: kind, Dir: folder.Path(""), Name: name, Tag: rand.Text()[:12], Owner: owner, InMemory: inMemory, Folder: folder, known: digest}
+func NewChange(
+	kind ChangeKind, folder *durable.Dir, name string, owner int, digest wire.Digest, inMemory bool,
+) *Change {
+	c := &Change{
+		Kind: kind, Dir: folder.Path(""), Name: name, Tag: rand.Text()[:12], Owner: owner, InMemory: inMemory,
+		Folder: folder, known: digest,
+	}
 	if !inMemory {
 		c.Digest = digest
 	}
@@ -72,14 +77,15 @@ func ending(name string) string { return name[max(0, len(name)-128):] }
 // does, since validators go by the extension.
 func (c *Change) Staged() string { return TemporaryPrefix + c.Tag + "-new-" + ending(c.Name) }
 
-// backup is a second link to the old file, so it never leaves its file system.
+// backup is the name of a hard link to the old file. So the old content never leaves its file system.
 func (c *Change) backup() string { return TemporaryPrefix + c.Tag + "-old" }
 
 // Stage writes the new file beside the old one. Any goroutine may call it.
 func (l *Ledger) Stage(c *Change, content secret.Value, access durable.Access) error {
 	err := c.Folder.CreateSuccessor(c.Staged(), c.Name, content.Expose(), access)
 	if err == nil && c.InMemory {
-		_ = c.Folder.SetTimes(c.Staged(), l.hallmark(time.Now())) // without it, the file is only copied aside once too often
+		// If this fails, the only harm is one needless copy of the file later.
+		_ = c.Folder.SetTimes(c.Staged(), l.signedTime(time.Now()))
 	}
 	return err
 }

@@ -24,7 +24,7 @@ const (
 	listFormat     = 1
 )
 
-// The first copy of each file stays. Later ones give way to newer ones.
+// The first copy of each file is kept for good. Later copies are deleted, oldest first, to make room.
 const (
 	maxFirstBytes   = 128 << 20
 	maxLaterBytes   = 64 << 20
@@ -104,17 +104,20 @@ func (l *Ledger) withCopy(c *fileCopy, use func(*durable.Dir) error) error {
 	return l.inDir(c.Dir, c.Owner, use)
 }
 
-// deleteCopy removes the file before its entry, so that none is ever unlisted.
+// deleteCopy removes the file before its entry, so that a crash leaves no copy that is not listed.
 func (l *Ledger) deleteCopy(path string, doomed *fileCopy) error {
-	if err := l.withCopy(doomed, func(dir *durable.Dir) error { return errors.Join(dir.RemoveFile(doomed.Name), dir.Sync()) }); err != nil {
+	err := l.withCopy(doomed, func(dir *durable.Dir) error {
+		return errors.Join(dir.RemoveFile(doomed.Name), dir.Sync())
+	})
+	if err != nil {
 		return err
 	}
 	return l.saveCopies(path, slices.DeleteFunc(l.copiesOf(path), func(c *fileCopy) bool { return c == doomed }))
 }
 
-// setAside copies the file that c is about to replace or put back, unless Postern
-// wrote it. A copy stays on its file system, so a secret never moves from tmpfs
-// or an encrypted disk to another. brought is set if the file may be an edit of c's new one.
+// setAside copies the file that c is about to replace or put back, unless Postern wrote it. A copy
+// stays on its file system, so that a secret never moves from tmpfs or an encrypted disk to another.
+// brought is the origin of c's new content, if the file may be an edit of that. Otherwise it is nil.
 func (l *Ledger) setAside(target string, c *Change, dir *durable.Dir, brought *Origin) error {
 	path := dir.Path(c.Name)
 	found, err := l.Examine(dir, c.Name)
@@ -140,12 +143,12 @@ func (l *Ledger) setAside(target string, c *Change, dir *durable.Dir, brought *O
 	}
 	switch released := l.listOf(path).Released; {
 	case record != nil && brought != nil:
-		made.Edited = new(record.Origin.and(*brought))
+		made.Edited = new(record.Origin.union(*brought))
 	case record != nil:
 		made.Edited = &record.Origin
 	case brought != nil:
 		made.Edited = brought
-	case released != nil && l.isHallmarked(found):
+	case released != nil && l.hasSignedTime(found):
 		made.Edited = released
 	default:
 		if c.Quotes != nil && c.Quotes.in == found.Digest {
@@ -153,7 +156,7 @@ func (l *Ledger) setAside(target string, c *Change, dir *durable.Dir, brought *O
 		}
 		origin := c.Brings
 		if released != nil {
-			origin = origin.and(*released)
+			origin = origin.union(*released)
 		}
 		made.Doubt = newDoubt(target, origin, made.Quotes)
 	}
@@ -210,10 +213,12 @@ func (l *Ledger) makeRoom(path string, size int64) error {
 	later := map[*fileCopy]string{}
 	for _, list := range l.copies {
 		for _, c := range list.Copies[min(1, len(list.Copies)):] {
-			later[c], size = list.Path, size+c.Size
+			later[c] = list.Path
+			size += c.Size
 		}
 	}
-	for _, c := range slices.SortedFunc(maps.Keys(later), func(a, b *fileCopy) int { return a.Made.Compare(b.Made) }) {
+	byAge := func(a, b *fileCopy) int { return a.Made.Compare(b.Made) }
+	for _, c := range slices.SortedFunc(maps.Keys(later), byAge) {
 		if size > maxLaterBytes && l.deleteCopy(later[c], c) == nil {
 			size -= c.Size
 		}
@@ -233,5 +238,6 @@ func (l *Ledger) checkRoomForFirst(path string, size int64) error {
 	if size+total(func(*fileCopy) bool { return true }) <= maxFirstBytes || size+total(l.isPresent) <= maxFirstBytes {
 		return nil
 	}
-	return fmt.Errorf("a copy of %s would take the copies of replaced files past 128 MiB: move it away, or delete some from %s", path, l.State.Path(replacedFolder))
+	return fmt.Errorf("a copy of %s would take the copies of replaced files past 128 MiB: "+
+		"move it away, or delete some from %s", path, l.State.Path(replacedFolder))
 }

@@ -50,7 +50,7 @@ func (l *Ledger) listIfDoubted(path string, c *fileCopy, w withdrawn) error {
 	origin := c.Doubt.Origin
 	// The target may have been given more secrets since the copy was made.
 	if file, r := l.Written(c.Doubt.Target, path); r != nil {
-		origin = origin.and(r.Origin.Narrow(file.Secret))
+		origin = origin.union(r.Origin.Narrow(file.Secret))
 		origin.Names = nil
 	}
 	if !w.reachesUnfound(origin, c.Doubt.Found) {
@@ -71,17 +71,17 @@ func (l *Ledger) listIfDoubted(path string, c *fileCopy, w withdrawn) error {
 
 // release hands a leftover file to the operator. The node still remembers which secrets it wrote
 // there, for the day when a target replaces the file and so makes a copy of it. It keeps no digest,
-// which would help to guess those values, and knows the file by its hallmark.
+// which would help to guess those values, and knows the file by its signed time.
 func (l *Ledger) release(r *Record, path string) error {
 	if r.Left.Cause == Copied {
 		return nil
 	}
 	written := r.Files[path]
-	// A file that cannot be marked counts as edited, so its copy is listed and not deleted.
+	// A file whose time cannot be signed counts as edited, so its copy is listed and not deleted.
 	_ = l.inDir(filepath.Dir(path), written.UID, func(dir *durable.Dir) error {
 		found, err := l.Examine(dir, filepath.Base(path))
 		if err == nil && l.isOurs(found, written.Digest) {
-			l.Hallmark(dir, filepath.Base(path), found)
+			l.SignTime(dir, filepath.Base(path), found)
 		}
 		return err
 	})

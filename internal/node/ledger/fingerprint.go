@@ -16,7 +16,7 @@ import (
 	"postern/internal/wire"
 )
 
-// File tells a file that Postern wrote from one that something else changed.
+// File is what the ledger records of a file that Postern wrote, to notice when something else changes it.
 type File struct {
 	// Digest is zero after a restart, if the target has no cache.
 	Digest wire.Digest `json:"digest,omitzero"`
@@ -30,10 +30,10 @@ type File struct {
 	Before Before `json:"before,omitzero"`
 }
 
-// newHash is keyed, so that a digest alone is no way to guess the content.
+// newHash is keyed, so that a digest alone does not help to guess the content.
 func (l *Ledger) newHash() hash.Hash { return hmac.New(sha256.New, l.journal.Key[:]) }
 
-// Digest is how a File knows its content.
+// Digest returns the keyed digest of a file's content.
 func (l *Ledger) Digest(content secret.Value) wire.Digest {
 	hash := l.newHash()
 	hash.Write(content.Expose())
@@ -76,32 +76,33 @@ func (l *Ledger) Examine(dir *durable.Dir, name string) (Found, error) {
 	return Found{wire.Digest(hash.Sum(nil)), access, info.Size(), info.ModTime()}, err
 }
 
-// A target without a cache stores nothing that follows from its content, so a
-// later process cannot know its file by a digest. It knows it by a hallmark: a
+// A target without a cache stores nothing that is derived from its content, so after a
+// restart the node cannot recognise its file by a digest. It uses a signed time instead: a
 // modification time whose digits below the millisecond are a keyed hash of those
 // above. Any write replaces it. Where a file system drops those digits, the file
-// counts as foreign, and is copied aside.
+// counts as someone else's, and is copied before it is replaced.
 
-func (l *Ledger) hallmark(at time.Time) time.Time {
+func (l *Ledger) signedTime(at time.Time) time.Time {
 	millis := wire.MillisOf(at)
 	digest := l.Digest(secret.New(wire.Frame([]byte("postern-hallmark-v1"), wire.Integer(millis))))
 	return millis.Time().Add(time.Duration(binary.BigEndian.Uint64(digest[:]) % uint64(time.Millisecond)))
 }
 
-func (l *Ledger) isHallmarked(found Found) bool {
-	return found.modified.Equal(l.hallmark(found.modified))
+func (l *Ledger) hasSignedTime(found Found) bool {
+	return found.modified.Equal(l.signedTime(found.modified))
 }
 
-// Hallmark marks a file that already holds what Postern would write.
-func (l *Ledger) Hallmark(dir *durable.Dir, name string, found Found) {
-	if !l.frozen && !l.isHallmarked(found) {
-		_ = dir.SetTimes(name, l.hallmark(found.modified)) // without it, the file is only copied aside once too often
+// SignTime gives a signed time to a file that already has the content that Postern would write.
+func (l *Ledger) SignTime(dir *durable.Dir, name string, found Found) {
+	if !l.frozen && !l.hasSignedTime(found) {
+		// If this fails, the only harm is one needless copy of the file later.
+		_ = dir.SetTimes(name, l.signedTime(found.modified))
 	}
 }
 
 // isOurs reports whether found is the content that Postern wrote with that digest.
 func (l *Ledger) isOurs(found Found, written wire.Digest) bool {
-	return found.Digest == written || written == wire.Digest{} && l.isHallmarked(found)
+	return found.Digest == written || written == wire.Digest{} && l.hasSignedTime(found)
 }
 
 // IsWritten reports whether found is still what Postern wrote.

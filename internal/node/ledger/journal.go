@@ -18,15 +18,15 @@ const (
 	journalFormat = 2
 )
 
-// journal is what has been begun and not finished. Writing it without a
-// target's Open entry is that target's commit.
+// journal lists the work that has been begun and not finished. A target's
+// changes are committed when the journal is written without its Open entry.
 type journal struct {
 	Version int `json:"version"`
-	// Key is for the digests of files. It outlasts the node's identity, as they do.
+	// Key is for the digests of files. Like the files, it outlives the node's identity.
 	Key wire.Digest `json:"key"`
-	// Open is changes that must be undone, by target.
+	// Open has, by target, the changes that a crash must undo.
 	Open map[string][]*Change `json:"open,omitempty"`
-	// Done is changes that stand, whose backups must be removed.
+	// Done has the changes that are committed, and whose backups must be removed.
 	Done []*Change `json:"done,omitempty"`
 	// Records are newer than those in the records folder. A nil one has been deleted.
 	Records map[string]*Record `json:"records,omitempty"`
@@ -55,8 +55,8 @@ func (l *Ledger) loadJournal() error {
 	return nil
 }
 
-// Freeze is for a dry run: from now on nothing is stored, and no file is marked or deleted.
-// The caller ends with Close, and neither Settle nor Sweep.
+// Freeze is for a dry run: from now on nothing is stored, and no file is changed or deleted.
+// The caller ends with Close, and calls neither Finish nor Sweep.
 func (l *Ledger) Freeze() { l.frozen = true }
 
 // save writes the journal, if it lags behind.
@@ -68,13 +68,14 @@ func (l *Ledger) save() error {
 	if err == nil {
 		err = l.slot.Write(data)
 	}
-	if l.unsaved = err != nil; l.unsaved {
+	l.unsaved = err != nil
+	if err != nil {
 		return fmt.Errorf("write the journal: %w", err)
 	}
 	return nil
 }
 
-// Stuck is an error for a target whose last apply could not be undone.
+// Stuck returns an error if the target's last apply could not be undone.
 func (l *Ledger) Stuck(target string) error {
 	if l.journal.Open[target] != nil && !l.active[target] {
 		return errors.New("an earlier apply could not be undone: the node's log says why")
@@ -82,16 +83,18 @@ func (l *Ledger) Stuck(target string) error {
 	return nil
 }
 
-// Begin records changes, by target, before any is made. Each target's end in Undo or Commit.
+// Begin records changes, by target, before any is made. Undo or Commit must follow for each target.
 func (l *Ledger) Begin(changes map[string][]*Change) error {
 	for target, list := range changes {
-		l.journal.Open[target], l.active[target], l.unsaved = list, true, true
+		l.journal.Open[target] = list
+		l.active[target] = true
+		l.unsaved = true
 	}
 	return l.save()
 }
 
 // Undo puts back a target's old files. The journal on disk keeps the entry
-// until the next save, so a crash before the reload still leads to one.
+// until the next save, so after a crash the service is still reloaded.
 func (l *Ledger) Undo(target string) error {
 	delete(l.active, target)
 	if l.journal.Open[target] == nil {
@@ -140,7 +143,7 @@ func (l *Ledger) inDir(path string, owner int, use func(*durable.Dir) error) err
 type Outcome struct {
 	Target string
 	Record *Record
-	// Stands is whether its changes do. Otherwise they have been undone.
+	// Stands says that its changes stay. Otherwise they have been undone.
 	Stands bool
 	// Retracted says that the target's files are the operator's again, so none is left over.
 	Retracted bool
@@ -155,15 +158,16 @@ func (l *Ledger) Commit(outcomes []Outcome) error {
 			changes = l.journal.Open[o.Target]
 			delete(l.journal.Open, o.Target)
 			delete(l.active, o.Target)
-			l.journal.Done, l.unsaved = append(l.journal.Done, changes...), true
+			l.journal.Done = append(l.journal.Done, changes...)
+			l.unsaved = true
 		}
 		switch before := l.Record(o.Target); {
 		case o.Retracted:
-			l.disown(o.Target)
+			l.forgetWithdrawn(o.Target)
 			l.set(o.Target, o.Record)
 		case !o.Record.equal(before) || len(changes) > 0:
 			l.set(o.Target, o.Record)
-			l.handOver(o.Target, before, changes)
+			l.updateLeftovers(o.Target, before, changes)
 		}
 	}
 	if err := l.save(); err != nil {
@@ -171,18 +175,18 @@ func (l *Ledger) Commit(outcomes []Outcome) error {
 	}
 	for _, c := range l.journal.Done[first:] {
 		if c.Folder != nil {
-			_ = c.Folder.Remove(c.backup()) // Settle tries again, and makes it durable
+			_ = c.Folder.Remove(c.backup()) // Finish tries again, and makes it durable
 		}
 	}
 	return nil
 }
 
-// HasBackups reports whether a commit has left work for Settle that costs syncs.
+// HasBackups reports whether a commit has left backups, whose removal by Finish costs syncs.
 func (l *Ledger) HasBackups() bool { return len(l.journal.Done) > 0 }
 
-// Settle empties the journal of all but the applies that are going on: it undoes
-// what is open, and finishes the rest. Each target that it undid now owes a reload.
-func (l *Ledger) Settle() (undone []string, err error) {
+// Finish empties the journal, except for the applies that are in progress. It undoes
+// what is open, and completes what is committed. Each target that it undid now owes a reload.
+func (l *Ledger) Finish() (undone []string, err error) {
 	for target := range l.journal.Open {
 		if l.active[target] {
 			continue
@@ -191,22 +195,26 @@ func (l *Ledger) Settle() (undone []string, err error) {
 			err = errors.Join(err, failed)
 			continue
 		}
-		l.set(target, l.Record(target).Owing(true))
+		l.set(target, l.Record(target).WithReloadOwed(true))
 		undone = append(undone, target)
 	}
 	if failed := l.save(); failed != nil {
 		return undone, errors.Join(err, failed)
 	}
 	if len(l.journal.Done) > 0 {
-		// For good: once the journal has forgotten them, nothing would remove an old secret that a power cut brought back.
+		// Sync the removal first. Once the journal forgets a backup,
+		// nothing would remove it if a power cut brought it back.
 		failed := l.inDirs(l.journal.Done, (*Change).tidy)
-		if err = errors.Join(err, failed); failed == nil {
-			l.journal.Done, l.unsaved = nil, true
+		err = errors.Join(err, failed)
+		if failed == nil {
+			l.journal.Done = nil
+			l.unsaved = true
 		}
 	}
 	for name, r := range l.journal.Records {
 		failed := l.store(name+".json", r)
-		if err = errors.Join(err, failed); failed == nil {
+		err = errors.Join(err, failed)
+		if failed == nil {
 			delete(l.journal.Records, name)
 			l.unsaved = true
 		}

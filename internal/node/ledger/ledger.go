@@ -41,14 +41,14 @@ type Ledger struct {
 	journal journal
 	// unsaved says that the journal on disk lags behind.
 	unsaved bool
-	// frozen keeps it so.
+	// frozen says that nothing may be written. See Freeze.
 	frozen bool
 	// active is the targets whose open changes belong to an apply that is still going on.
 	active map[string]bool
 	// records are by target. Those of leftover files have names that no target can have.
 	records map[string]*Record
 	spool   *spool
-	copies  map[string]*copyList // by the path of the file that they were
+	copies  map[string]*copyList // by the path of the original file
 }
 
 // Exists reports whether a node has ever run in a state directory.
@@ -59,14 +59,17 @@ func Exists(state *durable.Dir) bool {
 
 // Open loads what an earlier run stored. The caller holds the state directory's lock.
 func Open(options Options) (_ *Ledger, err error) {
-	l := &Ledger{Options: options, active: map[string]bool{}, records: map[string]*Record{}, copies: map[string]*copyList{}}
+	l := &Ledger{
+		Options: options, active: map[string]bool{}, records: map[string]*Record{}, copies: map[string]*copyList{},
+	}
 	if l.folder, err = l.State.Sub(recordsFolder); err != nil {
 		return nil, err
 	}
 	if l.spool, err = openSpool(l.State); err != nil {
 		return nil, errors.Join(err, l.folder.Close())
 	}
-	if err = l.load(); errors.Is(err, durable.ErrDamaged) {
+	err = l.load()
+	if errors.Is(err, durable.ErrDamaged) {
 		err = fmt.Errorf("%w: remove it, and the hub will send its values again", err)
 	}
 	if err != nil {
@@ -81,7 +84,8 @@ func (l *Ledger) load() error {
 	}
 	if l.journal.Key == (wire.Digest{}) {
 		rand.Read(l.journal.Key[:])
-		if l.unsaved = true; l.Identity != nil {
+		l.unsaved = true
+		if l.Identity != nil {
 			l.journal.Key = cmp.Or(l.Identity.FingerprintKey, l.journal.Key)
 		}
 	}
@@ -113,13 +117,14 @@ func (l *Ledger) load() error {
 	return l.forgetFormerKey()
 }
 
-// admit takes in a stored record, and fits it to this format and this identity.
+// admit loads a stored record, and converts it to the present format and identity.
 func (l *Ledger) admit(name string, stored *Record, source string) error {
 	if stored.Values != nil && stored.Values.Push == nil {
 		return fmt.Errorf("%s is %w", source, durable.ErrDamaged)
 	}
 	r, err := l.reseal(stored.migrated())
-	if l.records[name] = r; err == nil && r != stored {
+	l.records[name] = r
+	if err == nil && r != stored {
 		l.set(name, r)
 	}
 	return err

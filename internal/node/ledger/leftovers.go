@@ -11,7 +11,7 @@ import (
 	"postern/internal/node/config"
 )
 
-// Left says whose some leftover files were, and why they no longer are.
+// Left says which target some leftover files belonged to, and why they no longer do.
 type Left struct {
 	Target string `json:"target"`
 	Cause  Cause  `json:"cause"`
@@ -37,8 +37,8 @@ var reasons = map[Cause]string{
 	Copied:    "it is the copy of a replaced file, and may hold a secret that was purged or is no longer granted",
 }
 
-// leave moves the chosen files out of a record, into a new one of leftovers.
-func (l *Ledger) leave(name string, cause Cause, chosen func(path string, file File) bool) {
+// makeLeftovers moves the chosen files out of a record, into a new record of leftovers.
+func (l *Ledger) makeLeftovers(name string, cause Cause, chosen func(path string, file File) bool) {
 	r := l.records[name]
 	kept, left := map[string]File{}, map[string]File{}
 	for path, file := range r.Files {
@@ -67,7 +67,7 @@ func (l *Ledger) addLeftovers(from *Record, target string, cause Cause, files ma
 	}
 }
 
-// setFiles replaces a record's files. Leftovers with none are gone.
+// setFiles replaces a record's files. A record of leftovers is deleted when it has none.
 func (l *Ledger) setFiles(name string, files map[string]File) {
 	if r := l.records[name]; r.Left != nil && len(files) == 0 {
 		l.set(name, nil)
@@ -76,15 +76,15 @@ func (l *Ledger) setFiles(name string, files map[string]File) {
 	}
 }
 
-// retire deletes a target's record, and makes its files leftovers.
-func (l *Ledger) retire(target string, cause Cause) {
-	l.leave(target, cause, func(string, File) bool { return true })
+// dropTarget deletes a target's record, and makes its files leftovers.
+func (l *Ledger) dropTarget(target string, cause Cause) {
+	l.makeLeftovers(target, cause, func(string, File) bool { return true })
 	l.set(target, nil)
 }
 
-// handOver follows a target's new record: what it has written or removed is
-// left over no more, and what it no longer writes now is.
-func (l *Ledger) handOver(target string, before *Record, changes []*Change) {
+// updateLeftovers follows a target's new record. Files that it has written or removed are
+// no longer leftovers, and files that it no longer writes become leftovers.
+func (l *Ledger) updateLeftovers(target string, before *Record, changes []*Change) {
 	removed := map[string]bool{}
 	for _, c := range changes {
 		removed[filepath.Join(c.Dir, c.Name)] = c.Kind == Remove
@@ -107,7 +107,7 @@ func (l *Ledger) handOver(target string, before *Record, changes []*Change) {
 	l.addLeftovers(before, target, Moved, unclaimed(before.Files))
 }
 
-// FolderFiles lists what directory targets have written in a folder: this one, and any that it has taken the place of.
+// FolderFiles lists the files in folder that this directory target wrote, or that earlier ones left over.
 func (l *Ledger) FolderFiles(target, folder string) (paths []string) {
 	for name, r := range l.records {
 		if !r.Folder || name != target && r.Left == nil {
@@ -142,7 +142,7 @@ func (l *Ledger) Follow(cfg *config.Node) (err error) {
 			continue
 		}
 		if i < 0 {
-			l.retire(name, Removed)
+			l.dropTarget(name, Removed)
 			continue
 		}
 		if targets[i].Name != name {
@@ -154,7 +154,7 @@ func (l *Ledger) Follow(cfg *config.Node) (err error) {
 	return errors.Join(err, l.save())
 }
 
-// followPolicies puts in force the keys that must not wait for an apply to succeed.
+// followPolicies applies on_remove and cache, which must not wait for an apply to succeed.
 func (l *Ledger) followPolicies(t *config.Target) (err error) {
 	r, deletes := l.records[t.Name], t.OnRemove == config.Delete
 	if r.DeleteOnRemove == deletes && (*t.Cache || r.InMemory) {

@@ -31,7 +31,8 @@ func OriginOf(v *Values, opened secret.Set) Origin {
 	return Origin{v.Selectors, v.Push.Stamp.Moment(), hashNames(opened)}
 }
 
-// Narrow is the origin of one file of a directory target, which holds only the named secret. With no name it is o.
+// Narrow returns the origin of one file of a directory target, which has only the named secret.
+// For an empty name it returns o.
 func (o Origin) Narrow(name string) Origin {
 	if name == "" {
 		return o
@@ -39,8 +40,8 @@ func (o Origin) Narrow(name string) Origin {
 	return Origin{[]names.Selector{names.Selector(name)}, o.Sent, hashNames(secret.Set{name: {}})}
 }
 
-// and is the origin of something that may hold the values of either.
-func (o Origin) and(other Origin) Origin {
+// union returns the origin of something that may contain the values of either.
+func (o Origin) union(other Origin) Origin {
 	selectors := slices.Concat(o.Selectors, other.Selectors)
 	slices.Sort(selectors)
 	sent := slices.MinFunc([]wire.Moment{o.Sent, other.Sent}, wire.Moment.Compare)
@@ -60,7 +61,7 @@ func hashNames(values secret.Set) []byte {
 	return packed
 }
 
-// withdrawn is a list of withdrawals, arranged for looking things up in it.
+// withdrawn is a list of withdrawals, indexed for lookups.
 type withdrawn struct {
 	bySelector map[names.Selector][]wire.Withdrawal
 	byHash     map[uint64][]wire.Withdrawal
@@ -68,7 +69,7 @@ type withdrawn struct {
 	byFolder map[names.Selector][]wire.Withdrawal
 }
 
-func arrange(list []wire.Withdrawal) withdrawn {
+func indexWithdrawals(list []wire.Withdrawal) withdrawn {
 	w := withdrawn{
 		bySelector: map[names.Selector][]wire.Withdrawal{},
 		byHash:     map[uint64][]wire.Withdrawal{},

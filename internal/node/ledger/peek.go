@@ -12,23 +12,23 @@ import (
 	"postern/internal/safepath"
 )
 
-// Glimpse is a ledger as another process can see it, whoever owns it and without
-// changing it. What cannot be read is left out: the node itself reports that.
-type Glimpse struct {
+// View is a read-only view of a ledger, for another process, whoever owns the
+// files. What cannot be read is left out: the node itself reports that.
+type View struct {
 	journal journal
 	records map[string]*Record
 	copies  []*fileCopy
 }
 
 // Peek reads the ledger in a state directory.
-func Peek(stateDir string) Glimpse {
+func Peek(stateDir string) View {
 	g, _ := peek(stateDir, false)
 	return g
 }
 
 // peek fails if it cannot read the journal, without which the records may be out of date.
-func peek(stateDir string, withValues bool) (Glimpse, error) {
-	g := Glimpse{records: map[string]*Record{}}
+func peek(stateDir string, withValues bool) (View, error) {
+	g := View{records: map[string]*Record{}}
 	eachFile(filepath.Join(stateDir, recordsFolder), func(file string, data []byte) {
 		name, isRecord := strings.CutSuffix(file, ".json")
 		if r := new(Record); isRecord && json.Unmarshal(data, r) == nil {
@@ -68,7 +68,7 @@ func eachFile(path string, visit func(name string, data []byte)) {
 }
 
 // Folders lists where the node has files or copies that it may yet have to delete.
-func (g Glimpse) Folders() []string {
+func (g View) Folders() []string {
 	folders := map[string]bool{}
 	for _, r := range g.records {
 		for path := range r.Files {
@@ -89,7 +89,7 @@ func (g Glimpse) Folders() []string {
 }
 
 // Files lists all that the node has written and that is still there.
-func (g Glimpse) Files() (paths []string) {
+func (g View) Files() (paths []string) {
 	for _, r := range g.records {
 		for path := range r.Files {
 			if _, err := os.Lstat(path); err == nil {

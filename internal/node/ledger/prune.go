@@ -18,13 +18,13 @@ type PruneRequest struct {
 	DryRun bool `json:"dry_run,omitempty"`
 }
 
-// PruneWord is one word of the operator's, read as the target that wrote a file and as its path or folder.
+// PruneWord is one argument of the command. It may name the target that wrote a file, or the file's path or folder.
 type PruneWord struct {
 	Target string `json:"target"`
 	Path   string `json:"path"`
 }
 
-// Pruned is what became of the files, or in a dry run would have.
+// Pruned says what became of the files, or in a dry run what would.
 type Pruned struct {
 	Deleted  []string `json:"deleted"`
 	Released []string `json:"released"`
@@ -48,7 +48,8 @@ func (r PruneRequest) pick(leftovers []Leftover) (picked []Leftover, err error) 
 		picked = append(picked, l)
 	}
 	if i := slices.Index(used, false); i >= 0 {
-		return nil, fmt.Errorf("no leftover file has the target or the path %q: `postern-node status` lists them", r.Words[i].Target)
+		return nil, fmt.Errorf("no leftover file has the target or the path %q: `postern-node status` lists them",
+			r.Words[i].Target)
 	}
 	return picked, nil
 }

@@ -11,8 +11,8 @@ import (
 	"postern/internal/wire"
 )
 
-// Quotes are where some values stand in an operator's own file. It often holds
-// the very password that was then put in the vault.
+// Quotes are the places where an operator's own file contains some values. Such a
+// file often has the same password that was later put in the vault.
 type Quotes struct {
 	Origin Origin  `json:"origin"`
 	Places []quote `json:"places"`
@@ -27,7 +27,7 @@ type quote struct {
 }
 
 const (
-	// shortestQuote keeps out values such as a port or "true", which stand in a file by chance.
+	// shortestQuote leaves out values such as a port or "true", which a file may contain by chance.
 	shortestQuote = 6
 	maxQuoting    = 8 << 20 // bytes in the file
 )
@@ -37,7 +37,7 @@ func (l *Ledger) FindQuotes(dir *durable.Dir, name string, found Found, values s
 	if found.Size > maxQuoting {
 		return nil
 	}
-	content, _, _ := safepath.ReadIn(dir, name) // then it cannot be copied either
+	content, _, _ := safepath.ReadIn(dir, name) // if it cannot be read, the copy fails later
 	defer content.Clear()
 	q := &Quotes{Origin: Origin{Sent: origin.Sent}, in: l.Digest(content)}
 	quoted := secret.Set{}
@@ -48,7 +48,8 @@ func (l *Ledger) FindQuotes(dir *durable.Dir, name string, found Found, values s
 			if at < 0 {
 				break
 			}
-			q.Places, quoted[name] = append(q.Places, quote{name, from + at, len(value)}), secret.Value{}
+			q.Places = append(q.Places, quote{name, from + at, len(value)})
+			quoted[name] = secret.Value{}
 			from += at + len(value)
 		}
 	}
@@ -59,7 +60,7 @@ func (l *Ledger) FindQuotes(dir *durable.Dir, name string, found Found, values s
 	return q
 }
 
-// split returns the places of withdrawn values, and the others or else nil.
+// split returns the places of withdrawn values, and the remaining quotes. Those are nil if none remain.
 func (q *Quotes) split(w withdrawn) (gone []quote, kept *Quotes) {
 	kept = &Quotes{Origin: q.Origin}
 	for _, place := range q.Places {

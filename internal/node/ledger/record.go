@@ -36,7 +36,7 @@ type Record struct {
 	ReloadOwed     bool `json:"reload_owed,omitempty"`
 	NeverLoaded    bool `json:"never_loaded,omitempty"`
 	DeleteOnRemove bool `json:"delete_on_remove,omitempty"`
-	// Refused is newer values that a unit has failed on.
+	// Refused describes newer values that were undone because a unit failed with them.
 	Refused Refusal `json:"refused,omitzero"`
 	// TakenBack says that the hub has taken the values back, though the files still have them.
 	TakenBack bool `json:"taken_back,omitempty"`
@@ -54,6 +54,7 @@ type Layout struct {
 	Format   render.Format    `json:"format"`
 	Secrets  []names.Selector `json:"secrets"`
 	Template string           `json:"template,omitempty"`
+	NodeName string           `json:"node_name,omitempty"` // what {node} stood for in Template
 	Owner    string           `json:"owner,omitempty"`
 	Group    string           `json:"group,omitempty"`
 	Mode     config.FileMode  `json:"mode,omitempty"`
@@ -61,22 +62,22 @@ type Layout struct {
 
 // Approvals is what a target remembers of the approvals that it has used.
 type Approvals struct {
-	// Last is the leaf of the values that the target has. They may be sent
-	// again, such as after a reboot with cache = false.
+	// Last is the approved digest (its leaf) of the values that the target has. They
+	// may be sent again, such as after a reboot with cache = false.
 	Last wire.Digest `json:"last"`
-	// Spent is leaves that led to a write, each until it would have expired anyway.
+	// Spent has the leaves that led to a write, each until it would have expired anyway.
 	Spent map[wire.Digest]wire.Millis `json:"spent,omitempty"`
 }
 
-// Refusal is a change that went back because Unit failed on it.
+// Refusal is a change that was undone because Unit failed with it.
 type Refusal struct {
 	Stamp  wire.Digest `json:"stamp"`
 	Recipe wire.Digest `json:"recipe"`
 	Unit   string      `json:"unit"`
 }
 
-// Refusing is r after such a change.
-func (r *Record) Refusing(change Refusal) *Record {
+// WithRefusal returns a copy of r that records such a change.
+func (r *Record) WithRefusal(change Refusal) *Record {
 	return r.with(func(r *Record) { r.Refused = change })
 }
 
@@ -98,21 +99,23 @@ func (r *Record) with(change func(*Record)) *Record {
 	return &changed
 }
 
-// Owing is r with a reload owed, or paid.
-func (r *Record) Owing(reload bool) *Record {
+// WithReloadOwed returns a copy of r with ReloadOwed set or cleared.
+func (r *Record) WithReloadOwed(reload bool) *Record {
 	return r.with(func(r *Record) { r.ReloadOwed, r.NeverLoaded = reload, reload && r.NeverLoaded })
 }
 
 func (r *Record) equal(other *Record) bool {
-	return r.Recipe == other.Recipe && r.Values == other.Values && r.Content == other.Content && (r.Layout == nil) == (other.Layout == nil) &&
-		r.ReloadOwed == other.ReloadOwed && r.DeleteOnRemove == other.DeleteOnRemove && r.Refused == other.Refused &&
-		r.TakenBack == other.TakenBack && maps.Equal(r.Files, other.Files)
+	return r.Recipe == other.Recipe && r.Values == other.Values && r.Content == other.Content &&
+		(r.Layout == nil) == (other.Layout == nil) &&
+		r.ReloadOwed == other.ReloadOwed && r.DeleteOnRemove == other.DeleteOnRemove &&
+		r.Refused == other.Refused && r.TakenBack == other.TakenBack && maps.Equal(r.Files, other.Files)
 }
 
 // forDisk is r as it is stored.
 func (r *Record) forDisk(id *identity.Identity) *Record {
 	return r.with(func(r *Record) {
-		if r.Version = recordFormat; id != nil {
+		r.Version = recordFormat
+		if id != nil {
 			r.Node = id.ID
 		}
 		if r.InMemory {
@@ -141,8 +144,9 @@ func (r *Record) migrated() *Record {
 			r.Origin = Origin{Selectors: r.Values.Selectors, Sent: r.Stamp.Moment()}
 		}
 		r.changeFiles(func(f *File) {
-			if f.ACLUnknown = true; r.Values == nil {
-				f.Digest = wire.Digest{} // its key went with the process that made it
+			f.ACLUnknown = true
+			if r.Values == nil {
+				f.Digest = wire.Digest{} // its key was lost when that process ended
 			}
 		})
 	})

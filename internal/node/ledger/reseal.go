@@ -5,9 +5,9 @@ import (
 	"postern/internal/wire"
 )
 
-// reseal makes a stored record fit the node's identity, and returns r itself if
-// it does. After a rotation the values are sealed anew, so that no target loses
-// them. What no key opens is dropped, so that the hub sends it again.
+// reseal converts a stored record to the node's present identity, and returns r itself if nothing
+// must change. After a key rotation the values are sealed again, so that no target loses
+// them. Values that no key opens are dropped, so that the hub sends them again.
 func (l *Ledger) reseal(r *Record) (*Record, error) {
 	id := l.Identity
 	switch {
@@ -15,7 +15,7 @@ func (l *Ledger) reseal(r *Record) (*Record, error) {
 		return r, nil
 	case id == nil || r.Node != id.ID:
 		// The files are still Postern's, and their stamp tells a restored hub that they are
-		// newer than its values. All else was between the hub and another identity.
+		// newer than its values. Everything else belonged to another identity.
 		return r.with(func(r *Record) {
 			r.Values, r.Content, r.Approvals = nil, wire.Digest{}, Approvals{}
 			if r.Observed {

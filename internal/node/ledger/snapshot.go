@@ -32,8 +32,8 @@ func (l *Ledger) Inline(v *Values) (*Values, error) {
 	return &Values{Push: push, Selectors: v.Selectors}, err
 }
 
-// Holding is r with other values.
-func (r *Record) Holding(v *Values) *Record { return r.with(func(r *Record) { r.Values = v }) }
+// WithValues returns a copy of r with other values.
+func (r *Record) WithValues(v *Values) *Record { return r.with(func(r *Record) { r.Values = v }) }
 
 // ReadSnapshot reads what a stopped node would start from. id is nil if it is not enrolled.
 func ReadSnapshot(stateDir string, id *identity.Identity) (Snapshot, error) {
@@ -44,7 +44,7 @@ func ReadSnapshot(stateDir string, id *identity.Identity) (Snapshot, error) {
 	for name, r := range g.records {
 		g.records[name] = r.migrated()
 		if id == nil || r.Node != id.ID || r.Values != nil && r.Values.Push == nil {
-			g.records[name] = g.records[name].Holding(nil)
+			g.records[name] = g.records[name].WithValues(nil)
 		}
 	}
 	return Snapshot{g.journal.Key, g.records}, err
@@ -69,5 +69,5 @@ func (s Snapshot) Open(stateDir string, id *identity.Identity) (*Ledger, error) 
 
 // WithdrawnBy reports whether the list reaches any of r's values.
 func (r *Record) WithdrawnBy(list []wire.Withdrawal) bool {
-	return len(list) > 0 && arrange(list).reaches(r.Origin)
+	return len(list) > 0 && indexWithdrawals(list).reaches(r.Origin)
 }

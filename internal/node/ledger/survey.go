@@ -16,7 +16,7 @@ import (
 	"postern/internal/wire"
 )
 
-// Leftover is files that no target keeps up any more.
+// Leftover is some files that Postern wrote and no longer updates.
 type Leftover struct {
 	wire.Leftover
 	Paths []string `json:"paths"`
@@ -27,13 +27,13 @@ type Leftover struct {
 // Survey is what has become of the leftovers.
 type Survey struct {
 	Leftovers []Leftover
-	// Inherited is, by target, the leftover files at its path.
+	// Inherited has, by target, the leftover files at its path.
 	Inherited map[string][]string
-	// Deleted is the files that on_remove has had deleted. A frozen ledger only lists them.
+	// Deleted has the files that were deleted because of on_remove. A frozen ledger only lists them.
 	Deleted []Leftover
 }
 
-// heirs finds the target in whose place a leftover file lies.
+// heirs finds the target that now has the path of a leftover file.
 type heirs struct{ files, folders map[string]*config.Target }
 
 func heirsAmong(targets []config.Target) heirs {
@@ -55,19 +55,19 @@ func (h heirs) of(r *Record, path string) *config.Target {
 	return h.files[path]
 }
 
-// Outlook is what a Survey must know of the node.
-type Outlook struct {
+// SurveyOptions is what a Survey must know of the node.
+type SurveyOptions struct {
 	Targets []config.Target
-	// Busy is the targets that may be about to write new values.
+	// Busy has the targets that may be about to write new values.
 	Busy map[string]bool
-	// Deletes has on_remove = "delete" carried out.
+	// Deletes makes the survey carry out on_remove = "delete".
 	Deletes bool
 }
 
 // Survey forgets the leftovers that are gone, deletes those that on_remove says to, and lists
 // the rest. A file at a target's path is left to that target, unless it holds what was withdrawn
 // and the target has nothing to put in its place.
-func (l *Ledger) Survey(o Outlook) (s Survey, err error) {
+func (l *Ledger) Survey(o SurveyOptions) (s Survey, err error) {
 	var h heirs
 	s.Inherited = map[string][]string{}
 	for _, name := range l.names() {
@@ -79,7 +79,8 @@ func (l *Ledger) Survey(o Outlook) (s Survey, err error) {
 			h = heirsAmong(o.Targets)
 		}
 		var listed, doomed []string
-		// A path that the config no longer has may be another program's by now. Elsewhere an edit saves no file.
+		// A path that the config no longer has may be another program's by now, so an edited file there is kept.
+		// On a revoked node, or at a path that a target still writes, it is deleted all the same.
 		evenIfEdited := r.Left.Cause == Revoked
 		for _, path := range r.Paths() {
 			heir := h.of(r, path)
@@ -90,8 +91,10 @@ func (l *Ledger) Survey(o Outlook) (s Survey, err error) {
 			case heir != nil && heir.Observe && r.Left.Cause == Withdrawn && l.isAsWritten(path, r.Files[path]):
 				listed = append(listed, path) // a target that observes deletes nothing
 			case heir != nil && (!writes || r.Left.Cause != Withdrawn || o.Busy[heir.Name]):
+				// The file is that target's to deal with.
 			case o.Deletes && (writes && heir.OnRemove == config.Delete || heir == nil && r.DeleteOnRemove):
-				doomed, evenIfEdited = append(doomed, path), evenIfEdited || writes
+				doomed = append(doomed, path)
+				evenIfEdited = evenIfEdited || writes
 			default:
 				listed = append(listed, path)
 			}
@@ -101,7 +104,8 @@ func (l *Ledger) Survey(o Outlook) (s Survey, err error) {
 			s.Deleted = append(s.Deleted, describe(name, r, deleted, nil))
 			l.forget(name, deleted)
 		}
-		if listed = l.existing(name, append(listed, slices.Sorted(maps.Keys(kept))...)); len(listed) > 0 {
+		listed = l.existing(name, append(listed, slices.Sorted(maps.Keys(kept))...))
+		if len(listed) > 0 {
 			s.Leftovers = append(s.Leftovers, describe(name, r, listed, kept))
 		}
 	}
@@ -126,7 +130,8 @@ func describe(name string, r *Record, paths []string, kept map[string]string) Le
 		where = filepath.Dir(where)
 	}
 	return Leftover{wire.Leftover{
-		Target: r.Left.Target, Path: where, Files: len(paths), Selectors: r.Origin.Selectors, Sent: r.Origin.Sent, Reason: reason,
+		Target: r.Left.Target, Path: where, Files: len(paths),
+		Selectors: r.Origin.Selectors, Sent: r.Origin.Sent, Reason: reason,
 	}, paths, name}
 }
 
@@ -161,9 +166,11 @@ func (l *Ledger) forget(name string, paths []string) {
 		delete(files, path)
 	}
 	l.setFiles(name, files)
-	// The target's stamp said what those files held.
-	if owner := l.records[r.Left.Target]; len(files) == 0 && owner != nil && owner.Values == nil && len(owner.Files) == 0 && !l.active[r.Left.Target] {
-		l.set(r.Left.Target, &Record{Approvals: owner.Approvals, DeleteOnRemove: owner.DeleteOnRemove, Folder: owner.Folder})
+	// The target's stamp described those files. Once the target has nothing left, it must report no stamp.
+	target := r.Left.Target
+	owner := l.records[target]
+	if len(files) == 0 && owner != nil && owner.Values == nil && len(owner.Files) == 0 && !l.active[target] {
+		l.set(target, &Record{Approvals: owner.Approvals, DeleteOnRemove: owner.DeleteOnRemove, Folder: owner.Folder})
 	}
 }
 
@@ -173,8 +180,10 @@ var (
 )
 
 // deleteFiles deletes some of a record's leftover files, with the copies of their
-// earlier edits, and returns them. Why any other is still there goes into kept.
-func (l *Ledger) deleteFiles(name string, paths []string, evenIfEdited, dryRun bool, kept map[string]string) (deleted []string) {
+// earlier edits, and returns them. For each other file, it puts the reason into kept.
+func (l *Ledger) deleteFiles(
+	name string, paths []string, evenIfEdited, dryRun bool, kept map[string]string,
+) (deleted []string) {
 	for _, path := range paths {
 		if l.records[name].Left.Cause == Copied && !evenIfEdited {
 			kept[path] = errNotWritten.Error()
@@ -203,7 +212,8 @@ func (l *Ledger) deleteFiles(name string, paths []string, evenIfEdited, dryRun b
 			kept[path] = err.Error()
 			continue
 		}
-		if deleted = append(deleted, path); !dryRun {
+		deleted = append(deleted, path)
+		if !dryRun {
 			l.Log.Info("deleted a leftover file", "path", path)
 		}
 	}

@@ -20,19 +20,29 @@ type Values struct {
 	Selectors []names.Selector `json:"selectors"`
 	// File holds the envelope in place of Push, if it is a large one.
 	File string `json:"file,omitempty"`
-	// veiled says that the file is sealed once more, to a key that dies with this process.
-	veiled bool
+	// sealedTwice says that the file is sealed a second time, to a key that exists only in this process's memory.
+	sealedTwice bool
 }
 
 // Cover reports whether v, which may be nil, holds all that the hub would send for selectors.
 func (v *Values) Cover(selectors []names.Selector) bool {
-	return v != nil && (slices.Equal(v.Selectors, selectors) || !slices.ContainsFunc(selectors, func(wanted names.Selector) bool {
-		return !slices.ContainsFunc(v.Selectors, func(had names.Selector) bool { return had == wanted || had.Matches(string(wanted)) })
-	}))
+	if v == nil {
+		return false
+	}
+	if slices.Equal(v.Selectors, selectors) {
+		return true
+	}
+	for _, wanted := range selectors {
+		covers := func(had names.Selector) bool { return had == wanted || had.Matches(string(wanted)) }
+		if !slices.ContainsFunc(v.Selectors, covers) {
+			return false
+		}
+	}
+	return true
 }
 
 // OnDisk reports whether v is in a file that the node's own key opens.
-func (v *Values) OnDisk() bool { return v.File != "" && !v.veiled }
+func (v *Values) OnDisk() bool { return v.File != "" && !v.sealedTwice }
 
 const (
 	spoolFolder = "envelopes"
@@ -43,15 +53,15 @@ const (
 
 // spool holds large envelopes, so that a node needs memory for one at a time.
 type spool struct {
-	dir  *durable.Dir
-	veil *seal.Identity
+	dir        *durable.Dir
+	processKey *seal.Identity
 
 	mu    sync.Mutex
 	files map[string]bool
 }
 
 func openSpool(state *durable.Dir) (*spool, error) {
-	veil, err := seal.NewIdentity()
+	processKey, err := seal.NewIdentity()
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +69,7 @@ func openSpool(state *durable.Dir) (*spool, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &spool{dir: dir, veil: veil, files: map[string]bool{}}
+	s := &spool{dir: dir, processKey: processKey, files: map[string]bool{}}
 	files, err := dir.Names()
 	for _, file := range files {
 		s.files[file] = true
@@ -70,28 +80,32 @@ func openSpool(state *durable.Dir) (*spool, error) {
 	return s, nil
 }
 
-func veilOf(file string) seal.Use { return seal.Use{Purpose: seal.ForSpool, ID: file} }
+func spoolUse(file string) seal.Use { return seal.Use{Purpose: seal.ForSpool, ID: file} }
 
-// Stow returns v as a target keeps it, with or without a cache. Any goroutine
-// may call it, but not during a Sweep that does not know the result.
+// Stow returns v as a target keeps it: a large envelope moves into a file. With inMemory, a restart makes
+// that file unreadable. Any goroutine may call it, but not during a Sweep, which would delete the new file.
 func (l *Ledger) Stow(v *Values, inMemory bool) (*Values, error) {
-	if l.frozen || v.File == "" && len(v.Push.Envelope) <= maxInline || v.File != "" && v.veiled == inMemory {
+	if l.frozen || v.File == "" && len(v.Push.Envelope) <= maxInline || v.File != "" && v.sealedTwice == inMemory {
 		return v, nil
 	}
 	push, err := l.pushOf(v)
 	if err != nil {
 		return nil, err
 	}
-	stowed, content := &Values{Push: push, Selectors: v.Selectors, File: rand.Text(), veiled: inMemory}, push.Envelope
-	if push.Envelope = nil; inMemory {
-		if content, err = seal.Seal(l.spool.veil.Recipient(), veilOf(stowed.File), secret.New(content)); err != nil {
+	stowed := &Values{Push: push, Selectors: v.Selectors, File: rand.Text(), sealedTwice: inMemory}
+	content := push.Envelope
+	push.Envelope = nil
+	if inMemory {
+		content, err = seal.Seal(l.spool.processKey.Recipient(), spoolUse(stowed.File), secret.New(content))
+		if err != nil {
 			return nil, err
 		}
 	}
 	l.spool.mu.Lock()
 	l.spool.files[stowed.File] = true
 	l.spool.mu.Unlock()
-	if err = l.spool.dir.Create(stowed.File, content, durable.Private); err == nil {
+	err = l.spool.dir.Create(stowed.File, content, durable.Private)
+	if err == nil {
 		err = l.spool.dir.Sync()
 	}
 	if err != nil {
@@ -106,9 +120,9 @@ func (l *Ledger) pushOf(v *Values) (_ *wire.Push, err error) {
 	if v.File != "" {
 		push.Envelope, err = l.spool.dir.ReadFile(v.File)
 	}
-	if v.veiled && err == nil {
+	if v.sealedTwice && err == nil {
 		var envelope secret.Value
-		envelope, err = l.spool.veil.Open(veilOf(v.File), push.Envelope)
+		envelope, err = l.spool.processKey.Open(spoolUse(v.File), push.Envelope)
 		push.Envelope = envelope.Expose()
 	}
 	return &push, err
@@ -134,7 +148,8 @@ func (l *Ledger) openWith(key *seal.Identity, v *Values) (secret.Set, error) {
 func (l *Ledger) Sweep(inUse []*Values) (err error) {
 	l.spool.mu.Lock()
 	defer l.spool.mu.Unlock()
-	if l.unsaved || len(l.spool.files) == 0 { // the disk's records may need what these do not
+	// While the journal is unsaved, the records on disk may need envelopes that those in memory do not.
+	if l.unsaved || len(l.spool.files) == 0 {
 		return nil
 	}
 	for _, r := range l.records {
@@ -152,7 +167,8 @@ func (l *Ledger) Sweep(inUse []*Values) (err error) {
 			continue
 		}
 		failed := l.spool.dir.Remove(file)
-		if err = errors.Join(err, failed); failed == nil {
+		err = errors.Join(err, failed)
+		if failed == nil {
 			delete(l.spool.files, file)
 		}
 	}

@@ -12,10 +12,10 @@ import (
 	"postern/internal/wire"
 )
 
-// Keeps is all that the node has, as far as a withdrawal could concern it.
+// Keeps lists the selectors of every value that the node has anywhere, so that the hub can withdraw them.
 func (l *Ledger) Keeps() wire.Keeps {
 	keeps := wire.Keeps{}
-	// Cached values come first, should there be more selectors than a beat takes.
+	// Cached values come first, in case there are more selectors than fit in a beat.
 	for _, left := range []bool{false, true} {
 		for _, r := range l.records {
 			if (r.Left != nil) == left && (r.Values != nil || len(r.Files) > 0) && !r.followsWithdrawal() {
@@ -38,19 +38,19 @@ func (l *Ledger) Keeps() wire.Keeps {
 	return keeps
 }
 
-// followsWithdrawal reports whether r is leftovers that a withdrawal has made, so that no other concerns them.
+// followsWithdrawal reports whether r is leftovers that a withdrawal has made. Later withdrawals skip those.
 func (r *Record) followsWithdrawal() bool {
 	return r.Left != nil && (r.Left.Cause == Withdrawn || r.Left.Cause == Copied)
 }
 
 // Withdraw forgets the values that the list reaches, and makes the files that
-// hold them leftovers. Settle and Sweep then take the values off the disk.
+// hold them leftovers. Finish and Sweep then take the values off the disk.
 // An apply that is going on needs WithdrawFrom once it has ended.
 func (l *Ledger) Withdraw(list []wire.Withdrawal) error { return l.WithdrawFrom(l.names(), list) }
 
 // WithdrawFrom is Withdraw for some targets only.
 func (l *Ledger) WithdrawFrom(targets []string, list []wire.Withdrawal) error {
-	w := arrange(list)
+	w := indexWithdrawals(list)
 	for _, name := range targets {
 		r := l.Record(name)
 		if l.active[name] || r.followsWithdrawal() || !w.reaches(r.Origin) {
@@ -60,28 +60,28 @@ func (l *Ledger) WithdrawFrom(targets []string, list []wire.Withdrawal) error {
 			l.Log.Info("forgot values that were purged or are no longer granted", "target", name)
 			l.set(name, r.with(func(r *Record) { r.Values = nil }))
 		}
-		l.leave(name, Withdrawn, func(_ string, file File) bool { return w.reachesSecret(r.Origin, file.Secret) })
+		l.makeLeftovers(name, Withdrawn, func(_ string, file File) bool { return w.reachesSecret(r.Origin, file.Secret) })
 	}
 	return errors.Join(l.save(), l.withdrawFromCopies(w))
 }
 
 // Revoke is Withdraw of everything, on a node that has lost its identity.
 func (l *Ledger) Revoke() error {
-	_, err := l.Settle()
+	_, err := l.Finish()
 	var everything []wire.Withdrawal
 	for selector := range l.Keeps() {
 		everything = append(everything, wire.Withdrawal{Selector: selector})
 	}
 	for _, name := range l.names() {
 		if l.records[name].Left == nil {
-			l.retire(name, Revoked)
+			l.dropTarget(name, Revoked)
 		}
 	}
-	return errors.Join(err, l.save(), l.withdrawFromCopies(arrange(everything)))
+	return errors.Join(err, l.save(), l.withdrawFromCopies(indexWithdrawals(everything)))
 }
 
 // withdrawFromCopies deletes the copies of edited files that may hold a withdrawn
-// value. From an operator's own file it takes only the value itself, or else lists the copy.
+// value. In the copy of an operator's own file it blanks out only the value, or else lists the copy as a leftover.
 func (l *Ledger) withdrawFromCopies(w withdrawn) (err error) {
 	for _, path := range slices.Sorted(maps.Keys(l.copies)) {
 		for _, c := range l.copiesOf(path) {

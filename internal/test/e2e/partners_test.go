@@ -119,3 +119,20 @@ func TestDoctorPassesNoTargetThatIsBeingRetried(t *testing.T) {
 	}
 	testfleet.Must(t, os.Remove(node.Path("gate")))
 }
+
+func TestLastGoodTemplateKeepsTheNodesName(t *testing.T) {
+	t.Parallel()
+	hub, node := startWithNode(t, config.Dial)
+	page := func(pipeline string) string {
+		return formatTarget("page", "template", "app/{node}/A") + "template = '<{{ " + pipeline + " }}>'\n"
+	}
+	withTargets(t, node, page(`secret "app/{node}/A"`))
+	hub.Set("app/web1/A", "a", "--wait").OK()
+	node.Reconfigure(page(`secret "app/{node}/A" | base64decode`))
+	hub.AwaitTarget("web1", "page", wire.Failed)
+	node.Stop()
+	testfleet.Must(t, os.Remove(node.Path("page")))
+	node.Start()
+	node.Run("wait", "page", "--timeout", "10s").OK()
+	expectFiles(t, node, "page", "<a>")
+}

@@ -13,16 +13,17 @@ import (
 )
 
 const (
+	// watchEvery is how often systemd is asked about the units between changes.
 	watchEvery = 2 * time.Second
 	// lookTime is how long systemd may take to say how a unit is.
 	lookTime = time.Second
-	// shakyFor is how long a unit counts as failed after systemd has restarted
+	// failedAfterRestart is how long a unit counts as failed after systemd has restarted
 	// it. It is longer than a listening node waits for a poll.
-	shakyFor = wire.PollEvery + 5*time.Second
+	failedAfterRestart = wire.PollEvery + 5*time.Second
 )
 
-// lookout is what Run knows of the targets' units between changes.
-type lookout struct {
+// unitWatch is what Run knows of the targets' units between changes.
+type unitWatch struct {
 	due   time.Time
 	units map[string]unitState
 }
@@ -41,9 +42,10 @@ func unitsOf(c *config.Target) []string {
 	return slices.Concat(c.RestartUnits, c.ReloadUnits)
 }
 
-// watchUnits finds the units that have failed, and says how long it can wait.
+// watchUnits finds the units that have failed, and returns how long until it must be called again.
 func (e *Engine) watchUnits(ctx context.Context) (wait time.Duration) {
-	if wait = time.Until(e.lookout.due); wait > 0 {
+	wait = time.Until(e.unitWatch.due)
+	if wait > 0 {
 		return wait
 	}
 	seen := map[string]unitState{}
@@ -54,21 +56,21 @@ func (e *Engine) watchUnits(ctx context.Context) (wait time.Duration) {
 		}
 	}
 	e.mu.Unlock()
-	if len(seen) == 0 && len(e.lookout.units) == 0 {
+	if len(seen) == 0 && len(e.unitWatch.units) == 0 {
 		return checkEvery
 	}
 	wait = watchEvery
 	for _, unit := range slices.Sorted(maps.Keys(seen)) {
 		state, err := e.lookAt(ctx, unit)
 		if err != nil {
-			// Each try may hold deliveries up. What was last seen stands meanwhile.
+			// Each try may delay deliveries, so try less often. Keep the last known states meanwhile.
 			e.Log.Debug("cannot watch a unit", "unit", unit, "error", err)
-			seen, wait = e.lookout.units, checkEvery
+			seen, wait = e.unitWatch.units, checkEvery
 			break
 		}
 		seen[unit] = state
 	}
-	e.lookout = lookout{time.Now().Add(wait), seen}
+	e.unitWatch = unitWatch{time.Now().Add(wait), seen}
 	e.reportTrouble()
 	return wait
 }
@@ -81,12 +83,14 @@ func (e *Engine) healthOf(ctx context.Context, unit string) (units.Health, error
 
 func (e *Engine) lookAt(ctx context.Context, unit string) (unitState, error) {
 	health, err := e.healthOf(ctx, unit)
-	state, known := e.lookout.units[unit]
+	state, known := e.unitWatch.units[unit]
 	if known && health.Restarts > state.restarts || health.Failed {
 		state.restarted = time.Now()
 	}
-	if state.failed = health.Failed; !health.Failed {
-		if state.restarts = health.Restarts; health.Restarts == 0 {
+	state.failed = health.Failed
+	if !health.Failed {
+		state.restarts = health.Restarts
+		if health.Restarts == 0 {
 			state.restarted = time.Time{} // someone has started or stopped it on purpose
 		}
 	}
@@ -95,7 +99,7 @@ func (e *Engine) lookAt(ctx context.Context, unit string) (unitState, error) {
 
 // forgetTrouble is for a unit that has just been reloaded or restarted.
 func (e *Engine) forgetTrouble(unit string) {
-	delete(e.lookout.units, unit)
+	delete(e.unitWatch.units, unit)
 	e.reportTrouble()
 }
 
@@ -105,7 +109,7 @@ func (e *Engine) reportTrouble() {
 			before := t.unitTrouble
 			t.unitTrouble = ""
 			for _, unit := range unitsOf(t.config) {
-				if state := e.lookout.units[unit]; state.failed || time.Since(state.restarted) < shakyFor {
+				if state := e.unitWatch.units[unit]; state.failed || time.Since(state.restarted) < failedAfterRestart {
 					t.unitTrouble = fmt.Sprintf("the file is in place, but %s has failed: see `journalctl -u %[1]s`", unit)
 				}
 			}
