@@ -48,7 +48,7 @@ func (c *Node) settings() map[string][]string {
 		"allow_checks":           c.AllowChecks,
 		"allow_rotations":        c.AllowRotations,
 		"approvers":              c.ApproverFingerprints(),
-		"firewall":               {string(c.Firewall)},
+		"firewall":               {c.Firewall},
 		"hub_addresses":          c.HubAddresses,
 		"require_approval":       guarded,
 		"rotation":               rotations,

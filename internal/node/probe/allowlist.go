@@ -99,7 +99,7 @@ func (l *Allowlist) add(entry string) error {
 	}
 	switch {
 	case err == nil && prefix.Addr().Is4In6():
-		return errors.New("write an IPv4 address without ::ffff:")
+		return errors.New("remove ::ffff: from the IPv4 address")
 	case err == nil:
 		l.ranges = append(l.ranges, allowedRange{prefix, port})
 	case canonicalName(host) == "localhost":
