@@ -55,10 +55,10 @@ func (h *hubClient) remoteHost() string { return cmp.Or(h.host, os.Getenv("POSTE
 func (h *hubClient) invocation() string {
 	words := "postern"
 	if host := h.remoteHost(); host != "" {
-		words += " --host " + shellWord(host)
+		words += " --host " + cli.ShellQuote(host)
 	}
 	if h.socket != "" {
-		words += " --socket " + shellWord(h.socket)
+		words += " --socket " + cli.ShellQuote(h.socket)
 	}
 	return words
 }

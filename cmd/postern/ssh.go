@@ -29,7 +29,7 @@ func dialSSH(host, socket string) (net.Conn, error) {
 	}
 	remote := "postern proxy"
 	if socket != "" {
-		remote += " --socket " + shellWord(socket)
+		remote += " --socket " + cli.ShellQuote(socket)
 	}
 	ours, theirs, err := socketPair()
 	if err != nil {
@@ -77,14 +77,6 @@ func socketPair() (ours, theirs *os.File, err error) {
 	syscall.CloseOnExec(pair[0])
 	syscall.CloseOnExec(pair[1])
 	return os.NewFile(uintptr(pair[0]), "ssh"), os.NewFile(uintptr(pair[1]), "ssh"), nil
-}
-
-// shellWord quotes text, unless no shell would change it.
-func shellWord(text string) string {
-	if text != "" && strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789@:/._-") == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 type sshConn struct {

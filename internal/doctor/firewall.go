@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"postern/internal/cli"
 	"postern/internal/doctor/ruleset"
 )
 
@@ -94,8 +95,8 @@ func commandToOpen(chain *ruleset.Chain, source netip.Prefix, port uint16) strin
 		return "set openFirewall = true under services.postern"
 	case chain.Tool != "nft":
 		return fmt.Sprintf("%s -w -t %s -I %s -s %s -p tcp --dport %d -j ACCEPT  # and save the rules",
-			chain.Tool, Quote(chain.Table), chain.Name, source, port)
+			chain.Tool, cli.ShellQuote(chain.Table), chain.Name, source, port)
 	}
 	return fmt.Sprintf("nft insert rule %s %s %s %s saddr %s tcp dport %d accept  # and add it to /etc/nftables.conf",
-		chain.Family, Quote(chain.Table), Quote(chain.Name), nft, source, port)
+		chain.Family, cli.ShellQuote(chain.Table), cli.ShellQuote(chain.Name), nft, source, port)
 }

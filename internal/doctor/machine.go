@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"postern/internal/cli"
 	"postern/internal/command"
 	"postern/internal/localapi"
 	"postern/internal/systemdunit"
@@ -44,12 +45,13 @@ func (r *Report) Owner(path, user string, account systemdunit.Account) {
 		}
 	}
 	if owned != path && owned != filepath.Dir(path) {
-		fix := fmt.Sprintf("chown -R root:%s %s/ && chmod -R g+rX %[2]s/", user, Quote(tomlfile.DropInFolder(path)))
+		folder := cli.ShellQuote(tomlfile.DropInFolder(path))
+		fix := fmt.Sprintf("chown -R root:%s %s/ && chmod -R g+rX %[2]s/", user, folder)
 		r.Check("owner of "+owned, err, fix)
 		return
 	}
-	fixFolder := fmt.Sprintf("chown root %s && chmod 755 %[1]s", Quote(filepath.Dir(path)))
-	fixFile := fmt.Sprintf("chown root:%s %s && chmod g+r %[2]s", user, Quote(path))
+	fixFolder := fmt.Sprintf("chown root %s && chmod 755 %[1]s", cli.ShellQuote(filepath.Dir(path)))
+	fixFile := fmt.Sprintf("chown root:%s %s && chmod g+r %[2]s", user, cli.ShellQuote(path))
 	r.Check("owner of "+path, err, fixFolder+"\n"+fixFile)
 }
 
@@ -87,12 +89,12 @@ func (r *Report) Mode(path string, forbidden fs.FileMode, letters string) {
 	if info.Mode()&forbidden != 0 {
 		err = fmt.Errorf("it is open to others (mode %04o)", info.Mode().Perm())
 	}
-	r.Check("permissions of "+path, err, "chmod "+letters+" "+Quote(path))
+	r.Check("permissions of "+path, err, "chmod "+letters+" "+cli.ShellQuote(path))
 }
 
 // State examines whether only owner can use a state directory. An owner of -1 means the directory's own.
 func (r *Report) State(dir string, owner int) {
-	subject, fix := "permissions of "+dir, "chmod -R go= "+Quote(dir)
+	subject, fix := "permissions of "+dir, "chmod -R go= "+cli.ShellQuote(dir)
 	err := filepath.WalkDir(dir+"/", func(path string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
 		if err == nil {
@@ -110,7 +112,8 @@ func (r *Report) State(dir string, owner int) {
 		}
 		switch {
 		case uid != owner:
-			fix = fmt.Sprintf("chown -R %d %s", owner, Quote(dir+"/")) // without the slash, only a link to it would change
+			// Without the slash, only a link to the directory would change.
+			fix = fmt.Sprintf("chown -R %d %s", owner, cli.ShellQuote(dir+"/"))
 			return fmt.Errorf("%s belongs to user %d", path, uid)
 		case info.Mode()&0o077 != 0:
 			return fmt.Errorf("%s is open to others (mode %04o)", path, info.Mode().Perm())

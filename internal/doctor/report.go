@@ -4,7 +4,6 @@ package doctor
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"postern/internal/cli"
@@ -77,14 +76,4 @@ func (r Report) Print(asJSON bool) error {
 
 func indent(text string) string {
 	return strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n         ")
-}
-
-var plainWord = regexp.MustCompile(`^[A-Za-z0-9_./:@+-]+$`)
-
-// Quote keeps word one word in a fix that is pasted into a shell.
-func Quote(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

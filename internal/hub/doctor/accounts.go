@@ -8,7 +8,7 @@ import (
 
 	"postern/internal/account"
 	"postern/internal/api"
-	"postern/internal/doctor"
+	"postern/internal/cli"
 	"postern/internal/hub/access"
 )
 
@@ -23,7 +23,7 @@ func (e *exam) accounts() {
 			problem = errors.New(right.Problem)
 		}
 		if right.Source == api.RightOfAdminGroup {
-			e.Check("admin_group", problem, "groupadd --system "+doctor.Quote(right.Group)+"  # or, "+checkDirectory)
+			e.Check("admin_group", problem, "groupadd --system "+cli.ShellQuote(right.Group)+"  # or, "+checkDirectory)
 		}
 		if right.Source == api.RightOfRule && problem != nil {
 			e.orphanedRule(right)

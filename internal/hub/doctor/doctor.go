@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"postern/internal/api"
+	"postern/internal/cli"
 	"postern/internal/doctor"
 	"postern/internal/hub/appliance"
 	"postern/internal/hub/config"
@@ -34,11 +35,11 @@ type exam struct {
 func Examine(ctx context.Context, path string, ask func(*config.Hub) (api.Status, error)) doctor.Report {
 	e := &exam{packaged: path == config.DefaultPath && systemdunit.Booted()}
 	var err error
-	if e.cfg, err = config.Load(path); !e.Require("config", err, "edit "+doctor.Quote(doctor.FileAtFault(err, path))) {
+	if e.cfg, err = config.Load(path); !e.Require("config", err, "edit "+cli.ShellQuote(doctor.FileAtFault(err, path))) {
 		return e.Report
 	}
 	if e.cfg.URL == "" {
-		e.Check("url", errors.New("invites need it"), `put url = "https://HOST:PORT" in `+doctor.Quote(path)+", and reload")
+		e.Check("url", errors.New("invites need it"), `put url = "https://HOST:PORT" in `+cli.ShellQuote(path)+", and reload")
 	}
 	e.files()
 	e.Clock(ctx)
@@ -49,7 +50,7 @@ func Examine(ctx context.Context, path string, ask func(*config.Hub) (api.Status
 		}
 		e.Firewalls(ctx, listen.Port(), []netip.Prefix{everyone})
 	}
-	start := "postern serve --config " + doctor.Quote(path)
+	start := "postern serve --config " + cli.ShellQuote(path)
 	if e.packaged {
 		start = "systemctl start postern; journalctl -u postern"
 	}

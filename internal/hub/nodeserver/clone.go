@@ -3,7 +3,7 @@ package nodeserver
 import (
 	"time"
 
-	"postern/internal/doctor"
+	"postern/internal/cli"
 	"postern/internal/hub/fleet"
 	"postern/internal/hub/registry"
 )
@@ -31,7 +31,7 @@ func whyCloned(name, elsewhere string) string {
 	why := "it is cloned: several machines report with its keys. On each copy, stop postern-node, " +
 		"empty its state directory, and enrol it under a name of its own"
 	if elsewhere != "" {
-		why += ". If the one at its former address is the original, run `postern node endpoint " + name + " " + doctor.Quote(elsewhere) + "`"
+		why += ". If the one at its former address is the original, run `postern node endpoint " + name + " " + cli.ShellQuote(elsewhere) + "`"
 	}
 	return why
 }

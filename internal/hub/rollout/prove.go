@@ -170,7 +170,7 @@ func (d *driver) gate(ctx context.Context, wave []fleet.Candidate) error {
 		}
 	}
 	if blind == nil && len(unchecked) > 0 {
-		blind = fmt.Errorf("none of the rollout's checks has %s in its from", names.Summarise(slices.Sorted(maps.Keys(unchecked))))
+		blind = fmt.Errorf("none of the rollout's checks has %s in its `from` list", names.Summarise(slices.Sorted(maps.Keys(unchecked))))
 	}
 	return blind
 }

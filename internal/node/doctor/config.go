@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"postern/internal/cli"
 	"postern/internal/doctor"
 	"postern/internal/node/appliance"
 	"postern/internal/node/config"
@@ -14,10 +15,10 @@ import (
 // loadConfig examines the config at path, and sets e.cfg to the config that the node
 // uses, which may be the last good one. It reports whether there is any.
 func (e *exam) loadConfig(path string) bool {
-	fix := "edit " + doctor.Quote(path)
+	fix := "edit " + cli.ShellQuote(path)
 	written, fault := config.LoadUsable(path)
 	if fault != nil {
-		fix = "edit " + doctor.Quote(doctor.FileAtFault(fault, path))
+		fix = "edit " + cli.ShellQuote(doctor.FileAtFault(fault, path))
 	}
 	var err error
 	if e.cfg, err = appliance.Chosen(path, config.LoadUsable); err != nil {
@@ -29,7 +30,7 @@ func (e *exam) loadConfig(path string) bool {
 	e.configOK = e.Require("config", fault, fix+", and reload  # the rest is examined with the last good config")
 	for _, broken := range e.cfg.Broken {
 		e.Check("drop-in", fmt.Errorf("%w\n%s", broken.Err, broken.Outcome()),
-			"edit "+doctor.Quote(broken.Path)+", and reload")
+			"edit "+cli.ShellQuote(broken.Path)+", and reload")
 	}
 	if !e.configOK || !e.packaged {
 		return true
@@ -56,7 +57,7 @@ func (e *exam) derive() (systemdunit.Set, error) {
 
 // fallback examines whether the running node is on its last good config, where it stays until a reload.
 func (e *exam) fallback(status daemon.Status) {
-	fix := "postern-node reload --config " + doctor.Quote(e.cfg.Path)
+	fix := "postern-node reload --config " + cli.ShellQuote(e.cfg.Path)
 	if !e.configOK {
 		fix += "  # once the config is corrected"
 	}

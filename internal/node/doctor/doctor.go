@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 
+	"postern/internal/cli"
 	"postern/internal/doctor"
 	"postern/internal/node/appliance"
 	"postern/internal/node/config"
@@ -48,11 +49,11 @@ func Examine(ctx context.Context, path string, ask func(*config.Node) (daemon.St
 	e.State(e.cfg.StateDir, owner)
 
 	details, err := identity.ReadDetails(e.cfg.StateDir)
-	enrolled := e.Require("enrolment", err, "postern-node enroll --config "+doctor.Quote(path))
+	enrolled := e.Require("enrolment", err, "postern-node enroll --config "+cli.ShellQuote(path))
 	if doctor.NeedsRoot(err) {
 		return e.Report // without root, everything else would wrongly look broken
 	}
-	start := "postern-node run --config " + doctor.Quote(path)
+	start := "postern-node run --config " + cli.ShellQuote(path)
 	if e.packaged {
 		start = "systemctl start postern-node; journalctl -u postern-node"
 	}

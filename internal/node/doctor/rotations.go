@@ -4,7 +4,7 @@ import (
 	"errors"
 	"os/exec"
 
-	"postern/internal/doctor"
+	"postern/internal/cli"
 )
 
 // rotations finds a missing command now, and not on the day when a rotation falls due.
@@ -13,6 +13,6 @@ func (e *exam) rotations() {
 		_, addErr := exec.LookPath(r.Add[0])
 		_, retireErr := exec.LookPath(r.Retire[0])
 		e.Check("rotation "+r.Name, errors.Join(addErr, retireErr),
-			"install the command, or edit "+doctor.Quote(e.cfg.Path))
+			"install the command, or edit "+cli.ShellQuote(e.cfg.Path))
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"postern/internal/doctor"
+	"postern/internal/cli"
 	"postern/internal/node/appliance"
 	"postern/internal/node/apply"
 	"postern/internal/node/config"
@@ -53,7 +53,7 @@ func (e *exam) command(name string) string {
 	if e.cfg.Path == config.DefaultPath {
 		return "postern-node " + name
 	}
-	return "postern-node " + name + " --config " + doctor.Quote(e.cfg.Path)
+	return "postern-node " + name + " --config " + cli.ShellQuote(e.cfg.Path)
 }
 
 func (e *exam) pruneFix() string {
@@ -90,7 +90,7 @@ func (e *exam) writable(t *config.Target) (fix string, err error) {
 	owner := int(info.Sys().(*syscall.Stat_t).Uid)
 	if e.account.UID != 0 && dir == appliance.RealDir(t) && owner != e.account.UID && info.Mode()&0o022 == 0 {
 		fix = fmt.Sprintf("chown %s %s  # if it holds nothing else; or use the default profile",
-			appliance.User, doctor.Quote(dir))
+			appliance.User, cli.ShellQuote(dir))
 		return fix, fmt.Errorf("the user %s cannot write in %s", appliance.User, dir)
 	}
 	return "", nil

@@ -138,7 +138,7 @@ func TestNodesOutsideTheWaveKeepThePreviousValues(t *testing.T) {
 	// A node that no check covers is unmeasured, which pauses and reverts nothing.
 	hub.Reconfigure(rules + noSoak)
 	hub.Run("rollout", "resume", "app").OK()
-	awaitRollout(t, hub, api.RolloutPaused, "none of the rollout's checks has d in its from")
+	awaitRollout(t, hub, api.RolloutPaused, "none of the rollout's checks has d in its `from` list")
 	expectFiles(t, late, "password", "new")
 
 	hub.Run("rollout", "abort", "app", "--wait").OK()
