@@ -61,6 +61,20 @@ func (m *Members) Lapsed(id wire.NodeID) (lapsed *registry.Lapsed, err error) {
 	return lapsed, err
 }
 
+// LapsedListeners lists the listening nodes that may still come back. It lists none while the hub could not take them.
+func (m *Members) LapsedListeners() (found []*registry.Lapsed, err error) {
+	if m.Vault.CheckCanSend() != nil {
+		return nil, nil //nolint:nilerr // that is no failure of the list
+	}
+	err = m.DB.View(func(tx store.Tx) error {
+		found = slices.DeleteFunc(registry.AllLapsed(tx), func(l *registry.Lapsed) bool {
+			return l.Node.Endpoint == "" || time.Since(l.At) > returnTime
+		})
+		return nil
+	})
+	return found, err
+}
+
 // Readmit takes a signed beat's run, and puts the node back in the fleet if that shows that it was alive all along.
 // Either way it has no second try.
 func (m *Members) Readmit(id wire.NodeID, run string) error {

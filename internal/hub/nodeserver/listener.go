@@ -84,7 +84,9 @@ func (l *Listener) nodeIf(needed func(*registry.Node) bool, wake *backoff.Signal
 	l.session.mu.Lock()
 	defer l.session.mu.Unlock()
 	node := l.server.Registry.Node(l.session.id)
-	if !needed(node) {
+	// A node that was removed and has come back has a new session, with goroutines of its own.
+	present, _ := l.server.sessions.Load(l.session.id)
+	if !needed(node) || present != any(l.session) {
 		*wake = nil
 		return nil
 	}
@@ -117,8 +119,11 @@ func (l *Listener) Process(ctx context.Context, in Arrival) (Answer, error) {
 	return l.server.Process(ctx, in)
 }
 
-// Notice returns a revoked node's signed notice, or nil while the hub is locked.
+// Notice returns a revoked node's signed notice, or nil while the hub is locked or the node may still come back.
 func (l *Listener) Notice(ctx context.Context, node *registry.Node) ([]byte, error) {
+	if lapsed, err := l.server.Members.Lapsed(node.ID); lapsed != nil || err != nil {
+		return nil, err
+	}
 	answer, err := l.server.revocation(ctx, node)
 	if errors.Is(err, vault.ErrLocked) {
 		return nil, nil

@@ -37,7 +37,7 @@ var (
 func Run(ctx context.Context, server *nodeserver.Server, members Members, log *slog.Logger) error {
 	all := &pollers{ctx: ctx, members: members, log: log}
 	server.StartPollers(all)
-	<-ctx.Done()
+	all.search(server)
 	server.StartPollers(nil)
 	all.running.Wait()
 	return nil
@@ -89,7 +89,7 @@ func (p *poller) run(ctx context.Context) {
 		everSeen := p.Polled(err)
 		delay := wire.PollEvery
 		if err == nil {
-			if failures > 0 {
+			if failures > 0 && node.Active() { // a revoked one may not have been asked
 				p.log.Info("the node answers again", "node", node.Name)
 			}
 			if failures = 0; again {

@@ -54,6 +54,17 @@ func GetLapsed(tx store.Tx, id wire.NodeID) (*Lapsed, error) {
 	return lapsed, nil
 }
 
+// AllLapsed returns those that can be read.
+func AllLapsed(tx store.Tx) (all []*Lapsed) {
+	cursor := tx.In(store.Meta).Cursor()
+	for key, _ := cursor.Seek([]byte(lapsedRows)); strings.HasPrefix(string(key), lapsedRows); key, _ = cursor.Next() {
+		if lapsed, _ := GetLapsed(tx, wire.NodeID(key[len(lapsedRows):])); lapsed != nil {
+			all = append(all, lapsed)
+		}
+	}
+	return all
+}
+
 // AnyLapsed reports whether there is one.
 func AnyLapsed(tx store.Tx) bool {
 	key, _ := tx.In(store.Meta).Cursor().Seek([]byte(lapsedRows))

@@ -17,6 +17,7 @@ import (
 	"postern/internal/hub"
 	"postern/internal/hub/config"
 	"postern/internal/secret"
+	"postern/internal/wire"
 )
 
 // Passphrase opens every Hub.
@@ -42,6 +43,9 @@ func Plain(text string) api.Plain { return api.Plain{Value: secret.New([]byte(te
 // Hub is unlocked, and runs its tasks.
 type Hub struct {
 	*hub.Hub
+	// NodeCertificate is the pin with which nodes enrol.
+	NodeCertificate wire.Digest
+
 	t    testing.TB
 	cfg  *config.Hub
 	dir  *durable.Dir

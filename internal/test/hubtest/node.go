@@ -43,7 +43,7 @@ func (h *Hub) Spend(token wire.Token, host string) (*Node, error) {
 	sealing, err := seal.NewIdentity()
 	Must(h.t, err)
 	key := wire.NewSigningKey()
-	keys := wire.NodeKeys{Signing: key.Public(), Sealing: sealing.Recipient()}
+	keys := wire.NodeKeys{Signing: key.Public(), Sealing: sealing.Recipient(), Certificate: h.NodeCertificate}
 	request, err := wire.Enrollment{Invite: token.Key.Public(), Keys: keys, Host: host}.Sign(token.Key, key)
 	Must(h.t, err)
 	_, err = h.Enroll(request)
