@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"postern/internal/api"
 	"postern/internal/names"
@@ -56,8 +57,10 @@ func (s *site) check(ctx context.Context, v *view) error {
 	err := s.overview(ctx, v, api.OverviewRequest{Checks: v.query(1)})
 	v.Body = (*api.CheckSeries)(nil)
 	if len(v.Checks.Items) > 0 {
-		slices.Reverse(v.Checks.Items[0].Changes)
-		v.Body = &v.Checks.Items[0]
+		c := &v.Checks.Items[0]
+		c.Changes = changesWithGaps(*c, time.Now())
+		slices.Reverse(c.Changes)
+		v.Body = c
 	}
 	return err
 }

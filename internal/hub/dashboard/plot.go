@@ -3,6 +3,7 @@ package dashboard
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -61,6 +62,26 @@ func stretches(samples []api.CheckSample, every time.Duration, now time.Time) (a
 		all = append(all, stretch{CheckSample: s, from: from, to: due}, stretch{api.CheckSample{Verdict: wire.Unmeasured}, due, clock, true})
 	}
 	return all
+}
+
+// changesWithGaps adds to a check's changes of result each time in which a whole run is missing after an `up`.
+// The hub records nothing while it is stopped, so that time would read as up.
+func changesWithGaps(c api.CheckSeries, now time.Time) []api.CheckResult {
+	changes := slices.Clone(c.Changes)
+	all := stretches(c.Samples, c.Every, now)
+	for i, s := range all {
+		length := s.to.Sub(s.from)
+		if !s.isGap || length < c.Every || all[i-1].Verdict != wire.Up {
+			continue
+		}
+		reason := "no result for " + cli.Span(length)
+		changes = append(changes, api.CheckResult{Time: s.from, Verdict: wire.Unmeasured, Reason: reason})
+		if i+1 < len(all) && all[i+1].Verdict == wire.Up {
+			changes = append(changes, api.CheckResult{Time: s.to, Verdict: wire.Up})
+		}
+	}
+	slices.SortStableFunc(changes, func(a, b api.CheckResult) int { return a.Time.Compare(b.Time) })
+	return changes
 }
 
 func latest(a, b time.Time) time.Time {

@@ -89,3 +89,19 @@ func TestUnmeasuredPeriodDoesNotLookDown(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestAGapIsAChangeOfResult(t *testing.T) {
+	start := time.Date(2030, 1, 1, 23, 59, 50, 0, time.UTC)
+	c := api.CheckSeries{Every: 2 * time.Second}
+	c.Changes = []api.CheckResult{{Time: start, Verdict: wire.Up}}
+	for _, ms := range []time.Duration{0, 2000, 5500, 54500} { // the third is only late
+		c.Samples = append(c.Samples, api.CheckSample{Time: wire.MillisOf(start.Add(ms * time.Millisecond)), Verdict: wire.Up})
+	}
+	var got string
+	for _, r := range changesWithGaps(c, start.Add(55*time.Second)) {
+		got += r.Time.UTC().Format(time.TimeOnly) + " " + string(r.Verdict) + " " + r.Reason + ";"
+	}
+	if want := "23:59:50 up ;23:59:57 unmeasured no result for 47s;00:00:44 up ;"; got != want {
+		t.Errorf("the changes are %q, not %q", got, want)
+	}
+}
