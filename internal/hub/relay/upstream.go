@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"hash/crc32"
 	"io"
 	"net"
 	"net/http"
@@ -18,9 +19,12 @@ const (
 	dialTime     = 5 * time.Second
 	// redialGap keeps thousands of waiting requests from each dialling a hub that has died.
 	redialGap = 100 * time.Millisecond
+	// lanes is how many connections share a standby's nodes. For each frame that
+	// it writes, net/http looks at every open request of the connection.
+	lanes = 16
 )
 
-// linkSettings are for both ends of the one connection on which a standby holds the beats of all its nodes.
+// linkSettings are for both ends of the connections on which a standby holds the beats of its nodes.
 func linkSettings() *http.HTTP2Config {
 	return &http.HTTP2Config{
 		MaxConcurrentStreams:          1 << 20,
@@ -38,7 +42,12 @@ type upstream struct {
 	term context.Context
 	end  context.CancelFunc
 
-	mu   sync.Mutex
+	mu    sync.Mutex
+	lanes [lanes]lane
+}
+
+// lane is one connection, which is dialled when a node first needs it.
+type lane struct {
 	conn *http.ClientConn
 	// dialling is closed when the present attempt ends, and nil between attempts.
 	dialling chan struct{}
@@ -69,29 +78,33 @@ func (u *upstream) close() {
 	u.end()
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.conn != nil {
-		go u.conn.Close() // a write to a silent hub may hold it up
+	for _, l := range u.lanes {
+		if l.conn != nil {
+			go l.conn.Close() // a write to a silent hub may hold it up
+		}
 	}
 }
 
-// connection returns nil and dials, if there is none. retry is then closed when it is worth asking again.
-func (u *upstream) connection() (conn *http.ClientConn, retry <-chan struct{}) {
+// connection is always the same for one source, which keeps a node's beats in order.
+// It returns nil and dials, if there is none. retry is then closed when it is worth asking again.
+func (u *upstream) connection(source string) (conn *http.ClientConn, retry <-chan struct{}) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.term.Err() != nil {
 		return nil, nil
 	}
-	if u.conn != nil && u.conn.Err() == nil {
-		return u.conn, nil
+	l := &u.lanes[crc32.ChecksumIEEE([]byte(source))%lanes]
+	if l.conn != nil && l.conn.Err() == nil {
+		return l.conn, nil
 	}
-	if u.dialling == nil {
-		u.dialling = make(chan struct{})
-		go u.dial()
+	if l.dialling == nil {
+		l.dialling = make(chan struct{})
+		go u.dial(l)
 	}
-	return nil, u.dialling
+	return nil, l.dialling
 }
 
-func (u *upstream) dial() {
+func (u *upstream) dial(l *lane) {
 	ctx, cancel := context.WithTimeout(u.term, dialTime)
 	defer cancel()
 	conn, err := u.transport.NewClientConn(ctx, "http", "hub:80")
@@ -103,8 +116,8 @@ func (u *upstream) dial() {
 	if err == nil && u.term.Err() != nil {
 		_ = conn.Close()
 	}
-	close(u.dialling)
-	u.conn, u.dialling = conn, nil
+	close(l.dialling)
+	l.conn, l.dialling = conn, nil
 }
 
 // Forward passes a node's request to the active hub, and the answer back. If there is no way there
@@ -114,7 +127,7 @@ func (v *View) Forward(w http.ResponseWriter, r *http.Request) (sent bool, retry
 	if v.upstream == nil {
 		return false, nil, nil
 	}
-	conn, retry := v.upstream.connection()
+	conn, retry := v.upstream.connection(r.RemoteAddr)
 	if conn == nil {
 		return false, retry, nil
 	}
