@@ -30,6 +30,9 @@ const (
 	electionTime = 2 * time.Second
 	// abreast is how many nodes' work a heartbeat between the hubs may find ahead of it.
 	abreast = 16
+	// A change of members is told to so many nodes at a time, with this gap.
+	toldAtOnce = 50
+	tellingGap = 100 * time.Millisecond
 )
 
 // Port lasts as long as the process.
@@ -106,12 +109,23 @@ func (p *Port) Reach(ctx context.Context, h *hub.Hub) error {
 				}
 				now := p.relay.View()
 				if !slices.Equal(now.URLs(), told.URLs()) {
-					h.Fleet.WakeAll()
+					wakeInTurns(ctx, h.Fleet.Active(), h.Fleet.Wake)
 				}
 				told = now
 			}
 		},
 	)
+}
+
+// wakeInTurns spreads the news of another hub, since each node connects to that as soon as it hears.
+// A whole fleet at once would keep the new hub from answering its peers, and the second of two is needed for a majority.
+func wakeInTurns(ctx context.Context, ids []wire.NodeID, wake func(wire.NodeID)) {
+	for i, id := range ids {
+		if i > 0 && i%toldAtOnce == 0 && !backoff.Sleep(ctx, tellingGap, nil) {
+			return
+		}
+		wake(id)
+	}
 }
 
 var errNoActive = errors.New("no hub is known to be active")
