@@ -81,6 +81,8 @@ type TargetReport struct {
 	UnitFailed bool `json:"unit_failed,omitempty"`
 	// Drifted says that something else has changed the files, while State is about a push that is held or denied.
 	Drifted bool `json:"drifted,omitempty"`
+	// Paused says that the target takes no change until the node's config is fixed.
+	Paused bool `json:"paused,omitempty"`
 	// Compared answers the note whose stamp is Offered, if that note had digests.
 	Compared Comparison `json:"compared,omitzero"`
 	// Hooks describes what a change reloads. A dry run shows it.
@@ -95,7 +97,8 @@ func (t TargetReport) Equal(other TargetReport) bool {
 		t.Written == other.Written && t.RequireApproval == other.RequireApproval &&
 		t.Hooks == other.Hooks && t.Observe == other.Observe && t.Format == other.Format &&
 		t.Folder == other.Folder && t.UnitFailed == other.UnitFailed && t.Compared == other.Compared &&
-		t.Drifted == other.Drifted && t.Reason == other.Reason && slices.Equal(t.Selectors, other.Selectors)
+		t.Drifted == other.Drifted && t.Paused == other.Paused && t.Reason == other.Reason &&
+		slices.Equal(t.Selectors, other.Selectors)
 }
 
 // Stamp identifies a set of secret versions, and reveals nothing about their values. Two offers are the same if

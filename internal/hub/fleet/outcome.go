@@ -153,10 +153,14 @@ func (f *Fleet) Foresee(d Delta, w *lists.Wanted) (forecasts []Forecast) {
 				forecast.Effect, forecast.Why = api.WouldBlock, o.reason
 			case f.makeSameFile(t.Holds, o.list, key.merges) || f.makeSameFile(s.Should, o.list, key.merges):
 				forecast.Effect, forecast.OverriddenBy = api.Untouched, o.list.Overrider(w.NamesIn(t.File)[0], key.merges)
+			case t.Paused:
+				forecast.Effect, forecast.Why = api.WouldBlock, "it is paused, because the node's config has an error"
 			case t.Observe:
 				forecast.Effect, forecast.Why = api.Untouched, "it only observes"
 			case o.state != "":
 				forecast.Effect, forecast.Why = api.WouldHold, o.reason
+			case s.WaitsForPartner():
+				forecast.Effect, forecast.Why = api.WouldHold, s.Reason
 			default:
 				key.holds = t.Holds.Stamp()
 				forecast.Why = unmatched(o.list)

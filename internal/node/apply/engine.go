@@ -90,6 +90,9 @@ type Engine struct {
 	recentWithdrawals []wire.Withdrawal
 	// leftoverGone says that something else may have deleted a leftover file.
 	leftoverGone bool
+	// reportLags says that Run has yet to work out what follows from a reply or a pass: which files are left
+	// over, and which partners wait. A listening node that answered now could not correct that until the next poll.
+	reportLags bool
 }
 
 // Open loads what an earlier run stored. It writes no target until Run.
@@ -147,6 +150,7 @@ func (e *Engine) Offer(reply *wire.Reply) {
 	}
 	e.updateAndWake(func() {
 		e.partial = reply.More
+		e.reportLags = e.reportLags || len(reply.Withdrawals) > 0 || len(reply.Notes) > 0
 		if reply.Withdrawals != nil {
 			e.withdrawals = append(e.withdrawals, reply.Withdrawals...)
 			e.forgot = wire.DigestWithdrawals(reply.Withdrawals)
@@ -262,10 +266,10 @@ func (e *Engine) work(ctx context.Context) {
 	for ctx.Err() == nil {
 		e.Pulse.Beat()
 		e.tidy()
-		wait := min(e.followTrials(), e.watchUnits(ctx), time.Until(e.surveyDue))
+		wait := min(e.followTrials(), e.watchUnits(ctx))
 		jobs, untilDue := e.takeDue()
 		if len(jobs) == 0 {
-			e.rest(ctx, min(wait, untilDue))
+			e.rest(ctx, min(wait, untilDue, time.Until(e.surveyDue)))
 			continue
 		}
 		e.finish((&pass{Engine: e, ctx: lasting, jobs: jobs}).run())
@@ -291,6 +295,10 @@ func (e *Engine) finish(jobs []*job) {
 			j.target.finish(j, e.ledger.Record(j.config.Name), e.Log)
 			if j.isChange {
 				e.forgot = wire.Digest{} // the same withdrawals may apply to the new values
+			}
+			if j.isChange && len(j.target.inherited) > 0 {
+				e.reportLags = true // it may have replaced a leftover file
+				e.asked.Raise()
 			}
 		}
 		e.keeps = keeps

@@ -20,6 +20,7 @@ import (
 // Preview works out what a reload with cfg would do. It is the first step of a real pass, on a
 // frozen ledger, so it decides as the node does and changes nothing. id is nil before enrolment.
 func Preview(cfg *config.Node, s Snapshot, id *identity.Identity) (Plan, error) {
+	s = s.withWaitsUnder(cfg)
 	l, err := s.Open(cfg.StateDir, id)
 	if err != nil {
 		return Plan{}, err

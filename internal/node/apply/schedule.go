@@ -56,6 +56,10 @@ func (e *Engine) takeDue() (jobs []*job, wait time.Duration) {
 		return !due.After(now)
 	}
 	changes := e.dueChanges(reached)
+	if e.reportLags && e.surveyDue.After(time.Now()) {
+		e.reportLags = false
+		e.News.Raise()
+	}
 	for _, t := range e.targets {
 		switch {
 		case changes[t] != nil:

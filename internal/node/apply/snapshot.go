@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"postern/internal/names"
@@ -18,6 +19,8 @@ type Snapshot struct {
 	Pending map[string]*ledger.Values `json:"pending,omitempty"`
 	// Held is the targets for which the hub has newer values that lack an approval.
 	Held map[string]*Hold `json:"held,omitempty"`
+	// Awaits is, by target, the partner that keeps its pending values waiting.
+	Awaits map[string]string `json:"awaits,omitempty"`
 }
 
 // Hold is why a target waits for an approval, and the config under which it does.
@@ -31,6 +34,25 @@ type Hold struct {
 // lastsUnder reports whether the target would still be held with c as its config.
 func (h *Hold) lastsUnder(c *config.Target) bool {
 	return h != nil && slices.Equal(h.Selectors, c.Secrets) && (*c.RequireApproval || !h.RequireApproval)
+}
+
+// withWaitsUnder turns pending values into a hold where they would go on waiting for a partner under cfg.
+func (s Snapshot) withWaitsUnder(cfg *config.Node) Snapshot {
+	pending, held := maps.Clone(s.Pending), map[string]*Hold{}
+	maps.Copy(held, s.Held)
+	for _, partners := range connected(cfg.Targets, func(c config.Target) []string { return sharedHooks(&c) }) {
+		for _, c := range partners {
+			isAwaited := func(other config.Target) bool {
+				return other.Name == s.Awaits[c.Name] && (*other.RequireApproval || s.Held[other.Name].lastsUnder(&other))
+			}
+			if pending[c.Name].Cover(c.Secrets) && slices.ContainsFunc(partners, isAwaited) {
+				held[c.Name] = &Hold{Reason: waitsForPartner(s.Awaits[c.Name]), Selectors: c.Secrets}
+				delete(pending, c.Name)
+			}
+		}
+	}
+	s.Pending, s.Held = pending, held
+	return s
 }
 
 // KeepValuesOf drops the values of all targets except those in force. The hub sends the others no changes.
@@ -65,7 +87,7 @@ func (e *Engine) Snapshot(ctx context.Context) (Snapshot, error) {
 }
 
 func (e *Engine) copyTargets() Snapshot {
-	s := Snapshot{e.ledger.Snapshot(), map[string]*ledger.Values{}, map[string]*Hold{}}
+	s := Snapshot{e.ledger.Snapshot(), map[string]*ledger.Values{}, map[string]*Hold{}, map[string]string{}}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	s.KeepValuesOf(e.config.Targets)
@@ -74,7 +96,7 @@ func (e *Engine) copyTargets() Snapshot {
 			s.Held[t.name] = &Hold{t.withheld.reason, t.config.Secrets, *t.config.RequireApproval}
 		}
 		if t.awaits != "" {
-			s.Held[t.name] = &Hold{Reason: waitsForPartner(t.awaits), Selectors: t.config.Secrets}
+			s.Awaits[t.name] = t.awaits
 		}
 		if t.withheld.reason == config.WhyPaused { // the hub has other values for it
 			s.Records[t.name] = t.record.WithValues(nil)
@@ -82,7 +104,7 @@ func (e *Engine) copyTargets() Snapshot {
 		if t.inPlace != nil {
 			s.Records[t.name] = t.inPlace
 		}
-		if t.next == nil || t.next == t.record.Values || t.lost != nil || t.awaits != "" {
+		if t.next == nil || t.next == t.record.Values || t.lost != nil {
 			continue
 		}
 		if t.inPlace == nil || t.next.Push.Stamp != t.inPlace.Stamp {

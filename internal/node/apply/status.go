@@ -35,7 +35,8 @@ func (e *Engine) reports() []wire.TargetReport {
 	return reports
 }
 
-// Working reports whether some target is being applied, and waits for no unit to settle.
+// Working reports whether the report is about to change: it lags, or a target
+// is being applied and waits for no unit to settle.
 func (e *Engine) Working() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -45,7 +46,7 @@ func (e *Engine) Working() bool {
 			watched = append(watched, t.shared...)
 		}
 	}
-	return slices.ContainsFunc(e.targets, func(t *target) bool {
+	return e.reportLags || slices.ContainsFunc(e.targets, func(t *target) bool {
 		return !overlap(t.shared, watched) && t.report().State == wire.Applying
 	})
 }

@@ -347,7 +347,7 @@ func (t *target) report() wire.TargetReport {
 	c := t.config
 	r := wire.TargetReport{
 		Name: t.name, Selectors: c.Secrets, Offered: t.offered, Observe: c.Observe,
-		RequireApproval: *c.RequireApproval, Hooks: t.hooks, Format: string(c.Format),
+		RequireApproval: *c.RequireApproval, Hooks: t.hooks, Format: string(c.Format), Paused: c.Paused,
 		Folder: c.Format == render.Directory && !c.Observe && (t.record.Folder || len(t.inherited) > 0),
 	}
 	r.UnitFailed = t.unitTrouble != "" && !t.onTrial && t.found.state != wire.Applying

@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"errors"
+	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -135,4 +138,78 @@ func TestLastGoodTemplateKeepsTheNodesName(t *testing.T) {
 	node.Start()
 	node.Run("wait", "page", "--timeout", "10s").OK()
 	expectFiles(t, node, "page", "<a>")
+}
+
+// withWaitingKey leaves the key waiting for a certificate that is held. It returns both targets' config.
+func withWaitingKey(t *testing.T, hub *testfleet.Hub, node *testfleet.Node) (cert, key string) {
+	t.Helper()
+	reload := script(node, "reload", "true")
+	cert, key = testfleet.RawTarget("cert", "app/cert")+reload, testfleet.RawTarget("key", "app/key")+reload
+	withTargets(t, node, cert, key)
+	setTogether(t, hub, "app/cert", "c1", "app/key", "k1").OK()
+	withTargets(t, node, cert+guarded, key)
+	setTogether(t, hub, "app/cert", "c2", "app/key", "k2").Exits(3, "held")
+	awaitSaid(t, "it shares a hook with target cert", func() string { return hub.Run("status").OK() })
+	return cert, key
+}
+
+func TestPlanAndDryRunKnowWhetherAKeyGoesOnWaiting(t *testing.T) {
+	t.Parallel()
+	hub, node := startWithNode(t, config.Dial)
+	cert, key := withWaitingKey(t, hub, node)
+	hub.Set("app/key", "k3", "--dry-run").Exits(0, "would be held", "it shares a hook with target cert")
+	for _, edit := range []struct{ name, targets, want string }{
+		{"none", cert + guarded + key, "wait for approval"},
+		{"no partner", key, "replace"},
+		{"no approval", cert + key, "replace"},
+		{"no shared hook", testfleet.RawTarget("cert", "app/cert") + guarded + key, "replace"},
+	} {
+		node.Configure(edit.targets)
+		plan := node.Run("plan").OK()
+		if !regexp.MustCompile(`(?m)^key +` + edit.want).MatchString(plan) {
+			t.Errorf("after the edit %q, the key would not %s:\n%s", edit.name, edit.want, plan)
+		}
+	}
+	node.Run("reload").OK()
+	hub.AwaitTarget("web1", "key", wire.Current)
+	expectFiles(t, node, "key", "k2")
+}
+
+// The next poll is 30 seconds away, so the round that brings a change must also bring back all that follows from it.
+func TestListeningNodeReportsLeftoversInTheSameRound(t *testing.T) {
+	t.Parallel()
+	hub, node := startWithNode(t, config.Listen)
+	withTargets(t, node, passwordTarget)
+	expectLeftover := func(want bool) {
+		t.Helper()
+		testfleet.Eventually(t, func() error {
+			if status := hub.Run("status").OK(); strings.Contains(status, "left over") != want {
+				return errors.New(status)
+			}
+			return nil
+		})
+	}
+	for range 3 {
+		hub.Set("app/PASSWORD", "value", "--wait").OK()
+		expectLeftover(false)
+		hub.Run("rm", "app/PASSWORD", "--purge", "--force").OK()
+		expectLeftover(true)
+	}
+}
+
+func TestDryRunKnowsThatATargetIsPaused(t *testing.T) {
+	t.Parallel()
+	hub, node := startWithNode(t, config.Dial)
+	target := fmt.Sprintf("[[target]]\nname = 'a'\npath = %q\nsecrets = ['app/A']\n", node.Path("a"))
+	testfleet.WriteFile(t, node.Path("node.d/a.toml"), target)
+	node.Run("reload").OK()
+	hub.Set("app/A", "one", "--wait").OK()
+	dryRun := func() string { return hub.Set("app/A", "two", "--dry-run").Stdout }
+
+	testfleet.WriteFile(t, node.Path("node.d/a.toml"), target+"oops")
+	node.Run("reload").Exits(1)
+	awaitSaid(t, "would be blocked", dryRun)
+	testfleet.WriteFile(t, node.Path("node.d/a.toml"), target)
+	node.Run("reload").OK()
+	awaitSaid(t, "would be rewritten", dryRun)
 }
