@@ -57,18 +57,20 @@ package: build
 	for arch in $(MAC_ARCHES); do GOOS=darwin GOARCH=$$arch $(BUILD) -o dist/darwin_$$arch/ ./cmd/postern || exit; done
 	NFPM='$(NFPM)' internal/packaging/package.sh '$(VERSION)' $(ARCHES:%=linux_%) $(MAC_ARCHES:%=darwin_%)
 
-# Needs root, and .ci/install-system. It uses no package for macOS, whose code `make lint` checks.
-test-system: MAC_ARCHES =
+# The tests install only this machine's packages. `make lint` checks the code for macOS.
+test-system test-upgrade: MAC_ARCHES =
+test-system test-upgrade: ARCHES = $(shell $(GO) env GOARCH)
+
+# Needs root, and .ci/install-system.
 test-system: package
 	$(LIKE_BUILD) POSTERN_DIST=$(CURDIR)/dist $(GO) test -tags system -count=1 -timeout 15m -v -run '$(or $(ONLY),.)' ./internal/test/systemtest
 
 # Upgrades a fleet from the first release, whose packages it builds from git. It needs what test-system does, and a full clone.
 RELEASE = 47e6957
-test-upgrade: MAC_ARCHES =
 test-upgrade: package
 	mkdir dist/source
 	git archive $(RELEASE) | tar -x -C dist/source
-	$(MAKE) -C dist/source package ARCHES='$(shell $(GO) env GOARCH)' VERSION=0.0~$$(git log -1 --format=%ct $(RELEASE))
+	$(MAKE) -C dist/source package ARCHES='$(ARCHES)' VERSION=0.0~$$(git log -1 --format=%ct $(RELEASE))
 	mv dist/source/dist dist/release
 	rm -r dist/source
 	$(LIKE_BUILD) POSTERN_DIST=$(CURDIR)/dist $(GO) test -tags system,soak -count=1 -timeout 30m -v -run TestUpgradeFrom ./internal/test/systemtest
