@@ -157,7 +157,9 @@ func TestPlanAndDryRunKnowWhetherAKeyGoesOnWaiting(t *testing.T) {
 	t.Parallel()
 	hub, node := startWithNode(t, config.Dial)
 	cert, key := withWaitingKey(t, hub, node)
-	hub.Set("app/key", "k3", "--dry-run").Exits(0, "would be held", "it shares a hook with target cert")
+	dryRun := hub.Set("app/key", "k3", "--dry-run")
+	dryRun.Exits(0, "would be held")
+	dryRun.Exits(0, "it shares a hook with target cert")
 	for _, edit := range []struct{ name, targets, want string }{
 		{"none", cert + guarded + key, "wait for approval"},
 		{"no partner", key, "replace"},
@@ -207,7 +209,7 @@ func TestDryRunKnowsThatATargetIsPaused(t *testing.T) {
 	dryRun := func() string { return hub.Set("app/A", "two", "--dry-run").Stdout }
 
 	testfleet.WriteFile(t, node.Path("node.d/a.toml"), target+"oops")
-	node.Run("reload").Exits(1)
+	node.Run("reload").Exits(1, "a.toml")
 	awaitSaid(t, "would be blocked", dryRun)
 	testfleet.WriteFile(t, node.Path("node.d/a.toml"), target)
 	node.Run("reload").OK()

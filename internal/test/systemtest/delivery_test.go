@@ -172,7 +172,7 @@ func TestUnprivilegedProfile(t *testing.T) {
 	node.setKey(nodeConfig, "groups", `["www-data"]`)
 
 	node.write(nodeConfig, target("other", "/etc/nginx/key", "app/KEY", ""))
-	node.refuse("postern-node doctor", "cannot write in /etc/nginx", "has changed since postern-node.service")
+	node.refuse("postern-node doctor", "cannot write in /etc/nginx", "has changed since the last start of postern-node.service")
 
 	// A change of profile takes the state along, either way.
 	node.setKey(nodeConfig, "profile", `"default"`)
