@@ -149,7 +149,7 @@ func TestOnlyABeatPastTheLimitsHasTooManyParts(t *testing.T) {
 	for i := range MaxTargets {
 		name := fmt.Sprint("t", i)
 		fullest.Targets = append(fullest.Targets, TargetReport{
-			name, slices.Repeat([]names.Selector{"app/*"}, MaxSelectors/MaxTargets), stamp, stamp, true, true, text, true, true, true,
+			name, slices.Repeat([]names.Selector{"app/*"}, MaxSelectors/MaxTargets), stamp, stamp, true, true, text, true, true, true, true,
 			Comparison{"sdn", text}, text, Failed, text,
 		})
 		fullest.Sources = append(fullest.Sources, Source{name, "app/FILE", "s"})
