@@ -2,9 +2,10 @@ package store
 
 import "errors"
 
-// How a commit fails on a hub that has lost its majority, or handed over.
+// How a commit fails on a hub that has lost its majority, or handed over. ErrNotActive stores nothing,
+// but does not say so: the command that shows it may have made other commits first.
 var (
-	ErrNotActive      = errors.New("this hub is not the active one, so nothing was stored")
+	ErrNotActive      = errors.New("this hub is not the active one")
 	ErrUnknownOutcome = errors.New("the hubs did not confirm the change, which may or may not be stored")
 )
 

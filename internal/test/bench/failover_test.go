@@ -25,7 +25,7 @@ func growToThree(t *testing.T, first *testfleet.Hub) testfleet.Hubs {
 	hubs := testfleet.NewHubs(t, 3)
 	first.Name, hubs[0] = hubs[0].Name, first
 	for _, hub := range hubs[1:] {
-		hub.LogLevel = "info"
+		hub.LogLevel, hub.OwnShare = "info", false // as the peers run
 		hub.Configure("")
 		hub.Start()
 	}

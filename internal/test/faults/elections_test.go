@@ -28,6 +28,9 @@ func TestNoFalseElection(t *testing.T) {
 		return
 	}
 	s := newSite(t)
+	for _, hub := range s.hubs {
+		hub.OwnShare = false // the hubs must compete with what keeps the cores busy
+	}
 	var between []route
 	for _, hub := range s.hubs {
 		between = append(between, s.machineOf(hub).routesTo(s.peersOf(hub)...)...)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -44,7 +45,7 @@ func startTraffic(t *testing.T, hubs testfleet.Hubs, pause time.Duration) (tr *t
 		clients.Go(func() {
 			for ; ctx.Err() == nil; time.Sleep(time.Duration(random.Int64N(int64(2 * pause)))) {
 				if random.IntN(2) == 0 {
-					tr.write(hub)
+					tr.write(t, hub)
 				} else {
 					_ = tr.read(hub, contested(tr.lastValue())) // a read that fails says nothing of the value
 				}
@@ -63,7 +64,7 @@ func (tr *traffic) lastValue() int {
 }
 
 // write also sets a name of its own, since the next write would hide a lost one.
-func (tr *traffic) write(hub *testfleet.Hub) {
+func (tr *traffic) write(t *testing.T, hub *testfleet.Hub) {
 	tr.mu.Lock()
 	tr.values++
 	op := operation{name: contested(tr.values), write: true, value: tr.values, hub: hub.Name}
@@ -73,6 +74,9 @@ func (tr *traffic) write(hub *testfleet.Hub) {
 		op.name: plain(fmt.Sprint(op.value)), receipt(op.value): plain(fmt.Sprint(op.value)),
 	}})
 	op.outcome = outcomeOf(err)
+	if op.outcome == unknown && strings.Contains(err.Error(), "nothing was stored") {
+		t.Errorf("the answer contradicts itself: %v", err)
+	}
 	tr.note(op)
 }
 
@@ -192,10 +196,10 @@ func TestTrafficCheckFindsASplitBrain(t *testing.T) {
 		hub.Init()
 	}
 	tr := &traffic{began: time.Now()}
-	tr.write(hubs[0])
+	tr.write(t, hubs[0])
 	testfleet.Must(t, tr.read(hubs[0], contested(1)), tr.check(t, hubs[0]))
 
-	tr.write(hubs[1])
+	tr.write(t, hubs[1])
 	testfleet.Must(t, tr.read(hubs[0], contested(2)))
 	if checkHistory(tr.history) == nil || tr.checkReceipts(t, hubs[0]) == nil {
 		t.Errorf("a check passes %v", tr.history)

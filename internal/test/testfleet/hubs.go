@@ -20,7 +20,7 @@ type Hubs []*Hub
 func NewHubs(t testing.TB, count int) (hubs Hubs) {
 	for i := range count {
 		hubs = append(hubs, NewHub(t))
-		hubs[i].Name = fmt.Sprint("hub", i+1)
+		hubs[i].Name, hubs[i].OwnShare = fmt.Sprint("hub", i+1), true
 	}
 	return hubs
 }

@@ -89,6 +89,9 @@ type Process struct {
 	BinDir string
 	// User, if set, is whom it runs as from the next start.
 	User *syscall.Credential
+	// OwnShare starts it in a session of its own. Linux then gives it a share of the cores, as a systemd unit has,
+	// however many other tests run. Without that, a member can starve for long enough to be voted out.
+	OwnShare bool
 
 	t       testing.TB
 	program string
@@ -124,7 +127,7 @@ func (p *Process) Launch() {
 	command, exited := exec.Command(filepath.Join(cmp.Or(p.BinDir, binDir), p.program), p.args...), make(chan struct{})
 	command.Env, command.Stdout, command.Stderr = environment(p.Env...), log, log
 	command.SysProcAttr = withTheTest()
-	command.SysProcAttr.Credential = p.User
+	command.SysProcAttr.Credential, command.SysProcAttr.Setsid = p.User, p.OwnShare
 	if err := command.Start(); err != nil {
 		p.t.Fatal(err)
 	}
