@@ -76,7 +76,8 @@ func retry(
 			err = f.use(ctx, l, opened.Sub(lost), use)
 			if agent.Contact().LastHeard.After(opened) {
 				lost = time.Now()
-				if lost.Sub(opened) > steadyTime || errors.Is(err, errMoved) {
+				named, _ := l.active()
+				if f.isNewTerm(named.Term) || lost.Sub(opened) > steadyTime || errors.Is(err, errMoved) {
 					failures = 1
 				}
 			}

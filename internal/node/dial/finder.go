@@ -21,6 +21,8 @@ type finder struct {
 	agent   *node.Agent
 	// first is the address of the config or the enrolment, which may be the only way to any hub.
 	first string
+	// term is the newest in which a hub has answered.
+	term uint64
 
 	mu sync.Mutex
 	// ranks orders the next search. An address that is not in it is untried.
@@ -60,6 +62,14 @@ func (f *finder) rank(url string, r rank) {
 		return r == active && other == active || r == dropped && other == useless
 	})
 	f.ranks[url] = r
+}
+
+// isNewTerm reports whether a hub has answered in this term for the first time. The back-off then starts
+// over, or failovers in quick succession would add up to a wait of seconds for a hub that is ready.
+func (f *finder) isNewTerm(term uint64) bool {
+	isNew := term > f.term
+	f.term = max(f.term, term)
+	return isNew
 }
 
 // order sorts urls by rank. It shuffles those of equal rank, to spread a fleet over the hubs.

@@ -24,3 +24,14 @@ func TestHubsThatServeNothingNeverKeepANodeFromAnother(t *testing.T) {
 	f.rank("b", active)
 	expectOrder("b", "a", "c")
 }
+
+func TestOnlyAnElectionStartsTheBackOffOver(t *testing.T) {
+	var f finder
+	var got []bool
+	for _, term := range []uint64{0, 0, 2, 2, 3, 2, 3} { // a single hub names no term
+		got = append(got, f.isNewTerm(term))
+	}
+	if want := []bool{false, false, true, false, true, false, false}; !slices.Equal(got, want) {
+		t.Errorf("new terms: %v, not %v", got, want)
+	}
+}
