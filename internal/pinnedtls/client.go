@@ -7,11 +7,13 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"net/http"
 	"net/url"
 	"slices"
+	"syscall"
 	"time"
 
 	"postern/internal/wire"
@@ -20,7 +22,7 @@ import (
 // ErrWrongPin is a peer with another certificate. No request was sent to it.
 var ErrWrongPin = errors.New("its TLS certificate is not the pinned one")
 
-// ErrTurnedAway is a peer that is up, and has refused the handshake. A hub does so when too many come at once.
+// ErrTurnedAway is a peer that is up, and has refused or cut the handshake. A hub does so when too many come at once.
 var ErrTurnedAway = errors.New("it turned the connection away")
 
 // PinnedTLS is a client config that trusts these certificates alone.
@@ -89,14 +91,19 @@ func DialOver(
 	ctx, cancel := context.WithTimeout(ctx, strangerTime)
 	defer cancel()
 	conn, err := transport.NewClientConn(ctx, "https", address)
-	// This is how crypto/tls reports an alert.
-	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "remote error" {
+	if isTurnedAway(err) {
 		return nil, fmt.Errorf("%w (%w)", ErrTurnedAway, err)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return &Conn{base: base, http: conn}, nil
+}
+
+// isTurnedAway reports whether a handshake ended with an alert, or because the peer hung up, as a full Guard does.
+func isTurnedAway(err error) bool {
+	failure, ok := errors.AsType[*net.OpError](err)
+	return ok && failure.Op == "remote error" || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 // Close ends the connection and any request on it.

@@ -3,6 +3,7 @@ package pinnedtls
 import (
 	"crypto/tls"
 	"errors"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -60,5 +61,19 @@ func TestANodeTellsABusyHubFromOneThatIsDown(t *testing.T) {
 	_, down := Dial(t.Context(), server.URL, wire.Digest{}, HTTP2)
 	if !errors.Is(busy, ErrTurnedAway) || down == nil || errors.Is(down, ErrTurnedAway) {
 		t.Errorf("a busy hub gives %v, and one that is down %v", busy, down)
+	}
+}
+
+func TestAHubThatHangsUpDuringTheHandshakeIsBusy(t *testing.T) {
+	for name, linger := range map[string]int{"closed": -1, "reset": 0} {
+		server := httptest.NewUnstartedServer(nil)
+		server.TLS = &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			return nil, errors.Join(hello.Conn.(*net.TCPConn).SetLinger(linger), hello.Conn.Close(), errCrowded)
+		}}
+		server.StartTLS()
+		if _, err := Dial(t.Context(), server.URL, wire.Digest{}, HTTP2); !errors.Is(err, ErrTurnedAway) {
+			t.Errorf("a connection that is %s gives %v", name, err)
+		}
+		server.Close()
 	}
 }

@@ -72,6 +72,7 @@ func (srv *Server) reply(ctx context.Context, node *registry.Node, r *round) (bo
 	if err := srv.Members.CheckActive(ctx); err != nil {
 		return nil, false, err
 	}
+	srv.GiveWay() // one answer of the other hubs releases every reply that waited for it
 	// A revocation or a change of grants that came meanwhile holds for this reply too.
 	if latest := srv.Registry.Node(node.ID); !latest.Active() || latest.Tag != node.Tag || srv.Fleet.Regranted(&p.work) {
 		return nil, false, nil

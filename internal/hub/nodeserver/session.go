@@ -159,6 +159,7 @@ func (srv *Server) updateFor(id wire.NodeID, write func(store.Tx) error) error {
 		}
 		return write(tx)
 	})
+	srv.GiveWay() // one commit releases every node that waited for it
 	if removed {
 		return ignored(errUnknownNode)
 	}
