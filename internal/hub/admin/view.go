@@ -14,6 +14,11 @@ import (
 )
 
 func (ad *Admin) viewNode(node *registry.Node, sees access.Scope) api.Node {
+	return ad.viewNodeWith(ad.Members.PublicKeys(), node, sees)
+}
+
+// viewNodeWith takes the hub's keys, so that a list reads them only once.
+func (ad *Admin) viewNodeWith(keys wire.HubKeys, node *registry.Node, sees access.Scope) api.Node {
 	known, now := ad.Fleet.View(node.ID), time.Now()
 	view := api.Node{
 		Name: node.Name, ID: node.ID, Mode: "dial", Endpoint: node.Endpoint, Enrolled: node.Enrolled,
@@ -31,7 +36,7 @@ func (ad *Admin) viewNode(node *registry.Node, sees access.Scope) api.Node {
 		view.State = api.Revoked
 		return view
 	}
-	view.Rotating = node.Rotate || ad.Vault.State() == vault.Unlocked && ad.Members.PinsOf(node) != ad.Members.PublicKeys()
+	view.Rotating = node.Rotate || ad.Vault.State() == vault.Unlocked && ad.Members.PinsOf(node) != keys
 	view.Sources = slices.DeleteFunc(slices.Clone(known.Sources), func(source wire.Source) bool { return !sees.Has(source.Name) })
 	view.Leftovers, view.ConfigFault = sees.TrimLeftovers(known.Leftovers), known.ConfigFault
 	if view.ConfigFault != "" && !sees.All {
@@ -59,9 +64,9 @@ func (ad *Admin) viewNode(node *registry.Node, sees access.Scope) api.Node {
 
 // viewNodes leaves out the nodes that have nothing in the scope.
 func (ad *Admin) viewNodes(nodes []*registry.Node, sees access.Scope) []api.Node {
-	views := make([]api.Node, 0, len(nodes))
+	views, keys := make([]api.Node, 0, len(nodes)), ad.Members.PublicKeys()
 	for _, node := range nodes {
-		if view := ad.viewNode(node, sees); sees.All || len(view.Targets)+len(view.Grants)+len(view.Leftovers) > 0 {
+		if view := ad.viewNodeWith(keys, node, sees); sees.All || len(view.Targets)+len(view.Grants)+len(view.Leftovers) > 0 {
 			views = append(views, view)
 		}
 	}
