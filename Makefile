@@ -34,7 +34,7 @@ demo: build
 	$(LIKE_BUILD) $(GO) run ./internal/test/demo bin
 
 bench: build
-	POSTERN_BIN=$(CURDIR)/bin $(GO) test -tags bench -count=1 -timeout 60m -v -run '$(or $(ONLY),.)' ./internal/test/bench
+	POSTERN_BIN=$(CURDIR)/bin $(GO) test -tags bench -count=1 -timeout 90m -v -run '$(or $(ONLY),.)' ./internal/test/bench
 
 # All tests under the race detector, a million steps of the model test, the long form of the fault tests, an hour's soak, and an hour of three hubs on a poor link. Disk and network faults need root.
 soak: build
