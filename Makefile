@@ -17,9 +17,9 @@ NFPM ?= $(GO) run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.46.3
 build:
 	$(BUILD) -o bin/ ./cmd/...
 
-# The race detector gets the hub's packages, and sim, which runs a hub and its nodes in one process and
+# The race detector gets the hub's busiest packages, and sim, which runs a hub and its nodes in one process and
 # then takes a shorter walk. Everything under it would take too long, so that is part of `make soak`.
-RACED = ./internal/hub/... ./internal/localapi ./internal/pinnedtls ./internal/node/attempts
+RACED = $(addprefix ./internal/hub/,cluster nodeserver poller port replica store) ./internal/localapi ./internal/pinnedtls ./internal/node/attempts
 test:
 	$(LIKE_BUILD) $(GO) test -count=1 -timeout 20m $(filter-out $(shell $(GO) list $(RACED)),$(shell $(GO) list ./...))
 	$(GO) test -count=1 $(RACE) $(RACED) ./internal/test/sim

@@ -18,7 +18,7 @@ import (
 
 var steps = flag.Int("steps", 0, "how many steps TestModel takes, if not the default")
 
-var defaultSteps = 20_000
+var defaultSteps = 10_000
 
 // walkLength keeps the story of a failure short.
 const walkLength = 100

@@ -131,7 +131,8 @@ func TestSandboxFollowsTheTargets(t *testing.T) {
 	}
 	node.sh("systemctl reload postern-node")
 	f.awaitContact(node)
-	node.sh("postern-node wait t3; rm -r /run/app")
+	// The node stands still meanwhile, or it could put the file back before its folder is gone.
+	node.sh("postern-node wait t3; pid=$(systemctl show --value -p MainPID postern-node); kill -STOP $pid; rm -r /run/app; kill -CONT $pid")
 	f.set("app/KEY", "two")
 	for _, path := range paths {
 		node.expect(fmt.Sprintf("stat -L -c '%%U %%a' '%s'; cat '%[1]s'", path), "www-data 600\ntwo")
