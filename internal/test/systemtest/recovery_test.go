@@ -23,7 +23,9 @@ func TestCommandsSayWhyTheHubCannotStart(t *testing.T) {
 	// A slow start is waited for, and the call that failed is not carried out after all.
 	const dropIn = "/etc/systemd/system/postern.service.d/test.conf"
 	hub.write(dropIn, "[Service]\nExecStartPre=/bin/sleep 7\n")
-	hub.sh("systemctl daemon-reload; cp good " + hubConfig + "; postern status 2>said | grep unlocked; grep 'Waiting for the hub' said")
+	// A try that began with the bad config has got no boot key, so it is ended.
+	hub.sh("systemctl daemon-reload; cp good " + hubConfig + "; systemctl stop postern || true; systemctl reset-failed postern")
+	hub.sh("postern status 2>said | grep unlocked; grep 'Waiting for the hub' said")
 	hub.refuse("postern get app/LATE", "not set")
 
 	// Neither of these failures is one that the hub itself can report.

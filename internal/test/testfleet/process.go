@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // patience is how long anything may take before a test gives up. It is no timing assertion.
@@ -171,6 +173,21 @@ func (p *Process) Signal(signal syscall.Signal) {
 	if err := p.command.Process.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
 		p.t.Error(err)
 	}
+	if signal == syscall.SIGSTOP {
+		p.awaitStopped()
+	}
+}
+
+// awaitStopped is needed on a busy machine, where some threads of a process run on after the signal was sent.
+func (p *Process) awaitStopped() {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		var info unix.Siginfo
+		err := unix.Waitid(unix.P_PID, p.PID(), &info, unix.WSTOPPED|unix.WNOHANG|unix.WNOWAIT, nil)
+		if info.Signo != 0 || errors.Is(err, unix.ECHILD) {
+			return
+		}
+	}
+	p.t.Errorf("%s did not stop", p.program)
 }
 
 // Exit waits for the process to end, and returns its exit code.
