@@ -96,7 +96,7 @@ func (w *World) passThrough(first, count int) (ids []string) {
 	w.Pass(time.Minute)
 	w.expectFiles("env", value, w.Nodes[1:]...)
 	w.expectFiles("own", "own/KEY@0", w.Nodes[1:]...)
-	if first == 0 && (w.findOnDisk(ids) == nil || findInMemory(w.Hub, ids) == nil) {
+	if first == 0 && (w.findOnDisk(ids) == nil || !underRaceDetector && findInMemory(w.Hub, ids) == nil) {
 		w.T.Fatal("the search finds not even the nodes that are there")
 	}
 	for _, n := range w.Nodes[1:] {

@@ -3,4 +3,4 @@
 package sim
 
 // The race detector makes each step many times slower.
-func init() { defaultSteps = 1_000 }
+func init() { defaultSteps, underRaceDetector = 1_000, true }
